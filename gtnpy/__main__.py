@@ -1,0 +1,5 @@
+import sys
+
+from gtnpy.cli import main
+
+sys.exit(main())

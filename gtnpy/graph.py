@@ -1,0 +1,408 @@
+"""Graph: a mutable handle on a topology, weights and a gradient."""
+
+import operator
+from typing import Any, Self
+
+import numpy as np
+
+from gtnpy import arguments as check
+from gtnpy.arguments import FLOAT32, DType, Flag, Labels, Naturals, Unfit, Weights, checked
+from gtnpy.device import Device, require_cpu
+from gtnpy.draft import Draft, Value, pack_arc
+from gtnpy.kernels.index import ACCEPT, DST, ILABEL, OLABEL, SRC, START
+from gtnpy.kernels.jit import Array
+from gtnpy.state import from_state, to_state, topology_from_arrays
+from gtnpy.tape import accounts
+from gtnpy.tape.linear import fitted
+from gtnpy.tape.nodes import Node, Tracked
+from gtnpy.topology import EMPTY, Topology
+
+_ABSENT: Any = object()
+_NO_WEIGHT = float("0")  # Told by identity from a weight that the caller gave.
+_LOWEST_ADDRESS = 1 << 16
+
+
+class Graph:
+    """A weighted finite-state transducer whose weights can have a gradient.
+
+    Nodes and arcs are numbered from 0 as they are added. Weights are scores: they add along a path,
+    and higher is better. There are no start or final weights.
+    """
+
+    # One of the two is None, apart from a moment while the graph freezes.
+    __slots__ = ("__weakref__", "_draft", "_value")
+    _value: Value | None
+    _draft: Draft | None
+
+    @checked
+    def __init__(self, calc_grad: Flag = True, *, dtype: DType = FLOAT32) -> None:
+        self._value = None
+        self._draft = Draft(EMPTY, np.empty(0, dtype), Node() if calc_grad else None, True)
+
+    @staticmethod
+    @checked
+    def from_arrays(
+        src: Naturals,
+        dst: Naturals,
+        ilabels: Labels,
+        olabels: Labels | None = None,
+        weights: Weights | None = None,
+        *,
+        start: Naturals,
+        accept: Naturals,
+        num_nodes: check.Count | None = None,
+        calc_grad: Flag = True,
+        dtype: DType | None = None,
+    ) -> "Graph":
+        """A graph with an arc for each entry of the arrays, which are copied.
+
+        `start` and `accept` list nodes. By default the output labels are the input labels, the
+        weights are 0, and the last node is the highest one named. The graph is float32 unless
+        `dtype` says otherwise or `weights` is a float64 array.
+        """
+        olabels = ilabels if olabels is None else olabels
+        topology = topology_from_arrays(src, dst, ilabels, olabels, start, accept, num_nodes)
+        if weights is None:
+            return leaf(topology, np.zeros(len(src), dtype or FLOAT32), calc_grad)
+        values, precision = weights
+        if values.size != len(src):
+            raise Unfit(ValueError, f"has {values.size} entries, but src has {len(src)}", "weights")
+        return leaf(topology, check.own_floats(values, dtype or precision), calc_grad)
+
+    def _snapshot(self) -> Value:
+        return self._value or self._freeze()
+
+    def _freeze(self) -> Value:
+        with accounts.lock:
+            draft = self._draft
+            if draft is None:
+                assert self._value is not None
+                return self._value
+            draft.flush()
+            if draft.exposed:
+                return Value(draft.topology, draft.weights.copy(), draft.node)
+            draft.private = False
+            value = self._value = Value(draft.topology, draft.weights, draft.node)
+            self._draft = None
+            return value
+
+    def _edit(self) -> Draft:
+        with accounts.lock:
+            if self._draft is None:
+                value = self._snapshot()
+                self._draft = Draft(value.topology, value.weights, value.node, False)
+                self._value = None
+            return self._draft
+
+    def _current(self) -> Value | Draft:
+        """Whichever state the graph is in, without freezing it."""
+        return self._value or self._draft or self._snapshot()
+
+    def add_node(self, start: bool = False, accept: bool = False) -> int:
+        """Adds a node and returns its number."""
+        if type(start) is not bool or type(accept) is not bool:
+            start = check.convert_argument("add_node", 1, "start", check.as_flag, start)
+            accept = check.convert_argument("add_node", 2, "accept", check.as_flag, accept)
+        draft = self._draft or self._edit()
+        draft.new_marks.append(start + ACCEPT * accept)
+        draft.num_nodes = count = draft.num_nodes + 1
+        return count - 1
+
+    def add_arc(
+        self,
+        src_node: int,
+        dst_node: int,
+        ilabel: int = _ABSENT,
+        olabel: int = _ABSENT,
+        weight: float = _NO_WEIGHT,
+        label: int = _ABSENT,
+    ) -> int:
+        """Adds an arc between two nodes that exist, and returns its number.
+
+        The forms are `add_arc(src_node, dst_node, label)`, with weight 0, and
+        `add_arc(src_node, dst_node, ilabel, olabel, weight=0.0)`.
+        """
+        draft = self._draft or self._edit()
+        nodes, arcs = draft.num_nodes, draft.new_arcs
+        output = ilabel if olabel is _ABSENT and weight is _NO_WEIGHT else olabel
+        try:
+            # This is the whole cost of building a graph, so the usual call gets the quickest test.
+            record = pack_arc(src_node, dst_node, ilabel, output, weight)
+            if src_node < nodes > dst_node and ilabel >= -1 <= output and label is _ABSENT:
+                arcs.append(record)
+                return draft.last_arc + len(arcs)
+        except Exception:
+            pass
+        arcs.append(_checked_arc(nodes, src_node, dst_node, ilabel, olabel, weight, label))
+        return draft.last_arc + len(arcs)
+
+    def num_nodes(self) -> int:
+        state = self._current()
+        return state.num_nodes if isinstance(state, Draft) else state.topology.num_nodes
+
+    def num_arcs(self) -> int:
+        state = self._current()
+        return state.num_arcs() if isinstance(state, Draft) else len(state.weights)
+
+    def num_start(self) -> int:
+        return len(self.start_nodes)
+
+    def num_accept(self) -> int:
+        return len(self.accept_nodes)
+
+    @property
+    def src(self) -> Array:
+        """Each arc's source node. Like the next five, a read-only array."""
+        return _read_only(self._snapshot().topology.arcs[SRC])
+
+    @property
+    def dst(self) -> Array:
+        return _read_only(self._snapshot().topology.arcs[DST])
+
+    @property
+    def ilabels(self) -> Array:
+        return _read_only(self._snapshot().topology.arcs[ILABEL])
+
+    @property
+    def olabels(self) -> Array:
+        return _read_only(self._snapshot().topology.arcs[OLABEL])
+
+    @property
+    def start_nodes(self) -> Array:
+        return _read_only(self._snapshot().topology.marked(START))
+
+    @property
+    def accept_nodes(self) -> Array:
+        return _read_only(self._snapshot().topology.marked(ACCEPT))
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """float32 or float64: the precision of the weights and of their gradient."""
+        state = self._current()
+        return state.weights.dtype if isinstance(state, Draft) else state.dtype
+
+    @checked
+    def labels_to_list(self, ilabel: Flag = True) -> list[int]:
+        """Each arc's input label, or its output label."""
+        return list(self._snapshot().topology.arcs[ILABEL if ilabel else OLABEL].tolist())
+
+    def item(self) -> float:
+        """The weight of the only arc."""
+        weights = self._snapshot().weights
+        if len(weights) != 1:
+            raise ValueError(f"item(): the graph must have exactly one arc, not {len(weights)}")
+        return float(weights.item())
+
+    def weights_to_list(self) -> list[float]:
+        return list(self._snapshot().weights.tolist())
+
+    def weights_to_numpy(self) -> Array:
+        """A copy of the weights, in the graph's precision."""
+        return self._snapshot().weights.copy()
+
+    def weights(self) -> int:
+        """The address of the live float32 weights, valid until an arc is added. 0 with no arcs."""
+        if self.dtype != FLOAT32:
+            raise TypeError("weights(): an address means float32, and this graph is float64")
+        with accounts.lock:
+            draft = self._edit()
+            draft.exposed = True
+            weights = draft.own_weights(keep=True)
+        return weights.ctypes.data if len(weights) else 0
+
+    def set_weights(self, weights: Any, /) -> None:
+        """Copies in a weight for each arc, from an array, a list, a tensor or a float32 address.
+
+        Arrays of any shape are read row by row, and extra values are ignored. Results that were
+        computed before, their gradients, and this graph's gradient are not affected.
+        """
+        try:
+            if isinstance(weights, int | np.integer):
+                self._read_weights(weights)
+                return
+            values = check.as_numbers(weights)
+            if values.size < self.num_arcs():
+                problem = f"has {values.size} values, but the graph has {self.num_arcs()} arcs"
+                raise Unfit(ValueError, problem)
+        except Unfit as unfit:
+            raise unfit.error("set_weights", 1, "weights") from None
+        self._edit().set_weights(values)
+
+    def _read_weights(self, address: Any) -> None:
+        if self.dtype != FLOAT32:
+            raise Unfit(TypeError, "is an address, which means float32, but the graph is float64")
+        if self.num_arcs() == 0:
+            return
+        if not _LOWEST_ADDRESS <= address < 1 << 63:
+            raise Unfit(ValueError, f"is an integer, which means an address, and {address} is none")
+        self._edit().read_weights(operator.index(address))
+
+    @checked
+    def arc_sort(self, olabel: Flag = False) -> None:
+        """Visits each node's arcs in order of input (or output) label. Arc numbers stay.
+
+        No op needs this. It only decides ties, and how results are numbered.
+        """
+        side = OLABEL if olabel else ILABEL
+        topology = self._snapshot().topology
+        if not topology.claims >> side & 1:
+            self._edit().topology = topology.with_sorting(side, 1 << side)
+
+    @checked
+    def mark_arc_sorted(self, olabel: Flag = False) -> None:
+        """Says that the arcs are sorted. No op relies on it, so a false claim loses nothing."""
+        topology = self._snapshot().topology
+        claims = topology.claims | 1 << (OLABEL if olabel else ILABEL)
+        if claims != topology.claims:
+            self._edit().topology = topology.with_sorting(topology.sorted_by, claims)
+
+    @property
+    def calc_grad(self) -> bool:
+        """Whether a gradient is kept. Turning it off drops the gradient and the graph's history."""
+        return self._current().node is not None
+
+    @calc_grad.setter
+    def calc_grad(self, wanted: bool) -> None:
+        wanted = check.convert_argument("calc_grad", 1, "value", check.as_flag, wanted)
+        with accounts.lock:
+            state = self._current()
+            if wanted == (state.node is not None):
+                return
+            if state.node is not None:
+                accounts.clear(state.node)
+                state.node.rule, state.node.parents = None, ()
+            self._set_node(Node() if wanted else None)
+
+    def _set_node(self, node: Node | None) -> None:
+        state = self._current()
+        if isinstance(state, Draft):
+            state.node = node
+        else:
+            self._value = state.with_node(node)
+
+    def is_grad_available(self) -> bool:
+        node = self._current().node
+        return node is not None and accounts.has_gradient(node)
+
+    def grad(self) -> "Graph":
+        """The gradient, as the weights of a graph with these nodes and arcs.
+
+        It is a live view: later passes add into it, and setting its weights edits the gradient.
+        """
+        node = self._current().node
+        if node is None:
+            raise RuntimeError("grad(): this graph has calc_grad=False, so it keeps no gradient")
+        if not accounts.has_gradient(node):
+            raise RuntimeError("grad(): no gradient has reached this graph; call backward first")
+        value = self._snapshot()
+        topology = value.topology
+
+        def show(view: Graph | None, total: Tracked) -> Graph:
+            total = fitted(total, topology.num_arcs, value.dtype)
+            if view is None:
+                return wrap(Value(topology, total.weights, total.node))
+            view._show(topology, total)
+            return view
+
+        view: Graph = accounts.view_of(node, show)
+        return view
+
+    def _show(self, topology: Topology, total: Tracked) -> None:
+        """Makes this view of a gradient hold `total`, at the same address if that was given out."""
+        draft = self._draft
+        if draft is not None and draft.exposed and draft.num_arcs() == len(total.weights):
+            draft.set_weights(total.weights)
+            draft.topology, draft.node, draft.num_nodes = topology, total.node, topology.num_nodes
+        else:
+            self._value, self._draft = Value(topology, total.weights, total.node), None
+
+    def zero_grad(self) -> None:
+        """Discards this graph's gradient."""
+        node = self._current().node
+        if node is not None:
+            accounts.clear(node)
+
+    def detach(self) -> "Graph":
+        """An independent graph with the same nodes, arcs and weights, that needs no gradient."""
+        return wrap(self._snapshot().with_node(None))
+
+    def is_cuda(self) -> bool:
+        return False
+
+    def cpu(self) -> Self:
+        return self
+
+    @checked
+    def cuda(self, device: Device | None = None) -> Any:
+        """The graph itself for `Device(CPU)`. Anything else is an error."""
+        require_cpu(device)
+        return self
+
+    def __repr__(self) -> str:
+        from gtnpy.formats.gtn_text import summary
+
+        return summary(self)
+
+    def _repr_svg_(self) -> str | None:
+        from gtnpy.formats.dot import notebook_picture
+
+        return notebook_picture(self)
+
+    def __getstate__(self) -> Any:
+        return to_state(self._snapshot()), getattr(self, "__dict__", None)
+
+    def __setstate__(self, state: Any) -> None:
+        self._value, self._draft = from_state(state[0]), None
+        if state[1]:
+            vars(self).update(state[1])
+
+
+_new_graph = object.__new__
+
+
+def wrap(value: Value) -> Graph:
+    graph = _new_graph(Graph)
+    graph._value = value
+    graph._draft = None
+    return graph
+
+
+def leaf(topology: Topology, weights: Array, calc_grad: bool) -> Graph:
+    """A graph with no history, which takes `weights` for its own."""
+    graph = _new_graph(Graph)
+    graph._value = None
+    graph._draft = Draft(topology, weights, Node() if calc_grad else None, True)
+    return graph
+
+
+def _read_only(array: Array) -> Array:
+    # Unlike a flag, a read-only buffer cannot be made writable again.
+    return np.frombuffer(array.data.toreadonly(), array.dtype)
+
+
+def _checked_arc(
+    num_nodes: int, src: Any, dst: Any, ilabel: Any, olabel: Any, weight: Any, label: Any
+) -> bytes:
+    def as_node(value: Any) -> int:
+        node = check.as_int(value)
+        if not 0 <= node < num_nodes:
+            raise Unfit(check.RangeError, f"is {node}, but the graph has {num_nodes} nodes")
+        return node
+
+    one_label = olabel is _ABSENT
+    if (ilabel is _ABSENT) == (label is _ABSENT) or (
+        weight is not _NO_WEIGHT if one_label else label is not _ABSENT
+    ):
+        raise TypeError(
+            "add_arc() takes (src_node, dst_node, label) "
+            "or (src_node, dst_node, ilabel, olabel, weight=0.0)"
+        )
+    ilabel = label if ilabel is _ABSENT else ilabel
+    fields = (
+        ("src_node", as_node, src),
+        ("dst_node", as_node, dst),
+        ("label" if one_label else "ilabel", check.as_label, ilabel),
+        ("olabel", check.as_label, ilabel if one_label else olabel),
+        ("weight", check.as_float, weight),
+    )
+    return pack_arc(*(check.convert_argument("add_arc", i, *f) for i, f in enumerate(fields, 1)))

@@ -1,0 +1,137 @@
+"""Grouping, reachability and the other small steps that many kernels share."""
+
+import numpy as np
+
+from gtnpy.kernels.jit import Array, i64, inline, kernel, routine, u32
+
+EPSILON = -1
+SRC, DST, ILABEL, OLABEL = range(4)  # The rows of a topology's `arcs`.
+START, ACCEPT = 1, 2  # The bits of its `marks`.
+
+
+@routine
+def empty_ints(size: int) -> Array:
+    """Each form of np.empty in a kernel is slow to compile, so most of them share this one."""
+    return np.empty(size, np.int32)
+
+
+@routine
+def filled_ints(size: int, value: int) -> Array:
+    array = empty_ints(size)
+    for i in range(size):
+        array[i] = value
+    return array
+
+
+@inline
+def at(array: Array, index: int) -> int:
+    """array[index] for an index read from memory, without the test for a negative one."""
+    return array[u32(index)]
+
+
+@routine
+def group_by(keys: Array, num_keys: int, order: Array) -> tuple[Array, Array]:
+    """A counting sort: items[bounds[k]:bounds[k + 1]] are the positions in `keys` that hold k.
+
+    They come in the order that `order` lists them, or rising if it is empty.
+    """
+    bounds = filled_ints(num_keys + 2, 0)
+    for i in range(keys.size):
+        bounds[u32(keys[i]) + 2] += 1
+    for key in range(num_keys):
+        bounds[key + 2] += bounds[key + 1]
+    items = empty_ints(keys.size)
+    for i in range(keys.size):
+        item = order[i] if order.size else i
+        cursor = u32(at(keys, item)) + 1
+        items[u32(bounds[cursor])] = item
+        bounds[cursor] += 1
+    return bounds, items
+
+
+@routine
+def group(keys: Array, num_keys: int) -> tuple[Array, Array]:
+    return group_by(keys, num_keys, keys[:0])
+
+
+@routine
+def reachable(tails: Array, heads: Array, marks: Array, mark: int) -> Array:
+    """1 for each node that arcs from `tails` to `heads` lead to from a node with `mark`, else 0."""
+    bounds, leaving = group(tails, marks.size)
+    seen = filled_ints(marks.size, 0)
+    queue = empty_ints(marks.size)
+    size = 0
+    for node in range(marks.size):
+        if marks[node] & mark:
+            seen[node], queue[size] = 1, node
+            size += 1
+    done = 0
+    while done < size:
+        node = queue[done]
+        done += 1
+        for i in range(bounds[node], bounds[node + 1]):
+            head = at(heads, at(leaving, i))
+            if not at(seen, head):
+                seen[head], queue[size] = 1, head
+                size += 1
+    return seen
+
+
+@kernel
+def useful_nodes(arcs: Array, marks: Array) -> Array:
+    """1 for each node on an accepting path, else 0."""
+    useful = reachable(arcs[SRC], arcs[DST], marks, START)
+    finishing = reachable(arcs[DST], arcs[SRC], marks, ACCEPT)
+    for node in range(marks.size):
+        useful[node] &= finishing[node]
+    return useful
+
+
+@routine
+def _heap_sort(keys: Array, low: int, high: int) -> None:
+    size = high - low
+    for turn in range(size + size // 2 - 1, 0, -1):
+        # The first turns build the heap. Each later one moves its top behind it.
+        parent, end = max(turn - size, 0), min(turn, size)
+        if turn < size:
+            keys[low], keys[low + end] = keys[low + end], keys[low]
+        key = keys[low + parent]
+        while 2 * parent + 1 < end:
+            child = 2 * parent + 1
+            child += child + 1 < end and keys[low + child + 1] > keys[low + child]
+            if keys[low + child] <= key:
+                break
+            keys[low + parent], parent = keys[low + child], child
+        keys[low + parent] = key
+
+
+@inline
+def sort_range(keys: Array, low: int, high: int) -> None:
+    """Sorts keys[low:high]: by insertion while that is cheap, as for most nodes' arcs."""
+    budget = 8 * (high - low)
+    for i in range(low + 1, high):
+        key, j = keys[i], i
+        while j > low and keys[j - 1] > key:
+            keys[j] = keys[j - 1]
+            j -= 1
+        keys[j] = key
+        budget -= i - j
+        if budget < 0:
+            _heap_sort(keys, i64(low), i64(high))
+            return
+
+
+@kernel
+def order_by_label(labels: Array) -> Array:
+    """The arcs in order of label, and in order of number within one: a radix sort."""
+    digits, order = empty_ints(labels.size), labels[:0]
+    lowest = highest = 0
+    for label in labels:
+        lowest, highest = min(lowest, label), max(highest, label)
+    shift, width = 0, 6 if labels.size < 1024 else 11
+    while shift == 0 or (highest - lowest) >> shift:
+        for arc in range(labels.size):
+            digits[arc] = (labels[arc] - lowest) >> shift & ((1 << width) - 1)
+        order = group_by(digits, 1 << width, order)[1]
+        shift += width
+    return order

@@ -1,0 +1,162 @@
+"""Bypassing the arcs with given labels, by the best route over them.
+
+Routes are kept as a forest: step k takes arc `steps[k, 1]` after step `steps[k, 0]`, or first if
+that is -1. A step always comes later than the one before it.
+"""
+
+import numpy as np
+
+from gtnpy.kernels.index import (
+    ACCEPT,
+    DST,
+    ILABEL,
+    OLABEL,
+    SRC,
+    START,
+    at,
+    empty_ints,
+    filled_ints,
+    group_by,
+)
+from gtnpy.kernels.jit import Array, i64, inline, kernel, routine, u32
+
+POSITIVE_CYCLE = -1
+_UNSET = -2
+
+
+@inline
+def is_better(score: float, best: float, weight: float) -> bool:
+    """Whether a route, whose last arc has `weight`, gains more than rounding could. NaN wins."""
+    if score != score or score == np.inf:
+        return best == best and best != score
+    return score - best > 1e-14 * (abs(score) + abs(weight))
+
+
+@routine
+def _has_loop(arcs: Array, visited: Array, via: Array, stamps: Array) -> bool:
+    """Whether following each node's arc `via` backwards ever comes round."""
+    for node in visited:
+        stamps[node] = -1
+    for origin in visited:
+        node = origin
+        while stamps[node] < 0 and via[node] >= 0:
+            stamps[node], node = origin, arcs[SRC, via[node]]
+        if stamps[node] == origin:
+            return True
+    return False
+
+
+@inline
+def _route_to(
+    node: int, arcs: Array, via: Array, step_of: Array, stack: Array, steps: Array, count: int
+) -> int:
+    """Adds the steps to `node` that are not there yet. Returns the new count."""
+    height = 0
+    while at(step_of, node) == _UNSET:
+        stack[height], node = node, arcs[SRC, at(via, node)]
+        height += 1
+    for k in range(height - 1, -1, -1):
+        if count < len(steps):
+            steps[count, 0], steps[count, 1] = step_of[node], via[stack[k]]
+        node = stack[k]
+        step_of[node] = count
+        count += 1
+    return count
+
+
+@kernel
+def bypass(
+    arcs: Array,
+    marks: Array,
+    visiting_order: Array,
+    weights: Array,
+    ilabel: int,
+    olabel: int,
+    survivors: Array,
+    found: Array,
+    steps: Array,
+) -> tuple[int, int, int]:
+    """Returns how many survivors, arcs and steps there are, even past the room for the last two.
+
+    Rows of `survivors` are (marks, last step to acceptance), and columns of `found` are
+    (src, dst, ilabel, olabel, the arc it copies, last step before that).
+    """
+    nodes = marks.size
+    bounds, leaving = group_by(arcs[SRC], nodes, visiting_order)
+    removable, numbers = np.empty(arcs.shape[1], np.bool_), filled_ints(nodes, -1)
+    for arc in range(removable.size):
+        removable[arc] = (arcs[ILABEL, arc] == ilabel) & (arcs[OLABEL, arc] == olabel)
+        if not removable[arc]:
+            numbers[u32(arcs[DST, arc])] = 0
+    kept = 0
+    for node in range(nodes):
+        if numbers[node] == 0 or marks[node] & START:
+            numbers[node] = kept
+            kept += 1
+
+    owner, queue, via = filled_ints(nodes, -1), empty_ints(nodes), empty_ints(nodes)
+    step_of, scratch, best = empty_ints(nodes), empty_ints(nodes), np.empty(nodes)
+    size = count = 0
+    for root in range(nodes):
+        if numbers[root] < 0:
+            continue
+        owner[root], queue[0], via[root], best[root], step_of[root] = root, root, -1, 0.0, -1
+        reached, changed = 1, True
+        while changed:  # Breadth first, and again for as long as a better route turns up.
+            changed, done = False, 0
+            while done < reached:
+                node = u32(queue[done])
+                done += 1
+                for i in range(u32(bounds[node]), u32(bounds[node + 1])):
+                    arc = u32(leaving[i])
+                    if removable[arc]:
+                        head, score = u32(arcs[DST, arc]), best[node] + weights[arc]
+                        if owner[head] != root:
+                            owner[head], queue[reached], step_of[head] = root, head, _UNSET
+                            best[head], via[head] = score, arc
+                            reached += 1
+                        elif is_better(score, best[head], weights[arc]):
+                            best[head], via[head], changed = score, arc, True
+            if changed and _has_loop(arcs, queue[:reached], via, scratch):
+                return POSITIVE_CYCLE, 0, 0
+
+        ending = -1
+        for k in range(reached):
+            node = u32(queue[k])
+            if marks[node] & ACCEPT and (ending < 0 or is_better(best[node], best[ending], 0.0)):
+                ending = i64(node)
+            for i in range(u32(bounds[node]), u32(bounds[node + 1])):
+                arc = u32(leaving[i])
+                if not removable[arc]:
+                    count = _route_to(i64(node), arcs, via, step_of, scratch, steps, count)
+                    if size < found.shape[1]:
+                        found[SRC, size] = numbers[root]
+                        found[DST, size] = at(numbers, arcs[DST, arc])
+                        found[ILABEL, size] = arcs[ILABEL, arc]
+                        found[OLABEL, size] = arcs[OLABEL, arc]
+                        found[4, size], found[5, size] = arc, step_of[node]
+                    size += 1
+        survivors[numbers[root], 0], survivors[numbers[root], 1] = marks[root] & START, -1
+        if ending >= 0:
+            count = _route_to(ending, arcs, via, step_of, scratch, steps, count)
+            survivors[numbers[root], 0] |= ACCEPT
+            survivors[numbers[root], 1] = step_of[ending]
+        if size >> 31 or count >> 31:
+            break
+    return kept, size, count
+
+
+@kernel
+def route_weights(steps: Array, weights: Array, out: Array) -> None:
+    """The weight of the route that ends with each step, then a 0 for step -1."""
+    out[len(steps)] = 0
+    for k in range(len(steps)):
+        out[k] = out[steps[k, 0]] + weights[steps[k, 1]]
+
+
+@kernel
+def route_gradients(steps: Array, ends: Array, out: Array) -> None:
+    """The transpose of `route_weights`: adds into `out`, and uses up `ends`."""
+    for k in range(len(steps) - 1, -1, -1):
+        ends[steps[k, 0]] += ends[k]
+        out[steps[k, 1]] += ends[k]

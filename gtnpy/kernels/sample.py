@@ -1,0 +1,68 @@
+"""Random walks."""
+
+import numpy as np
+
+from gtnpy.kernels.index import ACCEPT, DST, SRC, START, empty_ints, group_by
+from gtnpy.kernels.jit import Array, inline, kernel
+
+
+@inline
+def mix(bits: np.uint64) -> np.uint64:
+    """Scrambles 64 bits, so that a counter gives random numbers and a key gives a hash."""
+    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return bits ^ bits >> np.uint64(31)
+
+
+@inline
+def uniform(seed: int, draw: int) -> float:
+    """A number in [0, 1) that depends on these two alone."""
+    bits = mix(np.uint64(seed) + np.uint64(draw + 1) * np.uint64(0x9E3779B97F4A7C15))
+    return (bits >> np.uint64(11)) * 2.0**-53
+
+
+@kernel
+def list_choices(arcs: Array, marks: Array, visiting_order: Array) -> Array:
+    """Where each node's choices begin, then the choices: its arcs, and -1 to stop if it accepts.
+
+    One more node follows the last. Its choices are the start nodes.
+    """
+    nodes = marks.size
+    bounds, leaving = group_by(arcs[SRC], nodes, visiting_order)
+    choices = empty_ints(3 * nodes + 2 + leaving.size)
+    size = nodes + 2
+    for node in range(nodes):
+        choices[node] = size
+        for i in range(bounds[node], bounds[node + 1]):
+            choices[size] = leaving[i]
+            size += 1
+        choices[size] = -1
+        size += marks[node] & ACCEPT != 0
+    choices[nodes] = size
+    for node in range(nodes):
+        if marks[node] & START:
+            choices[size] = node
+            size += 1
+    choices[nodes + 1] = size
+    return choices[:size]
+
+
+@kernel
+def walk(arcs: Array, marks: Array, choices: Array, seed: int, limit: int, path: Array) -> int:
+    """The length of a random walk, or -1 if it fails. Fills in as much of `path` as fits."""
+    node, accepted = marks.size, -1
+    for length in range(-1, limit + 1):
+        if length >= 0 and marks[node] & ACCEPT:
+            accepted = length
+        if length == limit:
+            break
+        low, high = choices[node], choices[node + 1]
+        if low == high:
+            return -1
+        choice = choices[low + int(uniform(seed, length + 1) * (high - low))]
+        if choice < 0:
+            break
+        if 0 <= length < path.size:
+            path[length] = choice
+        node = arcs[DST, choice] if length >= 0 else choice
+    return accepted

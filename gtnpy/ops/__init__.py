@@ -1,0 +1,1 @@
+"""Graphs in, graphs out. One family of ops to a file."""

@@ -1,0 +1,95 @@
+"""Graphs of common shapes."""
+
+from typing import Annotated, Any, TypeAlias
+
+import numpy as np
+
+from gtnpy import topology
+from gtnpy.arguments import (
+    FLOAT32,
+    Count,
+    DType,
+    Flag,
+    Labels,
+    Number,
+    Unfit,
+    Weights,
+    as_flag,
+    checked,
+    own_floats,
+)
+from gtnpy.device import Device, require_cpu
+from gtnpy.draft import Value
+from gtnpy.graph import Graph, leaf, wrap
+from gtnpy.ops.results import one_weight
+from gtnpy.tape.nodes import Node
+
+
+def _as_device_or_flag(value: Any) -> Any:
+    if isinstance(value, Device):
+        require_cpu(value)
+        return None
+    if hasattr(value, "name"):  # A bare CPU or CUDA would pass for a number.
+        raise Unfit(TypeError, "must be a Device, such as Device(CPU), or a bool")
+    return as_flag(value)
+
+
+DeviceOrFlag: TypeAlias = Annotated[Any, _as_device_or_flag]
+
+
+def _wants_gradient(device: bool | None, calc_grad: bool | None) -> bool:
+    """GTN's first release has `calc_grad` where its second has `device`."""
+    if device is not None and calc_grad is not None:
+        raise Unfit(TypeError, "must be a Device when calc_grad is given too", "device")
+    return device is not False and calc_grad is not False
+
+
+@checked
+def scalar_graph(
+    weight: Number,
+    device: DeviceOrFlag = None,
+    calc_grad: Annotated[bool | None, as_flag] = None,
+    *,
+    dtype: DType = FLOAT32,
+) -> Graph:
+    """One epsilon arc from node 0 to node 1. `calc_grad`, True by default, may stand for `device`."""
+    node = Node() if _wants_gradient(device, calc_grad) else None
+    return wrap(Value(topology.SCALAR, one_weight(weight, dtype), node))
+
+
+@checked
+def linear_graph(
+    M: Count,
+    N: Count,
+    device: DeviceOrFlag = None,
+    calc_grad: Annotated[bool | None, as_flag] = None,
+    *,
+    dtype: DType = FLOAT32,
+) -> Graph:
+    """M frames of N classes: arc `m * N + n` goes from node m to m + 1 with label n and weight 0.
+
+    `calc_grad`, True by default, may stand in the place of `device`.
+    """
+    topology.check_size("linear_graph", M + 1, M * N)
+    shape = topology.LinearTopology(M, N)
+    return leaf(shape, np.zeros(M * N, dtype), _wants_gradient(device, calc_grad))
+
+
+@checked
+def emissions_graph(scores: Weights, calc_grad: Flag = True) -> Graph:
+    """A `linear_graph` with a copy of a frames x classes array, in float64 if the array is."""
+    matrix, dtype = scores
+    if matrix.ndim != 2:
+        raise Unfit(ValueError, f"must have shape (frames, classes), not {matrix.shape}", "scores")
+    topology.check_size("emissions_graph", len(matrix) + 1, matrix.size)
+    return leaf(topology.LinearTopology(*matrix.shape), own_floats(matrix, dtype), calc_grad)
+
+
+@checked
+def chain_graph(ilabels: Labels, olabels: Labels | None = None) -> Graph:
+    """The graph whose only path has these labels and weight 0. It needs no gradient."""
+    if olabels is not None and len(olabels) != len(ilabels):
+        problem = f"has {len(olabels)} labels, but ilabels has {len(ilabels)}"
+        raise Unfit(ValueError, problem, "olabels")
+    shape = topology.chain(ilabels, ilabels if olabels is None else olabels)
+    return wrap(Value(shape, np.zeros(len(ilabels), FLOAT32), None))

@@ -1,0 +1,57 @@
+"""The paths of any graph that has no cycle on one."""
+
+import numpy as np
+
+from gtnpy.kernels import dag, index
+from gtnpy.kernels.index import DST, SRC
+from gtnpy.kernels.jit import Array
+from gtnpy.ops.paths.base import Arrays, Paths
+from gtnpy.tape.nodes import Gradients
+from gtnpy.topology import Topology
+
+
+def _schedule(topology: Topology) -> tuple[Array, bool]:
+    """The schedule, and whether it holds every arc."""
+    arcs, marks, order = topology.arcs, topology.marks, topology.visiting_order()
+    schedule = dag.make_schedule(arcs, len(marks), order)
+    if len(schedule):
+        return schedule, True
+    # A cycle matters only on an accepting path, so try again with just the arcs on those.
+    useful = index.useful_nodes(arcs, marks).astype(bool)
+    kept = useful[arcs[SRC]] & useful[arcs[DST]]
+    numbers = order[kept[order]] if len(order) else np.flatnonzero(kept)
+    schedule = dag.make_schedule(np.ascontiguousarray(arcs[:, numbers]), len(marks), order[:0])
+    if not len(schedule):
+        raise ValueError(
+            "the graph has a cycle on an accepting path, and so infinitely many paths; "
+            "scoring those takes allow_cycles=True, which this version does not offer yet"
+        )
+    scheduled = dag.unpack(schedule, len(marks))[2]
+    scheduled[:] = numbers[scheduled]
+    return schedule, False
+
+
+class DagPaths(Paths):
+    __slots__ = ("shares",)
+
+    def _total(self, weights: Arrays, keep: bool) -> float:
+        marks = self.topology.marks
+        self.shares = np.empty(len(weights[0]) + len(marks))
+        return dag.total(self.topology.cached(_schedule)[0], marks, weights[0], self.shares)
+
+    def _best(self, weights: Arrays, keep: bool) -> tuple[float, Array]:
+        marks = self.topology.marks
+        path = np.empty(len(marks), np.int32)
+        score, begin = dag.best(self.topology.cached(_schedule)[0], marks, weights[0], path)
+        return score, path[None, begin:].copy()
+
+    def _posteriors(self, seed: float, everything: bool) -> Gradients:
+        (schedule, whole), weights = self.topology.cached(_schedule), self.weights[0]
+        gradient = (np.empty if whole else np.zeros)(len(weights), weights.dtype)
+        dag.posteriors(schedule, len(self.topology.marks), self.shares, seed, gradient)
+        return (gradient,)
+
+    def _curvature(self, directions: Arrays) -> Arrays:
+        schedule, movement = self.topology.cached(_schedule)[0], np.zeros_like(directions[0])
+        dag.curvature(schedule, self.topology.num_nodes, self.shares, directions[0], movement)
+        return (movement,)

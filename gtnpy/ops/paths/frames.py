@@ -1,0 +1,53 @@
+"""The paths of a linear graph, whose frames are independent."""
+
+import math
+
+import numpy as np
+
+from gtnpy.kernels import rows
+from gtnpy.kernels.jit import Array
+from gtnpy.ops.paths.base import Arrays, Paths
+from gtnpy.tape.nodes import Gradients
+from gtnpy.topology import LinearTopology
+
+
+class FramePaths(Paths):
+    __slots__ = ("tops", "totals")
+    topology: LinearTopology
+
+    def _matrix(self, weights: Array) -> Array:
+        return weights.reshape(self.topology.num_frames, self.topology.num_classes)
+
+    def _total(self, weights: Arrays, keep: bool) -> float:
+        matrix = self._matrix(weights[0])
+        self.tops, self.totals = np.empty(len(matrix)), np.empty(len(matrix))
+        return rows.log_sum_rows(matrix, self.tops, self.totals)
+
+    def _best(self, weights: Arrays, keep: bool) -> tuple[float, Array]:
+        matrix = self._matrix(weights[0])
+        if not matrix.size:
+            return -math.inf if len(matrix) else 0.0, np.zeros((1, 0), np.int32)
+        arcs = matrix.argmax(axis=1) + np.arange(0, matrix.size, matrix.shape[1])
+        along = weights[0][arcs]
+        score = float(along.sum(dtype=np.float64)) if (along < np.inf).all() else math.inf
+        return score, arcs[None, : len(arcs) * (score > -math.inf)].astype(np.int32)
+
+    def _softmax(self, seed: float) -> Array:
+        weights = self.weights[0]
+        result = np.empty_like(weights)
+        rows.scaled_exp_rows(
+            self._matrix(weights), self.tops, seed / self.totals, self._matrix(result)
+        )
+        return result
+
+    def _posteriors(self, seed: float, everything: bool) -> Gradients:
+        return (self._softmax(seed),)
+
+    def _curvature(self, directions: Arrays) -> Arrays:
+        posteriors = self._matrix(self._softmax(1.0))
+        costs = self._matrix(directions[0])
+        mean = (posteriors * costs).sum(axis=1, keepdims=True)
+        return ((posteriors * (costs - mean)).reshape(-1),)
+
+    def path_labels(self, path: Array) -> Array:
+        return np.tile(path % max(self.topology.num_classes, 1), (2, 1))

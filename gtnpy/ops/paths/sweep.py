@@ -1,0 +1,116 @@
+"""The paths of a deferred product, swept frame by frame without building its lattice."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gtnpy.arguments import FLOAT64
+from gtnpy.kernels import plan
+from gtnpy.kernels.index import DST, EPSILON, ILABEL, OLABEL, SRC, START
+from gtnpy.kernels.jit import Array
+from gtnpy.ops.deferred import Factored, Lattice
+from gtnpy.ops.paths.base import Arrays, Derivation, Paths
+from gtnpy.ops.paths.dag import DagPaths
+from gtnpy.ops.paths.passes import BestPass, Layout, SumPass
+from gtnpy.tape.lazy import Columns, resolve
+from gtnpy.tape.linear import converted
+from gtnpy.tape.nodes import Gradient, Gradients
+from gtnpy.topology import LinearTopology, Topology
+
+_MOST_CELLS = 1 << (31 - plan.KIND_BITS)
+
+
+def _layout(topology: Topology, side: int, num_classes: int) -> Layout | bool:
+    if topology.num_nodes + topology.num_arcs > _MOST_CELLS // 16:
+        return False
+    packed = plan.make_plan(topology.arcs, side, topology.marks, num_classes)
+    return Layout(packed) if len(packed) else False
+
+
+def sweep_paths(lattice: Lattice) -> "SweepPaths | None":
+    """None if the graph cannot be swept, as when its epsilon arcs form a cycle."""
+    side = lattice.linear_side
+    linear, graph = lattice.topologies[side], lattice.topologies[1 - side]
+    assert isinstance(linear, LinearTopology)
+    classes = linear.num_classes if linear.num_frames else 0
+    layout = graph.cached(_layout, OLABEL if side else ILABEL, classes)
+    return SweepPaths(lattice, linear, layout) if isinstance(layout, Layout) else None
+
+
+class SweepPaths(Paths):
+    __slots__ = ("lattice", "layout", "shape", "side", "sums")
+
+    def __init__(self, lattice: Lattice, linear: LinearTopology, layout: Layout) -> None:
+        self.lattice, self.layout, self.side = lattice, layout, lattice.linear_side
+        self.topology, self.weights = lattice.topologies[1 - self.side], lattice.weights
+        self.shape = linear.num_frames, linear.num_classes
+
+    def _inputs(self, weights: Arrays) -> tuple[Array, Array]:
+        return weights[self.side].reshape(self.shape), weights[1 - self.side]
+
+    def _in_order(self, for_frames: Any, for_graph: Any) -> tuple[Any, Any]:
+        return (for_graph, for_frames) if self.side else (for_frames, for_graph)
+
+    def _by_class(self, by_column: Array) -> Gradient:
+        if by_column.shape == self.shape:
+            return by_column.reshape(-1)
+        return Columns(self.shape[1], self.layout.columns, by_column)
+
+    def _total(self, weights: Arrays, keep: bool) -> float:
+        self.sums = SumPass(self.layout, *self._inputs(weights), keep)
+        if not self.sums.exact:
+            return self._total([each.astype(FLOAT64) for each in weights], keep)
+        return self.sums.score
+
+    def _posteriors(self, seed: float, everything: bool) -> Gradients:
+        weights = self.weights[1 - self.side]
+        wanted = everything or self.lattice.needs[1 - self.side]
+        by_column, by_arc = self.sums.posteriors(seed, len(weights) if wanted else None)
+        by_arc = None if by_arc is None else converted(by_arc, len(weights), weights.dtype)
+        return self._in_order(self._by_class(by_column.astype(weights.dtype, copy=False)), by_arc)
+
+    def _curvature(self, directions: Arrays) -> Arrays:
+        by_column, by_arc = self.sums.curvature(*self._inputs(directions))
+        return self._in_order(resolve(self._by_class(by_column)), by_arc)
+
+    def _best(self, weights: Arrays, keep: bool) -> tuple[float, Array]:
+        found = BestPass(self.layout, *self._inputs(weights), keep)
+        if not (keep and math.isfinite(found.score)):
+            return found.score, np.zeros((2, 0), np.int32)
+        arcs = found.arcs()
+        labels = self.topology.arcs[OLABEL if self.side else ILABEL][arcs]
+        labels[labels != EPSILON] += np.arange(self.shape[0], dtype=np.int32) * self.shape[1]
+        return found.score, np.stack(self._in_order(labels, arcs))
+
+    def path_labels(self, path: Array) -> Array:
+        return self.topology.arcs[ILABEL:, path[1 - self.side]]
+
+    def gradient(self, derive: Derivation, directions: Arrays = ()) -> Gradient:
+        lattice = self.lattice
+
+        def replay() -> Gradient | None:
+            topology, weights, arc_map = lattice.built()
+            built = DagPaths(topology, (weights,))
+            built.total(keep=True)
+            return derive(built, [arc_map.forward(*directions)] if directions else ())[0]
+
+        return Factored(derive(self, directions), replay)
+
+    def locator(self, path: Array) -> Callable[[], tuple[Array, int]]:
+        lattice = self.lattice
+
+        def locate() -> tuple[Array, int]:
+            topology, _, arc_map = lattice.built()
+            sources, found = topology.arcs[SRC], np.empty(path.shape[1], np.int32)
+            # A product's arcs are in order of their source, and its start nodes come first.
+            nodes = [0, len(topology.marked(START))]
+            for step, pair in enumerate(path.T):
+                low, high = sources.searchsorted(np.array(nodes, np.int32))
+                same = (arc_map.indexes[:, low:high] == pair[:, None]).all(axis=0)
+                found[step] = low + same.argmax()
+                nodes = [topology.arcs[DST, found[step]], topology.arcs[DST, found[step]] + 1]
+            return found, topology.num_arcs
+
+        return locate

@@ -1,0 +1,53 @@
+"""How ops read their operands and make their results."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gtnpy.arguments import FLOAT32, FLOAT64
+from gtnpy.draft import Value
+from gtnpy.graph import Graph, wrap
+from gtnpy.kernels.jit import Array
+from gtnpy.tape.linear import ArcMap, Convert
+from gtnpy.tape.nodes import record
+from gtnpy.topology import Topology
+
+_FLOAT32_OVERFLOW = 2.0**128 - 2.0**103  # The least number that rounds to infinity.
+
+
+def one_weight(number: float, dtype: np.dtype[Any]) -> Array:
+    if not -_FLOAT32_OVERFLOW < number < _FLOAT32_OVERFLOW and dtype == FLOAT32:
+        number *= np.inf  # As the cast would, but without its warning.
+    weights = np.empty(1, dtype)
+    weights[0] = number
+    return weights
+
+
+def in_double(value: Value) -> Value:
+    if value.dtype == FLOAT64:
+        return value
+    convert = Convert(value.weights, len(value.weights), FLOAT64)
+    return Value(value.topology, convert.forward(value.weights), record(convert, (value.node,)))
+
+
+def operands(graphs: Sequence[Graph]) -> list[Value]:
+    """Snapshots in one precision: float64 if any of them is."""
+    values = [graph._value or graph._freeze() for graph in graphs]
+    if len({value.dtype for value in values}) > 1:
+        return [in_double(value) for value in values]
+    return values
+
+
+def two_operands(g1: Graph, g2: Graph) -> tuple[Value, Value]:
+    """`operands`, without the lists."""
+    first, second = g1._value or g1._freeze(), g2._value or g2._freeze()
+    if first.weights.dtype != second.weights.dtype:
+        return in_double(first), in_double(second)
+    return first, second
+
+
+def mapped(topology: Topology, arc_map: ArcMap, *values: Value) -> Graph:
+    """The result of a structural op. Its weights and their gradient follow from the map."""
+    weights = arc_map.forward(*[value.weights for value in values])
+    return wrap(Value(topology, weights, record(arc_map, [value.node for value in values])))

@@ -1,0 +1,136 @@
+"""Where gradients are stored, and how parallel tasks add to them in a fixed order.
+
+Outside a task a node is its own account. Inside one, changes go to a `Pending` account in the
+task's ledger. Ledgers are merged in item order, and reach the nodes when the whole batch has ended.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, MutableMapping
+from typing import Any, TypeAlias
+
+from gtnpy.tape.nodes import Account, Gradient, Node, Tracked
+from gtnpy.tape.sums import Sum, accumulate, tracked
+
+
+class Pending(Account):
+    """`cleared`: it replaces what the node holds. `borrowed`: it includes a copy of that."""
+
+    __slots__ = ("borrowed", "cleared")
+
+    def __init__(self) -> None:
+        self.gradient = self.view = None
+        self.cleared = False
+        self.borrowed: Any = None
+
+
+Ledger: TypeAlias = MutableMapping[Node, Pending]
+
+
+class _Task(threading.local):
+    ledger: Ledger | None = None
+
+
+task = _Task()
+lock = threading.RLock()  # Guards the nodes' own accounts, and the freezing of graphs.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
+    )
+
+
+def _pending(ledger: Ledger, node: Node) -> Pending:
+    account = ledger.get(node)
+    if account is None:
+        account = ledger[node] = Pending()
+    return account
+
+
+def _is_empty(account: Account) -> bool:
+    return account.gradient is None and account.view is None
+
+
+def _balance(account: Account) -> Gradient:
+    if account.view is None:
+        assert account.gradient is not None
+        return account.gradient
+    shown = account.view._snapshot()
+    shown = shown.weights if shown.node is None else Tracked(shown.weights, shown.node)
+    return shown if account.gradient is None else accumulate(shown, account.gradient)
+
+
+def _add(account: Account, gradient: Gradient) -> None:
+    account.gradient = accumulate(account.gradient, gradient)
+    if account.view is not None:
+        total = tracked(_balance(account))
+        # If the graph has grown past its view, the rest waits for the next call of grad().
+        if len(total.weights) == account.view.num_arcs():
+            account.view._show(account.view._snapshot().topology, total)
+            account.gradient = None
+
+
+def _clear(account: Account) -> None:
+    account.gradient = account.view = None
+    if isinstance(account, Pending):
+        account.cleared, account.borrowed = True, None
+
+
+def deposit(gradients: Iterable[tuple[Node, Gradient]]) -> None:
+    ledger = task.ledger
+    if ledger is not None:
+        for node, gradient in gradients:
+            _add(_pending(ledger, node), gradient)
+        return
+    with lock:
+        for node, gradient in gradients:
+            if node.gradient is None and node.view is None:
+                node.gradient = gradient
+            else:
+                _add(node, gradient)
+
+
+def clear(node: Node) -> None:
+    with lock:
+        _clear(node if task.ledger is None else _pending(task.ledger, node))
+
+
+def has_gradient(node: Node) -> bool:
+    own = None if task.ledger is None else task.ledger.get(node)
+    if own is not None and (own.cleared or not _is_empty(own)):
+        return not _is_empty(own)
+    return not _is_empty(node)
+
+
+def view_of(node: Node, show: Callable[[Any, Tracked], Any]) -> Any:
+    """The graph that shows a gradient. `show(view or None, total)` updates or makes it."""
+    own = None if task.ledger is None else task.ledger.get(node)
+    with lock:
+        if own is None:
+            return _settle(node, show)
+        if not (own.cleared or own.borrowed is not None or _is_empty(node)):
+            own.borrowed = tracked(_balance(node)).weights
+            own.gradient = accumulate(own.gradient, own.borrowed)
+    return _settle(own, show)
+
+
+def _settle(account: Account, show: Callable[[Any, Tracked], Any]) -> Any:
+    account.view = show(account.view, tracked(_balance(account)))
+    account.gradient = None
+    return account.view
+
+
+def merge(ledger: Ledger, into: Ledger | None) -> None:
+    """Applies a ledger to another, or to the nodes themselves."""
+    with lock:
+        for node, own in list(ledger.items()):
+            target = node if into is None else _pending(into, node)
+            if own.cleared:
+                _clear(target)
+            if own.borrowed is not None:
+                difference = Sum(_balance(own))
+                difference.append(-own.borrowed)
+                _add(target, difference.resolve())
+            elif _is_empty(target):
+                target.gradient, target.view = own.gradient, own.view
+            elif not _is_empty(own):
+                _add(target, _balance(own))

@@ -1,0 +1,74 @@
+"""Gradients kept in a cheaper form than an array with one entry for each arc."""
+
+from typing import Any
+
+import numpy as np
+
+from gtnpy.kernels import maps
+from gtnpy.kernels.jit import Array
+
+
+class Lazy:
+    __slots__ = ()
+
+    def resolve(self) -> Any:
+        """The gradient written out: an array, or a Tracked one under `create_graph`."""
+        raise NotImplementedError
+
+
+class Partial(Lazy):
+    """A gradient that is zero on most of its `size` arcs."""
+
+    __slots__ = ("size", "values")
+    size: int
+    values: Array
+
+    def add_to(self, total: Array) -> None:
+        raise NotImplementedError
+
+    def resolve(self) -> Array:
+        total = np.zeros(self.size, self.values.dtype)
+        self.add_to(total)
+        return total
+
+
+class Sparse(Partial):
+    """`values` at `indexes`, which may repeat. A negative index is passed over."""
+
+    __slots__ = ("indexes",)
+
+    def __init__(self, size: int, indexes: Array, values: Array) -> None:
+        self.size, self.indexes, self.values = size, indexes, values
+
+    def add_to(self, total: Array) -> None:
+        maps.add_at(total, self.indexes, self.values)
+
+
+class Block(Partial):
+    """`values` from arc `start` on."""
+
+    __slots__ = ("start",)
+
+    def __init__(self, size: int, start: int, values: Array) -> None:
+        self.size, self.start, self.values = size, start, values
+
+    def add_to(self, total: Array) -> None:
+        total[self.start : self.start + len(self.values)] += self.values
+
+
+class Columns(Partial):
+    """Some columns of a frames x classes matrix."""
+
+    __slots__ = ("columns", "num_classes")
+
+    def __init__(self, num_classes: int, columns: Array, values: Array) -> None:
+        self.size, self.values = len(values) * num_classes, values
+        self.num_classes, self.columns = num_classes, columns
+
+    def add_to(self, total: Array) -> None:
+        matrix = total[: self.size].reshape(len(self.values), self.num_classes)
+        maps.add_columns(matrix, self.columns, self.values)
+
+
+def resolve(gradient: Any) -> Any:
+    return gradient.resolve() if isinstance(gradient, Lazy) else gradient

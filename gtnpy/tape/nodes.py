@@ -1,0 +1,142 @@
+"""Tape nodes, and the rules that carry a gradient from one to its parents."""
+
+import itertools
+from collections.abc import Sequence
+from contextvars import ContextVar
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gtnpy.kernels.jit import Array
+from gtnpy.tape.lazy import Block, Lazy, resolve
+
+recording: ContextVar[bool] = ContextVar("recording", default=True)
+serials = itertools.count()
+
+
+class Account:
+    """Where a graph's gradient collects. Once `grad()` has made a `view`, that holds it."""
+
+    __slots__ = ("gradient", "view")
+    gradient: "Gradient | None"
+    view: Any
+
+
+class Node(Account):
+    """A graph's place on the tape. A leaf has no rule; a parent is None if it needs no gradient."""
+
+    __slots__ = ("__weakref__", "depth", "parents", "rule", "serial")
+
+    def __init__(self, rule: "Rule | None" = None, parents: "Parents" = (), depth: int = 0) -> None:
+        self.rule = rule
+        self.parents = parents
+        self.depth = depth
+        self.serial = next(serials)
+        self.gradient = self.view = None
+
+
+class Tracked:
+    """Weights that nothing may write to, and their node if they need a gradient."""
+
+    __slots__ = ("node", "weights")
+
+    def __init__(self, weights: Array, node: Node | None) -> None:
+        self.weights = weights
+        self.node = node
+
+
+Gradient: TypeAlias = Array | Lazy | Tracked
+Gradients: TypeAlias = Sequence[Gradient | None]
+Parents: TypeAlias = Sequence[Node | None]
+
+
+class Rule:
+    """How one op's gradient reaches its operands. It must not write to `delta`."""
+
+    __slots__ = ()
+    name = "this op"
+    takes_lazy = False  # Whether `delta` may arrive unresolved.
+
+    def backward(self, delta: Any, parents: Parents) -> Gradients:
+        """A gradient for each parent. That of a parent which is None is never read."""
+        raise NotImplementedError
+
+    def trace(self, delta: Any, parents: Parents) -> Gradients:
+        """Like `backward`, from a Tracked delta to gradients that are themselves on the tape."""
+        node = link(NoGradient(f"{self.name} has no second derivative"), (delta.node, *parents))
+        return [
+            None if parent is None or gradient is None else Tracked(resolve(gradient), node)
+            for parent, gradient in zip(parents, self.backward(delta.weights, parents), strict=True)
+        ]
+
+
+class NoGradient(Rule):
+    """Stops a backward pass with an error, where silence would give a wrong zero."""
+
+    __slots__ = ("reason",)
+    takes_lazy = True
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+
+    def backward(self, delta: Any, parents: Parents) -> Gradients:
+        raise RuntimeError(self.reason)
+
+    trace = backward
+
+
+def link(rule: Rule, parents: Parents) -> Node | None:
+    """A node for an op's result, or None if no parent needs a gradient."""
+    depth = 0
+    for parent in parents:
+        if parent is not None and parent.depth >= depth:
+            depth = parent.depth + 1
+    return Node(rule, parents, depth) if depth else None
+
+
+def record(rule: Rule, parents: Parents) -> Node | None:
+    """Like `link`, but None under `no_grad`."""
+    return link(rule, parents) if recording.get() else None
+
+
+class _Outlet(Rule):
+    __slots__ = ("start", "stop", "total")
+
+    def __init__(self, start: int, stop: int, total: int) -> None:
+        self.start, self.stop, self.total = start, stop, total
+
+    def backward(self, delta: Array, parents: Parents) -> Gradients:
+        return (Block(self.total, self.start, delta),)
+
+    def trace(self, delta: Tracked, parents: Parents) -> Gradients:
+        padded = Block(self.total, self.start, delta.weights).resolve()
+        return (Tracked(padded, link(_Inlet(self), (delta.node,))),)
+
+
+class _Inlet(Rule):
+    __slots__ = ("outlet",)
+
+    def __init__(self, outlet: _Outlet) -> None:
+        self.outlet = outlet
+
+    def backward(self, delta: Array, parents: Parents) -> Gradients:
+        return (delta[self.outlet.start : self.outlet.stop],)
+
+    def trace(self, delta: Tracked, parents: Parents) -> Gradients:
+        part = delta.weights[self.outlet.start : self.outlet.stop]
+        return (Tracked(part, link(self.outlet, (delta.node,))),)
+
+
+def outputs_of(node: Node | None, arrays: Sequence[Array]) -> list[Tracked]:
+    """Several results of one node, whose rule gets their deltas joined end to end."""
+    if len(arrays) == 1:
+        return [Tracked(arrays[0], node)]
+    ends = list(itertools.accumulate(map(len, arrays), initial=0))
+    return [
+        Tracked(array, link(_Outlet(start, stop, ends[-1]), (node,)))
+        for array, (start, stop) in zip(arrays, itertools.pairwise(ends), strict=True)
+    ]
+
+
+def split(joined: Array, sizes: Sequence[int]) -> list[Array]:
+    return np.split(joined, list(itertools.accumulate(sizes[:-1])))

@@ -1,0 +1,71 @@
+"""The sum of gradients, in any of their forms, and differentiable where they are."""
+
+from typing import Any
+
+import numpy as np
+
+from gtnpy.tape.lazy import Lazy, Partial, resolve
+from gtnpy.tape.linear import Total, fitted
+from gtnpy.tape.nodes import Gradient, Tracked
+
+_TERM_COST = 64  # What keeping one more term apart is worth, in array entries.
+
+
+class Sum(Lazy):
+    """Terms to be added in order. They differ in size if their graph grew in between."""
+
+    __slots__ = ("load", "terms")
+
+    def __init__(self, first: Gradient) -> None:
+        self.terms = [first]
+        self.load = 0
+
+    def append(self, term: Gradient) -> None:
+        self.terms.append(term)
+        if isinstance(term, Partial):
+            self.load += term.values.size + _TERM_COST
+        elif isinstance(term, np.ndarray):
+            self.load += term.size + _TERM_COST
+        else:
+            return
+        # Writing the sum out costs its size, so wait until the terms have cost as much.
+        if self.load >= term.size and isinstance(self.terms[0], np.ndarray | Partial):
+            self.terms, self.load = [self.resolve()], 0
+
+    def resolve(self) -> Any:
+        terms = [term if isinstance(term, Partial) else resolve(term) for term in self.terms]
+        arrays = [_stored(term) for term in terms]
+        size = max(term.weights.size if isinstance(term, Tracked) else term.size for term in terms)
+        dtype = np.result_type(*{array.dtype for array in arrays})
+        if any(isinstance(term, Tracked) for term in terms):
+            return Total().of(*[fitted(tracked(term), size, dtype) for term in terms])
+        total = np.zeros(size, dtype)
+        for term in terms:
+            if isinstance(term, Partial):
+                term.add_to(total)
+            else:
+                total[: len(term)] += term
+        return total
+
+
+def _stored(term: Any) -> Any:
+    if isinstance(term, Partial):
+        return term.values
+    return term.weights if isinstance(term, Tracked) else term
+
+
+def accumulate(total: Gradient | None, term: Gradient) -> Gradient:
+    """total + term. If `total` is a Sum it is extended in place, so it must have one owner."""
+    if total is None:
+        return term
+    if type(total) is np.ndarray and type(term) is np.ndarray and len(total) == len(term):
+        return np.add(total, term)
+    if not isinstance(total, Sum):
+        total = Sum(total)
+    total.append(term)
+    return total
+
+
+def tracked(gradient: Gradient) -> Tracked:
+    written = resolve(gradient)
+    return written if isinstance(written, Tracked) else Tracked(written, None)

@@ -1,0 +1,131 @@
+"""Immutable nodes and arcs, with the indexes that ops compute from them cached beside them."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gtnpy.kernels import index
+from gtnpy.kernels.index import ACCEPT, DST, ILABEL, OLABEL, SRC, START
+from gtnpy.kernels.jit import Array
+
+MAX_COUNT = 2**31 - 1  # Nodes and arcs are numbered in 32 bits.
+NO_ARCS = np.zeros(0, np.int32)
+Result = TypeVar("Result")
+
+
+def check_size(name: str, num_nodes: int, num_arcs: int) -> None:
+    if num_nodes > MAX_COUNT or num_arcs > MAX_COUNT:
+        raise ValueError(
+            f"{name}(): a graph holds at most {MAX_COUNT:,} nodes and as many arcs, "
+            f"and this one needs {num_nodes:,} nodes and {num_arcs:,} arcs"
+        )
+
+
+class Topology:
+    """A graph without its weights. Nothing may write to its arrays.
+
+    `arcs` is int32, with the rows SRC, DST, ILABEL and OLABEL. `marks` is uint8, with the bits
+    START and ACCEPT. A node's arcs are visited in the order of the labels in row `sorted_by`, or of
+    their numbers if that is 0. `claims` has bit 1 << row for each row said to be sorted, which
+    decides how a composition is numbered, and nothing else.
+    """
+
+    __slots__ = ("arcs", "cache", "claims", "marks", "sorted_by")
+
+    def __init__(self, arcs: Array, marks: Array, sorted_by: int = 0, claims: int = 0) -> None:
+        self.arcs = arcs
+        self.marks = marks
+        self.sorted_by = sorted_by
+        self.claims = claims
+        # Threads may compute an entry at the same time. They get equal ones, so no lock is needed.
+        self.cache: dict[Hashable, Any] = {}
+
+    @property
+    def num_nodes(self) -> int:
+        return len(self.marks)
+
+    @property
+    def num_arcs(self) -> int:
+        return int(self.arcs.shape[1])
+
+    def cached(self, compute: Callable[..., Result], *options: Hashable) -> Result:
+        """`compute(self, *options)`, computed once."""
+        key = (compute, options)
+        result: Result | None = self.cache.get(key)
+        if result is None:
+            result = self.cache[key] = compute(self, *options)
+        return result
+
+    def marked(self, mark: int) -> Array:
+        """The start nodes or the accept nodes, rising."""
+        return np.flatnonzero(self.marks & mark).astype(np.int32)
+
+    def visiting_order(self) -> Array:
+        """All arcs, in an order that gives each node's visiting order. Empty means by number."""
+        return self.cached(_label_order) if self.sorted_by else NO_ARCS
+
+    def with_sorting(self, sorted_by: int, claims: int) -> "Topology":
+        return Topology(self.arcs, self.marks, sorted_by, claims)
+
+
+def _label_order(topology: Topology) -> Array:
+    return index.order_by_label(topology.arcs[topology.sorted_by])
+
+
+class LinearTopology(Topology):
+    """An arc for each frame and class. The arrays are made only if something asks for them."""
+
+    __slots__ = ("num_classes", "num_frames")
+
+    def __init__(self, num_frames: int, num_classes: int) -> None:
+        self.num_frames = num_frames
+        self.num_classes = num_classes
+        self.sorted_by = 0
+        self.claims = 1 << ILABEL | 1 << OLABEL
+        self.cache = {}
+
+    @property
+    def arcs(self) -> Array:  # type: ignore[override]
+        return self.cached(_linear_arcs)
+
+    @property
+    def marks(self) -> Array:  # type: ignore[override]
+        return chain_marks(self.num_frames)
+
+    @property
+    def num_nodes(self) -> int:
+        return self.num_frames + 1
+
+    @property
+    def num_arcs(self) -> int:
+        return self.num_frames * self.num_classes
+
+
+def _linear_arcs(linear: LinearTopology) -> Array:
+    arcs = np.empty((4, linear.num_frames, linear.num_classes), np.int32)
+    if arcs.size:
+        arcs[SRC] = np.arange(linear.num_frames)[:, None]
+        arcs[DST] = arcs[SRC] + 1
+        arcs[ILABEL:] = np.arange(linear.num_classes)
+    return arcs.reshape(4, linear.num_arcs)
+
+
+def chain_marks(length: int) -> Array:
+    marks = np.zeros(length + 1, np.uint8)
+    marks[0] = START
+    marks[length] |= ACCEPT
+    return marks
+
+
+def chain(ilabels: Any, olabels: Any) -> Topology:
+    length = len(ilabels)
+    arcs = np.empty((4, length), np.int32)
+    nodes = np.arange(length + 1, dtype=np.int32)
+    arcs[SRC], arcs[DST], arcs[ILABEL], arcs[OLABEL] = nodes[:-1], nodes[1:], ilabels, olabels
+    return Topology(arcs, chain_marks(length))
+
+
+EMPTY = Topology(np.zeros((4, 0), np.int32), np.zeros(0, np.uint8))
+SCALAR = chain([index.EPSILON], [index.EPSILON])
+SCORE = chain([0], [0])

@@ -1,0 +1,8 @@
+"""The names in GTN's `utils` module."""
+
+from gtnpy.formats.dot import draw, write_dot
+from gtnpy.formats.gtn_binary import load, save
+from gtnpy.formats.gtn_text import loadtxt, savetxt
+from gtnpy.ops.compare import equal, isomorphic
+
+__all__ = ["draw", "equal", "isomorphic", "load", "loadtxt", "save", "savetxt", "write_dot"]
