@@ -58,35 +58,45 @@ def _as_ints(values: Any) -> list[int]:
 @checked
 def parallel_for(function: Task, ints: Annotated[Any, _as_ints]) -> None:
     """Calls `function(i)` for each integer, as `parallel_map` does, and discards the results."""
-    _run_tasks(function, ints, None)
+    _run_tasks(function, ints, _discard)
 
 
 def _run_tasks(
-    function: Callable[[Any], Any], items: list[Any], keep: Callable[[Any], None] | None
+    function: Callable[[Any], Any], items: list[Any], keep: Callable[[Any], None]
 ) -> None:
     kind: Any = getattr(function, "__code__", None) or type(function)
     if accounts.task.ledger is not None:
-        pool.run(function, items, keep or _discard, kind)
+        pool.run(function, items, keep, kind)
         return
     # Weak, so that a finished task's own graphs, and their gradients, are freed at once.
     batch: accounts.Ledger = weakref.WeakKeyDictionary()
 
-    def run(item: Any) -> tuple[Any, accounts.Ledger]:
+    ledgers: list[accounts.Ledger | None] = [None] * len(items)
+    merged = 0
+
+    def run(index: int) -> tuple[int, Any]:
         ledger = accounts.task.ledger = {}
         try:
-            return function(item), ledger
+            return index, function(items[index])
         finally:
-            accounts.task.ledger = None
+            ledgers[index], accounts.task.ledger = ledger, None
 
-    def consume(outcome: tuple[Any, accounts.Ledger]) -> None:
-        if outcome[1]:
-            accounts.merge(outcome[1], batch)
-        if keep is not None:
-            keep(outcome[0])
+    def merge_up_to(end: int) -> None:
+        """As in a plain loop, what a task did before it failed counts too."""
+        nonlocal merged
+        for index in range(merged, end):
+            ledger, ledgers[index], merged = ledgers[index], None, index + 1
+            if ledger:
+                accounts.merge(ledger, batch)
+
+    def consume(outcome: tuple[int, Any]) -> None:
+        merge_up_to(outcome[0] + 1)
+        keep(outcome[1])
 
     try:
-        pool.run(run, items, consume, kind)
+        pool.run(run, range(len(items)), consume, kind)
     finally:
+        merge_up_to(len(items))
         accounts.merge(batch, None)
 
 

@@ -242,13 +242,15 @@ def retreat(
             lowest, highest = g * LANES, max(highest, g * LANES + LANES - 1)
             for plane in range(PLANES):
                 store(posteriors, current + g * LANES + plane * cells, 0)
-            arrived = if_greater(arrived, tiny, arrived * correction, 0)
+            arrived = if_greater(arrived, tiny, arrived, 0)
+            corrected = arrived * correction
             low, high = u32(bounds[u32(g)]), u32(bounds[u32(g) + 1])
             emitted = as_lanes(0, shares)
             for turn in range(high - low):
                 slot = high - 1 - turn
                 kind = kinds[u32(slot)]
-                flow = load(shares, record + slot * LANES) * arrived
+                flow = load(shares, record + slot * LANES)
+                flow = flow * (arrived if kind & SAME_FRAME else corrected)
                 base = (current if kind & SAME_FRAME else previous) + (turn & (PLANES - 1)) * cells
                 send(posteriors, base, kind, sources, slot, flow)
                 if by_lane.size:

@@ -1,0 +1,85 @@
+"""Times the contenders of a row in turn, checks that they agree, and prints the row."""
+
+import gc
+import importlib
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+# Sets a run up, untimed, and returns the work to time. That returns a function for its answer.
+Contender = Callable[[], Callable[[], Callable[[], Any]]]
+_SECONDS_A_ROUND, _ROUNDS = 0.08, 7
+
+
+class Missing(Exception):
+    """A peer, or data, that a row needs is not there."""
+
+
+def peer(name: str) -> Any:
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        raise Missing(f"{name} is not installed") from None
+
+
+@dataclass
+class Row:
+    """`make(True)` gives gtnpy's contender, and `make(False)` that of the one it is `against`."""
+
+    name: str
+    against: str
+    target: float
+    make: Callable[[bool], Contender]
+    tolerance: float = 2e-3  # The peers add float32 logarithms.
+    repeats: int = 1  # How many times the work does what the row names.
+
+
+def _round(contender: Contender) -> float:
+    times, began = [], time.perf_counter()
+    gc.collect()
+    while not times or time.perf_counter() - began < _SECONDS_A_ROUND:
+        work = contender()
+        start = time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - start)
+        del result, work
+    return statistics.median(times)
+
+
+def _flat(answer: Any) -> np.ndarray:
+    parts = answer if isinstance(answer, tuple) else (answer,)
+    return np.concatenate([np.asarray(part, float).ravel() for part in parts])
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("s", 1), ("ms", 1e-3)):
+        if seconds >= size:
+            return f"{seconds / size:.3g} {unit}"
+    return f"{seconds * 1e6:.3g} µs"
+
+
+HEADER = "| Work | gtnpy | Against | Its time | Ratio | Target |\n|---|--:|---|--:|--:|--:|"
+
+
+def measure(row: Row) -> str:
+    contenders = [row.make(True)]
+    try:
+        contenders.append(row.make(False))
+    except Missing as missing:
+        skipped = f"skipped: {missing}"
+    answers = [_flat(contender()()()) for contender in contenders]
+    np.testing.assert_allclose(
+        answers[0], answers[-1], row.tolerance, row.tolerance, err_msg=row.name
+    )
+    rounds = [[_round(contender) for contender in contenders] for _ in range(_ROUNDS)]
+    ours, *theirs = (statistics.median(times) / row.repeats for times in zip(*rounds, strict=True))
+    if not theirs:
+        return f"| {row.name} | {duration(ours)} | {row.against} | {skipped} | | {row.target:g} |"
+    ratio = theirs[0] / ours
+    verdict = f"{row.target:g}" + (" (missed)" if ratio < row.target else "")
+    times = f"{duration(ours)} | {row.against} | {duration(theirs[0])}"
+    return f"| {row.name} | {times} | {ratio:.3g} | {verdict} |"

@@ -1,0 +1,55 @@
+import importlib
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import gtnpy
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("GTNPY_TEST_EXAMPLES", 150)),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real speech and other people's files, which is not part of the project."""
+    if not os.environ.get("GTNPY_TEST_DATA"):
+        pytest.skip("GTNPY_TEST_DATA is not set")
+    return Path(os.environ["GTNPY_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def real_gtn():
+    return pytest.importorskip("gtn", reason="GTN is not built")
+
+
+@pytest.fixture
+def threads():
+    """Sets the number of threads for one test."""
+    before = gtnpy.get_num_threads()
+    yield gtnpy.set_num_threads
+    gtnpy.set_num_threads(before)
+
+
+@pytest.fixture
+def tiny_blocks(monkeypatch):
+    """Makes the sweep checkpoint and recompute even on a few frames."""
+    monkeypatch.setattr(importlib.import_module("gtnpy.ops.paths.passes"), "BLOCK_BYTES", 700)
+
+
+@pytest.fixture
+def no_lattice(monkeypatch):
+    """Fails the test if a deferred product is built."""
+
+    def refuse(self):
+        raise AssertionError("the lattice was built")
+
+    monkeypatch.setattr("gtnpy.ops.deferred.Lattice.built", refuse)

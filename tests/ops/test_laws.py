@@ -1,0 +1,145 @@
+"""What must hold for every op."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from reference import EPS, close, make
+
+import gtnpy as gtn
+
+ARCS = [(0, 1, 0, 1), (0, 1, 1, 0), (0, 2, EPS, EPS), (1, 2, 1, EPS), (2, 3, 0, 0), (1, 3, EPS, 1)]
+ARCS += [(2, 3, 1, 1), (3, 4, EPS, EPS), (1, 4, 0, 0), (0, 5, 1, 1)]
+
+
+def graph(seed, dtype):
+    weights = np.random.default_rng(seed).normal(size=len(ARCS)).astype(np.float32).tolist()
+    return make(
+        [(*arc, w) for arc, w in zip(ARCS, weights, strict=True)], accept=[2, 4], dtype=dtype
+    )
+
+
+def scalar(seed, dtype):
+    return gtn.scalar_graph(0.75 - seed, dtype=dtype)
+
+
+def frames(seed, dtype):
+    return gtn.emissions_graph(
+        np.random.default_rng(seed).normal(size=(2, 3)).astype("f").astype(dtype)
+    )
+
+
+class Law(NamedTuple):
+    op: object
+    inputs: tuple = (graph,)
+    options: tuple = ()
+    twice: bool = True
+
+    def __call__(self, *graphs):
+        return self.op(*graphs, *self.options)
+
+    def operands(self, dtype, seed=0):
+        return [build(seed + k, dtype) for k, build in enumerate(self.inputs)]
+
+
+def of_product(op):
+    return lambda a, b: op(gtn.compose(a, b))
+
+
+def of_list(op):
+    return lambda a, b: op(list(zip(a, b, strict=True)) if isinstance(a, list) else [a, b])
+
+
+LAWS = {
+    "negate": Law(gtn.negate, (scalar,)),
+    "add": Law(gtn.add, (scalar, scalar)),
+    "subtract": Law(gtn.subtract, (scalar, scalar)),
+    "multiply": Law(gtn.multiply, (scalar, scalar)),
+    "scale": Law(gtn.scale, options=(-1.5,)),
+    "dot": Law(gtn.dot, (graph, graph)),
+    "clone": Law(gtn.clone),
+    "project_input": Law(gtn.project_input),
+    "project_output": Law(gtn.project_output),
+    "closure": Law(gtn.closure),
+    "union": Law(of_list(gtn.union), (graph, frames)),
+    "concat": Law(gtn.concat, (graph, frames)),
+    "concat of a list": Law(of_list(gtn.concat), (graph, graph)),
+    "compose": Law(gtn.compose, (graph, graph)),
+    "intersect": Law(gtn.intersect, (frames, graph)),
+    "remove": Law(gtn.remove),
+    "sample": Law(lambda g: gtn.sample(g, seed=5)),
+    "arc_posteriors": Law(gtn.arc_posteriors, twice=False),
+    "expected_cost": Law(gtn.expected_cost, (graph, graph), twice=False),
+    "ctc_loss": Law(
+        lambda g: gtn.criterion.ctc_loss(g, [[1]] if isinstance(g, list) else [1], 0), (frames,)
+    ),
+}
+for op in (gtn.forward_score, gtn.viterbi_score, gtn.viterbi_path, gtn.entropy):
+    LAWS[op.__name__] = Law(op, twice=op is not gtn.entropy)
+    LAWS[f"{op.__name__} of frames"] = Law(op, (frames,), twice=op is not gtn.entropy)
+    LAWS[f"{op.__name__} deferred"] = Law(
+        of_product(op), (graph, frames), twice=op is not gtn.entropy
+    )
+
+pytestmark = pytest.mark.parametrize("law", LAWS.values(), ids=LAWS)
+
+
+def test_gradients(law):
+    assert law(*law.operands(np.float64)).num_arcs()
+    assert gtn.gradcheck(law, law.operands(np.float64))
+
+
+def test_second_order(law):
+    def squared(*graphs):
+        result = law(*graphs)
+        return gtn.dot(result, result)
+
+    if law.twice:
+        assert gtn.gradgradcheck(squared, law.operands(np.float64))
+    else:
+        with pytest.raises(RuntimeError, match="no second derivative"):
+            gtn.gradgradcheck(law, law.operands(np.float64))
+
+
+def test_both_precisions_agree(law):
+    found = []
+    for dtype in (np.float32, np.float64):
+        operands = law.operands(dtype)
+        result = law(*operands)
+        gtn.backward(result, gtn.scale(result.detach(), 0.5))
+        graphs = [result, *(g.grad() for g in operands)]
+        assert {g.dtype for g in graphs} == {np.dtype(dtype)}
+        found.append(np.concatenate([g.weights_to_numpy() for g in graphs]))
+    close(*found)
+    mixed = law.operands(np.float32)[:-1] + law.operands(np.float64)[-1:]
+    assert law(*mixed).dtype == np.float64
+
+
+def test_empty_graphs(law):
+    operands = [gtn.Graph() for _ in law.inputs]
+    if scalar in law.inputs:
+        with pytest.raises(RuntimeError, match="exactly one arc"):
+            law(*operands)
+        return
+    result = law(*operands)
+    gtn.backward(result)
+    assert not np.isnan(result.weights_to_numpy()).any()
+    assert all(g.grad().num_arcs() == 0 for g in operands if g.is_grad_available())
+
+
+def test_the_list_form_is_the_single_form(law):
+    items = [law.operands(np.float32, seed) for seed in range(3)]
+    together = law(*map(list, zip(*items, strict=True)))
+    assert gtn.equal(together, [law(*item) for item in items]) == [True] * 3
+
+
+def test_operands_are_left_alone_and_calc_grad_is_inherited(law):
+    operands = law.operands(np.float32)
+    result = law(*operands)
+    result.set_weights(np.full(result.num_arcs(), 9))
+    result.add_node()
+    assert gtn.equal(operands, law.operands(np.float32)) == [True] * len(operands)
+    constants = [g.detach() for g in operands]
+    assert law(*constants[:-1], operands[-1]).calc_grad and not law(*constants).calc_grad
+    with gtn.no_grad():
+        assert not law(*operands).calc_grad
