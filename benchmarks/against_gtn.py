@@ -61,6 +61,19 @@ def ctc(gtn, frames, length, classes):
     return lambda: work
 
 
+@row("CTC at 1000 frames with an arc added to the emissions", 3, tolerance=1e-2)
+def edited_emissions(gtn):
+    scores, target = programs.log_probs(1000, 28), programs.labels(100, 28)
+
+    def work():
+        emissions = programs.emissions(gtn, scores)
+        emissions.add_arc(5, 6, 0)
+        lattice = gtn.intersect(programs.ctc_graph(gtn, target), emissions)
+        return trained(gtn, gtn.forward_score(lattice), emissions)
+
+    return lambda: work
+
+
 def swept(gtn, graph, frames, classes, score="forward_score"):
     scores = programs.log_probs(frames, classes)
 
@@ -110,9 +123,14 @@ def back_off(gtn, classes, bigrams, trigrams):
     return swept(gtn, graph, 200, classes)
 
 
-@row("Word decomposition, {:,} pieces, {} frames, {} letters", 8, (1000, 100, 15))
-def decomposition(gtn, count, frames, length):
-    graphs = programs.piece_graphs(gtn, programs.word_pieces(count))
+@row(
+    "Word decomposition, {:,} pieces, {} frames, {} letters, {} token graph",
+    8,
+    (1000, 100, 15, "a million-arc"),
+    (1000, 100, 15, "a 3,000-arc"),
+)
+def decomposition(gtn, count, frames, length, kind):
+    graphs = programs.piece_graphs(gtn, programs.word_pieces(count), "million" not in kind)
     scores, letters = programs.log_probs(frames, count + 1), programs.labels(length, 26)
 
     def work():
@@ -128,7 +146,6 @@ def decomposition(gtn, count, frames, length):
     "`{}` of a 400,000-arc DAG, {} call",
     [1.5, 4, 1.5, 4],
     *[(score, call) for score in ("forward_score", "viterbi_score") for call in ("first", "later")],
-    tolerance=0.1,  # GTN's float32 drifts over paths this long.
 )
 def dag(gtn, score, call):
     graph = programs.build(gtn, 80_000, programs.dag_arcs(80_000, 400_000))
@@ -194,7 +211,8 @@ def structural(gtn, op):
 @row("`remove`, {:,} arcs, a tenth of them epsilons", 2, (100_000,), (1_000_000,))
 def remove(gtn, arcs):
     rows = programs.dag_arcs(arcs // 5, arcs)
-    rows[::10, 2:] = -1
+    # A weighted route to acceptance would add arcs that GTN, which drops weights, does without.
+    rows[(np.arange(arcs) % 10 == 0) & (rows[:, 1] < rows[:, 1].max()), 2:] = -1
     graph = programs.build(gtn, arcs // 5, rows, calc_grad=False)
 
     def work():

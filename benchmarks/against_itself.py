@@ -62,8 +62,6 @@ def near_miss(name):
         emissions = gtn.emissions_graph(
             scores.astype(float) if changed and name == "float64" else scores
         )
-        if changed and name == "an arc added to the emissions":
-            emissions.add_arc(5, 6, 99)
         rename = names.__getitem__ if changed else np.asarray
         ends = {"start": rename(plain.start_nodes), "accept": rename(plain.accept_nodes)}
         graph = gtn.Graph.from_arrays(
@@ -91,7 +89,6 @@ ROWS = [
             "one epsilon",
             "shuffled node numbers",
             "float64",
-            "an arc added to the emissions",
         ),
     ),
 ]

@@ -14,9 +14,8 @@ emissions.grad()
 """
 
 PEAK = """
-import resource, sys
-def peak():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+def peak():  # In MB, on Linux. getrusage would count the parent process's peak too.
+    return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1e3
 """
 
 LONG_CTC = """
@@ -43,7 +42,8 @@ def step(item):
 peaks = []
 for number in range(10_000):
     gtn.parallel_for(step, [number, number + 1])
-    transitions.set_weights(transitions.weights_to_numpy() - 1e-3 * transitions.grad().weights_to_numpy())
+    gradient = transitions.grad().weights_to_numpy()
+    transitions.set_weights(transitions.weights_to_numpy() - 1e-3 * gradient)
     transitions.zero_grad()
     peaks.append(peak())
 print(f"{peaks[100]:.0f} MB after 100, {peaks[-1]:.0f} MB after 10,000")

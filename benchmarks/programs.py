@@ -95,8 +95,8 @@ def word_pieces(count, letters=26):
     return sorted(pieces)
 
 
-def piece_graphs(gtn, pieces):
-    """Letters to pieces, and frames to pieces with an optional blank between them."""
+def piece_graphs(gtn, pieces, repeats):
+    """Letters to pieces, and frames to pieces. Without `repeats`, a blank parts equal pieces."""
     spelling, tokens, blank = gtn.Graph(False), gtn.Graph(False), len(pieces)
     spelling.add_node(True, True)
     tokens.add_node(True, True)
@@ -108,8 +108,15 @@ def piece_graphs(gtn, pieces):
         node = tokens.add_node(False, True)
         tokens.add_arc(0, node, token)
         tokens.add_arc(node, node, token, gtn.epsilon)
-        tokens.add_arc(node, 0, gtn.epsilon)
     node = tokens.add_node()
+    for token in range(blank):
+        if repeats:
+            tokens.add_arc(token + 1, 0, gtn.epsilon)
+            continue
+        tokens.add_arc(token + 1, node, blank, gtn.epsilon)
+        for other in range(blank):
+            if other != token:
+                tokens.add_arc(token + 1, other + 1, other)
     tokens.add_arc(0, node, blank, gtn.epsilon)
     tokens.add_arc(node, 0, gtn.epsilon)
     spelling.arc_sort()
@@ -131,13 +138,18 @@ def decomposition_loss(gtn, frames, spelling, tokens, letters):
     return gtn.negate(gtn.forward_score(gtn.intersect(frames, alignments)))
 
 
-def dag_arcs(nodes, arcs, reach=50):
-    """Every node is on a path, as GTN requires."""
-    rng = np.random.default_rng(4)
-    src = np.concatenate([np.arange(nodes - 1), rng.integers(nodes - 1, size=arcs - nodes + 1)])
-    jumps = np.concatenate([np.ones(nodes - 1, int), rng.integers(1, reach, arcs - nodes + 1)])
+def dag_arcs(nodes, arcs, layers=100):
+    """Every node is on a path, as GTN requires, and paths are too short for its sums to drift."""
+    rng, width = np.random.default_rng(4), nodes // layers
+    src = np.concatenate([np.zeros(width, int), np.arange(1, nodes - 1)])
+    dst = np.concatenate([np.arange(1, width + 1), np.arange(1, nodes - 1) + width])
+    more = rng.integers(nodes - 1, size=arcs - len(src))
+    src, dst = (
+        np.append(src, more),
+        np.append(dst, more + rng.integers(width, 2 * width, len(more))),
+    )
     label = rng.integers(30, size=arcs)
-    rows = np.stack([src, np.minimum(src + jumps, nodes - 1), label, label[::-1]], axis=1)
+    rows = np.stack([src, np.minimum(dst, nodes - 1), label, label[::-1]], axis=1)
     return rows[np.argsort(src, kind="stable")]
 
 

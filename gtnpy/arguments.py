@@ -23,7 +23,7 @@ Result = TypeVar("Result")
 Converter: TypeAlias = Callable[[Any], Any]
 
 INT32_MAX = 2**31 - 1
-FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+FLOAT32, FLOAT64, INT32 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int32)
 
 
 class RangeError(ValueError, TypeError, IndexError):
@@ -80,6 +80,8 @@ def as_float(value: Any) -> float:
 
 
 def as_flag(value: Any) -> bool:
+    if type(value) is bool:
+        return value
     if value is None or (hasattr(type(value), "__bool__") and getattr(value, "ndim", 0) == 0):
         return bool(value)
     raise wrong_type("a bool", value)
@@ -127,6 +129,8 @@ def as_weights(value: Any) -> tuple[Array, np.dtype[Any]]:
 
 def own_floats(array: Array, dtype: np.dtype[Any]) -> Array:
     """A flat copy, row by row."""
+    if array.dtype == dtype:
+        return array.flatten()
     with np.errstate(over="ignore"):
         return np.array(array, dtype, order="C").reshape(-1)
 
@@ -139,7 +143,7 @@ def as_ints(value: Any, lowest: int = 0) -> Array:
     if array.size:
         if array.dtype.kind not in "iu":
             raise Unfit(TypeError, f"must hold integers, not {array.dtype}")
-        if array.min() < lowest or array.max() > INT32_MAX:
+        if array[array.argmin()] < lowest or array[array.argmax()] > INT32_MAX:
             item = int(np.argmax((array < lowest) | (array > INT32_MAX)))
             problem = f"must be from {lowest} to {INT32_MAX}, not {array[item]}"
             raise Unfit(RangeError, problem).at(item)
@@ -243,6 +247,9 @@ class Signature:
         self.defaults = [parameter.default for parameter in parameters]
         self.converters = [_converter(annotation) for annotation in self.annotations]
         self.positional = sum(p.kind is not p.KEYWORD_ONLY for p in parameters)
+        self.required = max(
+            (i + 1 for i, p in enumerate(parameters) if p.default is p.empty), default=0
+        )
         self.skipped = int(self.names[:1] in (["self"], ["cls"]))
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
@@ -270,6 +277,20 @@ class Signature:
             raise self.error(unfit, index) from None
         return values
 
+    def invoke(
+        self, function: Callable[..., Result], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Result:
+        """Calls the function with its arguments checked and converted."""
+        values: list[Any] = []
+        try:
+            if kwargs or not self.required <= len(args) <= self.positional:
+                return self.call(function, self.bind(args, kwargs))
+            for convert, value in zip(self.converters, args):  # noqa: B905 (defaults fill the rest)
+                values.append(convert(value))
+            return function(*values)
+        except Unfit as unfit:
+            raise self.error(unfit, None if unfit.name else len(values)) from None
+
     def error(self, unfit: Unfit, index: int | None = None) -> Exception:
         index = self.own_names.index(unfit.name or "") if index is None else index
         position = index + 1 - self.skipped if index < self.positional else None
@@ -291,10 +312,7 @@ def checked(function: Callable[Parameters, Result]) -> Callable[Parameters, Resu
 
     @functools.wraps(function)
     def call(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
-        try:
-            return form.call(function, form.bind(args, kwargs))
-        except Unfit as unfit:
-            raise form.error(unfit) from None
+        return form.invoke(function, args, kwargs)
 
     return call
 

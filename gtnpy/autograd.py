@@ -17,7 +17,7 @@ from gtnpy.tape.sums import tracked
 from gtnpy.tape.walk import RELEASED, release, walk
 
 Pass: TypeAlias = tuple[dict[Node, Gradient], bool]  # Its gradients, and whether it keeps the tape.
-_ONE = {dtype: np.ones(1, dtype) for dtype in (FLOAT32, FLOAT64)}
+_ONE = {dtype.itemsize: np.ones(1, dtype) for dtype in (FLOAT32, FLOAT64)}
 
 
 @contextlib.contextmanager
@@ -43,7 +43,7 @@ def _run_pass(output: Graph, seed: Graph | None, traced: bool) -> dict[Node, Gra
         if value.node is None:
             return {}
         weights = value.weights
-        ones = _ONE[weights.dtype] if len(weights) == 1 else np.ones_like(weights)
+        ones = _ONE[weights.itemsize] if len(weights) == 1 else np.ones_like(weights)
         return walk(value.node, ones, traced)
     given, size = seed._snapshot(), len(value.weights)
     if len(given.weights) != size:

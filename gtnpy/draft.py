@@ -13,7 +13,7 @@ from gtnpy.tape.walk import RELEASED
 from gtnpy.topology import Topology
 
 # Packing checks the types and ranges of all five numbers in one call.
-pack_arc = struct.Struct("=IIiid").pack
+pack_arc = struct.Struct("IIiid").pack
 
 
 class Value(Tracked):

@@ -122,19 +122,25 @@ class Graph:
         The forms are `add_arc(src_node, dst_node, label)`, with weight 0, and
         `add_arc(src_node, dst_node, ilabel, olabel, weight=0.0)`.
         """
-        draft = self._draft or self._edit()
-        nodes, arcs = draft.num_nodes, draft.new_arcs
+        draft: Any = self._draft
         output = ilabel if olabel is _ABSENT and weight is _NO_WEIGHT else olabel
         try:
             # This is the whole cost of building a graph, so the usual call gets the quickest test.
-            record = pack_arc(src_node, dst_node, ilabel, output, weight)
-            if src_node < nodes > dst_node and ilabel >= -1 <= output and label is _ABSENT:
-                arcs.append(record)
-                return draft.last_arc + len(arcs)
+            if (
+                src_node < draft.num_nodes
+                and dst_node < draft.num_nodes
+                and ilabel >= -1
+                and output >= -1
+                and label is _ABSENT
+            ):
+                draft.new_arcs.append(pack_arc(src_node, dst_node, ilabel, output, weight))
+                return draft.last_arc + len(draft.new_arcs)
         except Exception:
             pass
-        arcs.append(_checked_arc(nodes, src_node, dst_node, ilabel, olabel, weight, label))
-        return draft.last_arc + len(arcs)
+        record = _checked_arc(self.num_nodes(), src_node, dst_node, ilabel, olabel, weight, label)
+        draft = self._edit()
+        draft.new_arcs.append(record)
+        return draft.num_arcs() - 1
 
     def num_nodes(self) -> int:
         state = self._current()

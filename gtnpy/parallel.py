@@ -210,13 +210,13 @@ def operation(
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        try:
-            if len(args) == quick and type(args[0]) is Graph is type(args[-1]) and not kwargs:
+        if len(args) == quick and type(args[0]) is Graph is type(args[-1]) and not kwargs:
+            try:
                 return target(*args)
-            if not has_list_first(args, kwargs, single.names[0]):
-                return single.call(target, single.bind(args, kwargs))
-        except Unfit as unfit:
-            raise single.error(unfit) from None
+            except Unfit as unfit:
+                raise single.error(unfit) from None
+        if not has_list_first(args, kwargs, single.names[0]):
+            return single.invoke(target, args, kwargs)
         return lists.map(args, kwargs)
 
     return call

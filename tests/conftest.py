@@ -1,4 +1,3 @@
-import importlib
 import os
 from pathlib import Path
 
@@ -42,7 +41,8 @@ def threads():
 @pytest.fixture
 def tiny_blocks(monkeypatch):
     """Makes the sweep checkpoint and recompute even on a few frames."""
-    monkeypatch.setattr(importlib.import_module("gtnpy.ops.paths.passes"), "BLOCK_BYTES", 700)
+    for limit in ("WHOLE_BYTES", "BLOCK_BYTES"):
+        monkeypatch.setattr(f"gtnpy.ops.paths.passes.{limit}", 700)
 
 
 @pytest.fixture

@@ -1,13 +1,14 @@
 """The product of two graphs, built breadth first from its start nodes and then trimmed.
 
-An *index* is one array: the node count, then the fields of `_Index`. It lists each node's outgoing
-arcs in the order of the label to match.
+An *index* is one array: the node count, whether any label is epsilon, then the fields of `_Index`.
+It lists each node's outgoing arcs in the order of the label to match.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from gtnpy.kernels.gil import interrupted
 from gtnpy.kernels.index import (
     ACCEPT,
     DST,
@@ -19,6 +20,7 @@ from gtnpy.kernels.index import (
     at,
     empty_ints,
     group_by,
+    mix,
     reachable,
     sort_range,
 )
@@ -28,9 +30,11 @@ from gtnpy.kernels.jit import Array, i64, inline, kernel, routine, u32
 # one pair of paths would give several.
 _FREE, _LEFT, _RIGHT = 0, 1, 2
 FIRST_SORTED, SECOND_SORTED = 1, 2
+_QUICK_PASSES = 8
+_POLL_BITS = 20
 
 # The entries of `progress`.
-EXPANDED, NUM_NODES, NUM_ARCS, HASHED, ROOM_WANTED, NUM_STARTS = range(6)
+EXPANDED, NUM_NODES, NUM_ARCS, ROOM_WANTED, HASHED, NUM_STARTS = range(6)
 
 
 class _Index(NamedTuple):
@@ -45,10 +49,10 @@ class _Index(NamedTuple):
 
 @routine
 def _unpack(index: Array) -> _Index:
-    a = index[0] + 2
+    a = index[0] + 3
     size = index[a - 1]
     b, c, d, e, f = a + size, a + 2 * size, a + 3 * size, a + 4 * size, a + 5 * size
-    return _Index(index[1:a], index[a:b], index[b:c], index[c:d], index[d:e], index[e:f], index[f:])
+    return _Index(index[2:a], index[a:b], index[b:c], index[c:d], index[d:e], index[e:f], index[f:])
 
 
 @kernel
@@ -56,8 +60,8 @@ def make_index(arcs: Array, marks: Array, side: int, visiting_order: Array) -> A
     nodes, size, starts = marks.size, arcs.shape[1], 0
     for node in range(nodes):
         starts += marks[node] & START
-    packed = empty_ints(2 + nodes + 5 * size + starts)
-    packed[0], packed[1 + nodes] = nodes, size
+    packed = empty_ints(3 + nodes + 5 * size + starts)
+    packed[0], packed[1], packed[2 + nodes] = nodes, 0, size
     index = _unpack(packed)
     for node in range(nodes - 1, -1, -1):
         if marks[node] & START:
@@ -76,6 +80,7 @@ def make_index(arcs: Array, marks: Array, side: int, visiting_order: Array) -> A
         arc = u32(leaving[rank])
         index.labels[i], index.numbers[i], index.heads[i] = keys[i] >> 32, arc, arcs[DST, arc]
         index.ranks[i], index.visited[rank] = rank, i
+        packed[1] |= index.labels[i] == EPSILON
     return packed
 
 
@@ -90,27 +95,24 @@ def _first_at_least(labels: Array, low: int, high: int, label: int) -> int:
 
 
 @inline
-def _slot(nodes: Array, table: Array, u: int, v: int, mode: int) -> int:
-    """Where the hash table holds this node, or the empty place where it would go."""
-    # Neighbours in the second operand stay neighbours in the table, which spares the cache.
-    mixed = np.uint64((u * 3 + mode << 30) + (v >> 2)) * np.uint64(0x9E3779B97F4A7C15)
-    slot = i64((mixed ^ mixed >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9) >> np.uint64(32))
-    slot += v & 3
-    while True:
-        slot &= table.size - 1
-        node = u32(at(table, slot))
-        if node == 0:
-            return slot
-        node = u32(node - 1)
-        if nodes[node, 0] == u and nodes[node, 1] == v and nodes[node, 2] == mode:
-            return slot
-        slot += 1
+def _number(nodes: Array, table: Array, stride: int, count: int, u: int, v: int, mode: int) -> int:
+    """The number of a product node. That is `count` if it is new.
 
-
-@inline
-def _number(nodes: Array, table: Array, count: int, u: int, v: int, mode: int) -> int:
-    """The number of a product node. That is `count` if it is new."""
-    slot = _slot(nodes, table, u, v, mode)
+    With a `stride`, the table has a place for every possible node. Otherwise it is a hash table.
+    """
+    if stride:
+        slot = u * stride + v + mode * (table.size // 3)
+    else:
+        # Neighbours in the second operand stay neighbours in the table, which spares the cache.
+        slot = i64(mix(np.uint64((u * 3 + mode << 30) + (v >> 2))) >> np.uint64(32)) + (v & 3)
+        while True:
+            slot &= table.size - 1
+            node = u32(at(table, slot) - 1)
+            if not at(table, slot) or (
+                nodes[node, 0] == u and nodes[node, 1] == v and nodes[node, 2] == mode
+            ):
+                break
+            slot += 1
     if at(table, slot):
         return at(table, slot) - 1
     table[slot] = count + 1
@@ -122,6 +124,13 @@ def _number(nodes: Array, table: Array, count: int, u: int, v: int, mode: int) -
 def _has_epsilon(index: _Index, node: int) -> bool:
     low = at(index.bounds, node)
     return low < at(index.bounds, node + 1) and at(index.labels, low) == EPSILON
+
+
+@inline
+def count_places(index1: Array, index2: Array) -> int:
+    """How many nodes the product could have. Modes arise only with epsilons on both sides."""
+    pairs = int(index1[0]) * int(index2[0])
+    return 3 * min(pairs, 1 << 60) if index1[1] and index2[1] else pairs
 
 
 @kernel
@@ -136,21 +145,23 @@ def expand(
 ) -> bool:
     """Carries on building the product. False if `nodes` or `found` has too little room.
 
-    Rows of `nodes` are (u, v, mode), and rows of `found` are (src, dst, first arc, second arc).
-    `table` has a power of two entries, twice as many as `nodes`, and is zero where not yet hashed.
+    Rows of `nodes` are (u, v, mode, end of its arcs), and of `found` (src, dst, both operands' arcs).
+    `table` has `count_places` entries or more, or else a power of two and twice as many as `nodes`.
+    It is zero but for the nodes that `progress` says are hashed.
     """
     one, two = _unpack(index1), _unpack(index2)
     node, count, size = progress[EXPANDED], progress[NUM_NODES], progress[NUM_ARCS]
+    stride = index2[0] if count_places(index1, index2) <= table.size else 0
     for old in range(progress[HASHED], count):
         u, v, mode = i64(nodes[old, 0]), i64(nodes[old, 1]), i64(nodes[old, 2])
-        table[_slot(nodes, table, u, v, mode)] = old + 1
+        _number(nodes, table, stride, old, u, v, mode)
     if count == 0:
         progress[NUM_STARTS] = progress[ROOM_WANTED] = one.starts.size * two.starts.size
         if progress[NUM_STARTS] > len(nodes):
             return False
         for u in one.starts:
             for v in two.starts:
-                _number(nodes, table, count, i64(u), i64(v), _FREE)
+                _number(nodes, table, stride, count, i64(u), i64(v), _FREE)
                 count += 1
 
     keys = np.empty(max(one.labels.size, two.labels.size), np.int64)
@@ -185,10 +196,13 @@ def expand(
                 next_v, found[arc, 3] = at(two.heads, j), at(two.numbers, j)
             elif _has_epsilon(two, next_v):
                 next_mode = _LEFT
-            head = _number(nodes, table, count, next_u, next_v, next_mode)
+            head = _number(nodes, table, stride, count, next_u, next_v, next_mode)
             count += head == count
             found[arc, 0], found[arc, 1] = node, head
+        nodes[node, 3] = size
         node += 1
+        if size >> _POLL_BITS != size_before >> _POLL_BITS and interrupted():
+            break
     progress[EXPANDED], progress[NUM_NODES], progress[NUM_ARCS] = node, count, size
     progress[HASHED] = count
     return finished
@@ -246,66 +260,65 @@ def _alone(
     return size
 
 
-@routine
-def _renumber(found: Array, size: int, marks: Array) -> tuple[Array, int]:
-    """Each node's number among those that can reach acceptance, or -1, and how many arcs remain."""
-    numbers = empty_ints(marks.size)
-    for node in range(marks.size):
-        numbers[node] = marks[node] & ACCEPT
-    # Most arcs lead to higher numbers, so one pass from the end usually settles every node.
-    for arc in range(size - 1, -1, -1):
-        numbers[u32(found[arc, 0])] |= at(numbers, found[arc, 1])
-    kept, settled = 0, True
-    for arc in range(size):
-        kept += at(numbers, found[arc, 1]) != 0
-        settled &= at(numbers, found[arc, 0]) >= at(numbers, found[arc, 1])
-    if not settled:
+@kernel
+def trim(
+    marks1: Array, marks2: Array, nodes: Array, found: Array, progress: Array
+) -> tuple[int, int]:
+    """Counts the nodes and arcs that can reach acceptance.
+
+    Each row of `nodes` becomes (its number among those or -1, its marks).
+    """
+    count, size = progress[NUM_NODES], progress[NUM_ARCS]
+    marks, alive = np.empty(count, np.uint8), empty_ints(count)
+    for node in range(count):
+        alive[node] = at(marks1, nodes[node, 0]) & at(marks2, nodes[node, 1]) & ACCEPT
+        marks[node] = alive[node] | (node < progress[NUM_STARTS])
+    # Arcs are in breadth-first order, so a few passes from the end usually settle every node.
+    for _ in range(_QUICK_PASSES):
+        revived = False
+        for node in range(count - 1, -1, -1):
+            arc = nodes[node - 1, 3] if node else 0
+            while not alive[node] and arc < nodes[node, 3]:
+                if at(alive, found[u32(arc), 1]):
+                    alive[node], revived = ACCEPT, True
+                arc += 1
+        if not revived:
+            break
+    else:
         tails, heads = empty_ints(size), empty_ints(size)
         for arc in range(size):
             tails[arc], heads[arc] = found[arc, 1], found[arc, 0]
-        numbers, kept = reachable(tails, heads, marks, ACCEPT), 0
-        for arc in range(size):
-            kept += numbers[tails[arc]]
-    count = 0
-    for node in range(marks.size):
-        alive = numbers[node] != 0
-        numbers[node] = count if alive else -1
-        count += alive
-    return numbers, kept
+        alive = reachable(tails, heads, marks, ACCEPT)
+    number = 0
+    for node in range(count):
+        nodes[node, 0], nodes[node, 1] = number if alive[node] else -1, marks[node]
+        number += alive[node] != 0
+    kept = size
+    for arc in range(size if number < count else 0):
+        kept -= at(alive, found[arc, 1]) == 0
+    return number, kept
 
 
 @kernel
-def trim(
+def write_out(
     arcs1: Array,
-    marks1: Array,
     arcs2: Array,
-    marks2: Array,
     nodes: Array,
     found: Array,
     progress: Array,
     marks: Array,
-) -> Array:
-    """The arcs that can reach acceptance: four rows of a topology, then each operand's arc or -1.
-
-    Writes the remaining nodes' marks to the front of `marks`, and their count to `progress`.
-    """
-    for node in range(marks.size):
-        accepts = at(marks1, nodes[node, 0]) & at(marks2, nodes[node, 1]) & ACCEPT
-        marks[node] = accepts | (node < progress[NUM_STARTS])
-    numbers, kept = _renumber(found, progress[NUM_ARCS], marks)
-    progress[NUM_NODES] = 0
-    for node in range(marks.size):
-        if numbers[node] >= 0:
-            marks[numbers[node]] = marks[node]
-            progress[NUM_NODES] += 1
-    out = np.empty((6, kept), np.int32)
-    i = 0
+    out: Array,
+) -> None:
+    """Fills in what `trim` counted: four rows of a topology, then each operand's arc or -1."""
+    for node in range(progress[NUM_NODES]):
+        if nodes[node, 0] >= 0:
+            marks[nodes[node, 0]] = nodes[node, 1]
+    i = u32(0)
     for arc in range(progress[NUM_ARCS]):
-        head, first, second = at(numbers, found[arc, 1]), found[arc, 2], found[arc, 3]
+        head, first, second = nodes[u32(found[arc, 1]), 0], found[arc, 2], found[arc, 3]
         if head >= 0:
-            out[SRC, i], out[DST, i] = at(numbers, found[arc, 0]), head
+            out[SRC, i], out[DST, i] = nodes[u32(found[arc, 0]), 0], head
             out[ILABEL, i] = arcs1[ILABEL, first] if first >= 0 else EPSILON
             out[OLABEL, i] = arcs2[OLABEL, second] if second >= 0 else EPSILON
             out[4, i], out[5, i] = first, second
-            i += 1
-    return out
+            i = u32(i + 1)

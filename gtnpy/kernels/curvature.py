@@ -58,6 +58,9 @@ def advance(
 
 @kernel
 def retreat(
+    behind: Array,
+    by_column: Array,
+    by_lane: Array,
     packed: Array,
     arc_costs: Array,
     frame_costs: Array,
@@ -66,9 +69,6 @@ def retreat(
     last: int,
     shares: Array,
     spent: Array,
-    behind: Array,
-    by_column: Array,
-    by_lane: Array,
 ) -> None:
     """Passes `behind` (zeros at first) back through steps [first, last), and writes the movements.
 

@@ -1,13 +1,26 @@
 """Scores of a graph without cycles, in float64.
 
-A *schedule* is one array. It lists the nodes in topological order, then where each node's incoming
-arcs begin, then for each of those arcs its number and its source.
+A *schedule* is one array. It lists the nodes in topological order, then where the incoming arcs of
+each in turn begin, then those arcs' numbers, and then their sources. The last two end in padding.
 """
 
 import numpy as np
 
 from gtnpy.kernels.index import ACCEPT, DST, SRC, START, at, empty_ints, filled_ints, group_by
 from gtnpy.kernels.jit import Array, i64, kernel, routine, u32
+from gtnpy.kernels.lanes import (
+    LANES,
+    as_double,
+    as_lanes,
+    gather,
+    if_greater,
+    lane_numbers,
+    load,
+    max_of,
+    store,
+    sum_of,
+)
+from gtnpy.kernels.wide import exp_below_one, maximum
 
 _NEW, _FINISHED = -1, -2
 
@@ -23,13 +36,12 @@ def unpack(schedule: Array, nodes: int) -> tuple[Array, Array, Array, Array]:
 def make_schedule(arcs: Array, nodes: int, visiting_order: Array) -> Array:
     """The schedule, with each node's arcs in the order given. Empty if there is a cycle."""
     size = arcs.shape[1]
-    schedule = empty_ints(2 * nodes + 1 + 2 * size)
+    schedule = empty_ints(2 * nodes + 1 + 2 * (size + LANES))
     order, bounds, numbers, sources = unpack(schedule, nodes)
     starts, entering = group_by(arcs[DST], nodes, visiting_order)
-    for node in range(nodes + 1):
-        bounds[node] = starts[node]
-    for i in range(size):
-        numbers[i], sources[i] = entering[i], arcs[SRC, u32(entering[i])]
+    tails, bounds[0] = arcs[SRC], 0
+    for i in range(size, size + LANES):
+        numbers[i] = sources[i] = 0
 
     # Depth first along incoming arcs. Nodes that are numbered in topological order keep it.
     cursors, stack = filled_ints(nodes, _NEW), empty_ints(nodes)
@@ -37,21 +49,25 @@ def make_schedule(arcs: Array, nodes: int, visiting_order: Array) -> Array:
     for root in range(nodes):
         if cursors[root] != _NEW:
             continue
-        cursors[root], stack[0], height = bounds[root], root, 1
+        cursors[root], stack[0], height = starts[root], root, 1
         while height:
             node = stack[height - 1]
-            i, end = cursors[node], bounds[node + 1]
-            while i < end and at(cursors, at(sources, i)) == _FINISHED:
+            i, end = cursors[node], starts[node + 1]
+            while i < end and at(cursors, at(tails, at(entering, i))) == _FINISHED:
                 i += 1
             if i == end:
-                cursors[node], order[placed] = _FINISHED, node
+                to = u32(bounds[placed])
+                for k in range(u32(starts[node]), u32(end)):
+                    numbers[to], sources[to] = entering[k], at(tails, entering[k])
+                    to = u32(to + 1)
+                cursors[node], order[placed], bounds[placed + 1] = _FINISHED, node, to
                 placed, height = placed + 1, height - 1
-            elif cursors[sources[i]] == _NEW:
-                cursors[node], cursors[sources[i]] = i, bounds[sources[i]]
-                stack[height] = sources[i]
-                height += 1
-            else:
+                continue
+            tail = tails[entering[i]]
+            if cursors[tail] != _NEW:
                 return schedule[:0]
+            cursors[node], cursors[tail], stack[height] = i, starts[tail], tail
+            height += 1
     return schedule
 
 
@@ -59,31 +75,37 @@ def make_schedule(arcs: Array, nodes: int, visiting_order: Array) -> Array:
 def total(schedule: Array, marks: Array, weights: Array, shares: Array) -> float:
     """The log of the sum over paths, or inf if any weight is NaN or inf.
 
-    `shares` gets each scheduled arc's share of what reaches its node, then each node's of the sum.
+    `shares` gets each scheduled arc's share of what reaches its node, then after LANES of padding
+    each node's share of the sum.
     """
     order, bounds, numbers, sources = unpack(schedule, marks.size)
     reached, endings = np.empty(marks.size), shares[shares.size - marks.size :]
-    overall_top, ordinary = -np.inf, True
+    overall_top, ordinary, lanes = -np.inf, True, lane_numbers(reached)
+    for weight in weights:
+        ordinary &= weight < np.inf
     for k in range(order.size):
-        node = u32(order[k])
-        low, high = u32(bounds[node]), u32(bounds[node + 1])
-        own = 0.0 if marks[node] & START else -np.inf
-        top = own
-        for i in range(low, high):
-            weight = at(weights, numbers[i])
-            ordinary &= weight < np.inf
-            shares[i] = at(reached, sources[i]) + weight
-            top = max(top, shares[i])
-        mass, inverse = 1.0, 0.0
-        if top > -np.inf:
-            mass = np.exp(-top) if own == 0 else 0.0
-            for i in range(low, high):
-                shares[i] = np.exp(shares[i] - top) if shares[i] < top else 1.0
-                mass += shares[i]
-            inverse = 1 / mass
-        for i in range(low, high):
-            shares[i] = shares[i] * inverse if inverse else 0.0
-        reached[node] = top + np.log(mass)
+        node, low, high = u32(order[k]), i64(bounds[k]), i64(bounds[k + 1])
+        starts = marks[node] & START
+        if high - low == 1 and not starts:
+            reached[node], shares[low] = at(reached, sources[low]) + at(weights, numbers[low]), 1
+        else:
+            # Lanes past the node's last arc write to shares that are filled in later.
+            tops = as_lanes(0.0 if starts else -np.inf, reached)
+            for i in range(low, high, LANES):
+                score = gather(reached, 0, sources, i) + as_double(gather(weights, 0, numbers, i))
+                score = if_greater(high - i, lanes, score, -np.inf)
+                store(shares, i, score)
+                tops = maximum(score, tops)
+            top = max_of(tops)
+            mass = np.exp(-top) if starts else 0.0
+            for i in range(low, high, LANES):
+                part = exp_below_one(load(shares, i) - top)
+                store(shares, i, part)
+                mass += sum_of(part)
+            mass = max(mass, 1.0)  # It is 0 if nothing arrives.
+            for i in range(low, high, LANES):
+                store(shares, i, load(shares, i) * (1 / mass))
+            reached[node] = top + np.log(mass)
         if marks[node] & ACCEPT:
             overall_top = max(overall_top, reached[node])
     if not ordinary:
@@ -106,7 +128,7 @@ def posteriors(schedule: Array, nodes: int, shares: Array, seed: float, out: Arr
     for k in range(nodes - 1, -1, -1):
         node = u32(order[k])
         arrived = through[node]
-        for i in range(u32(bounds[node]), u32(bounds[node + 1])):
+        for i in range(u32(bounds[k]), u32(bounds[k + 1])):
             flow = shares[i] * arrived
             through[u32(sources[i])] += flow
             out[u32(numbers[i])] = seed * flow
@@ -118,13 +140,14 @@ def curvature(schedule: Array, nodes: int, shares: Array, costs: Array, out: Arr
     order, bounds, numbers, sources = unpack(schedule, nodes)
     spent, through = np.zeros(nodes), shares[shares.size - nodes :].copy()
     mean = 0.0
-    for node in order:
-        for i in range(bounds[node], bounds[node + 1]):
+    for k, node in enumerate(order):
+        for i in range(bounds[k], bounds[k + 1]):
             spent[node] += shares[i] * (spent[sources[i]] + costs[numbers[i]])
         mean += through[node] * spent[node]
     to_come = through * -mean
-    for node in order[::-1]:
-        for i in range(bounds[node], bounds[node + 1]):
+    for k in range(nodes - 1, -1, -1):
+        node = order[k]
+        for i in range(bounds[k], bounds[k + 1]):
             flow = shares[i] * through[node]
             onward = shares[i] * to_come[node] + flow * costs[numbers[i]]
             through[sources[i]] += flow
@@ -145,7 +168,7 @@ def best(schedule: Array, marks: Array, weights: Array, path: Array) -> tuple[fl
     for k in range(order.size):
         node = u32(order[k])
         top, choice = 0.0 if marks[node] & START else -np.inf, -1
-        for i in range(u32(bounds[node]), u32(bounds[node + 1])):
+        for i in range(u32(bounds[k]), u32(bounds[k + 1])):
             weight = at(weights, numbers[i])
             ordinary &= weight < np.inf
             score = at(reached, sources[i]) + weight

@@ -1,16 +1,33 @@
 """A Numba compiler whose functions release the GIL only when their arrays are large.
 
 Getting the GIL back from a busy thread takes up to 5 ms, so a kernel that runs for microseconds
-must keep it. Numba's own `nogil` is all or nothing.
+must keep it. Numba's own `nogil` is all or nothing. Long kernels also look for Ctrl-C here.
 """
 
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import compiler, compiler_machinery, lowering, typed_passes
+from numba.core import callconv, cgutils, compiler, compiler_machinery, lowering, typed_passes
+from numba.extending import intrinsic
 
 RELEASE_ABOVE = 16_384  # Elements in all of a call's arrays: some tens of microseconds of work.
+POLL_EVERY = 1 << 24  # Steps of a few nanoseconds between two calls of `interrupted`.
+
+
+@intrinsic
+def interrupted(typing: Any) -> Any:
+    """Runs Python's signal handlers. If one raises, return at once: the kernel's caller gets that."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        python, kind = context.get_python_api(builder), ir.FunctionType(ir.IntType(32), [])
+        state = python.gil_ensure()
+        check = cgutils.get_or_insert_function(builder.module, kind, "PyErr_CheckSignals")
+        raised = cgutils.is_not_null(builder, builder.call(check, []))
+        python.gil_release(state)
+        return raised
+
+    return types.boolean(), generate
 
 
 class _Lower(lowering.Lower):
@@ -34,9 +51,11 @@ class _Lower(lowering.Lower):
             status = block.instructions.pop().return_value
             block.terminator = None
             builder.position_at_end(block)
+            python = self.context.get_python_api(builder)
             with builder.if_then(self.is_large):
-                self.context.get_python_api(builder).restore_thread(builder.load(self.thread_state))
-            builder.ret(status)
+                python.restore_thread(builder.load(self.thread_state))
+            signalled = cgutils.is_not_null(builder, python.err_occurred())
+            builder.ret(builder.select(signalled, callconv.RETCODE_EXC, status))
         super().post_lower()
 
 

@@ -23,6 +23,17 @@ def filled_ints(size: int, value: int) -> Array:
     return array
 
 
+@routine
+def with_room(array: Array, size: int) -> Array:
+    """The array, or a longer copy if it has fewer than `size` entries."""
+    if size <= array.size:
+        return array
+    longer = np.empty(max(size, 2 * array.size), array.dtype)
+    for i in range(array.size):
+        longer[i] = array[i]
+    return longer
+
+
 @inline
 def at(array: Array, index: int) -> int:
     """array[index] for an index read from memory, without the test for a negative one."""
@@ -135,3 +146,11 @@ def order_by_label(labels: Array) -> Array:
         order = group_by(digits, 1 << width, order)[1]
         shift += width
     return order
+
+
+@inline
+def mix(bits: np.uint64) -> np.uint64:
+    """Scrambles 64 bits, so that a counter gives random numbers and a key gives a hash."""
+    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return bits ^ bits >> np.uint64(31)

@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gtnpy.kernels.index import empty_ints, filled_ints, group
+from gtnpy.kernels.index import empty_ints, filled_ints, group, mix
 from gtnpy.kernels.jit import Array, kernel, routine
-from gtnpy.kernels.sample import mix
 
 
 class _Partition(NamedTuple):

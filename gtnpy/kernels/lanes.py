@@ -153,6 +153,14 @@ def as_double(typing: Any, value: Any) -> Any:
 
 
 @intrinsic
+def lane_numbers(typing: Any, like: Any) -> Any:
+    """0 to 7, for masks."""
+    result = _LanesType(_element(like))
+    numbers = [float(lane) for lane in range(LANES)]
+    return result(like), _emitter(lambda code: code.context.get_value_type(result)(numbers))
+
+
+@intrinsic
 def is_single(typing: Any, like: Any) -> Any:
     """Whether an array or lanes hold float32. It is a constant, so branching on it is free."""
     single = _element(like) == types.float32

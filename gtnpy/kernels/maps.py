@@ -15,6 +15,16 @@ def take_pairs(first: Array, second: Array, indexes: Array, out: Array) -> None:
 
 
 @kernel
+def add_at_pairs(first: Array, second: Array, indexes: Array, values: Array) -> None:
+    """The transpose of `take_pairs`."""
+    for i in range(values.size):
+        if indexes[0, i] >= 0:
+            first[u32(indexes[0, i])] += values[i]
+        if indexes[1, i] >= 0:
+            second[u32(indexes[1, i])] += values[i]
+
+
+@kernel
 def add_at(total: Array, indexes: Array, values: Array) -> None:
     """total[indexes] += values, where indexes may repeat."""
     for i in range(values.size):

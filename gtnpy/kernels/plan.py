@@ -68,6 +68,15 @@ def unpack(packed: Array) -> Plan:
     )
 
 
+@kernel
+def summary(packed: Array) -> tuple[int, int, int, int, int]:
+    """The cells, the lanes with and without the sink's, and the span of `packed` for the columns."""
+    plan = unpack(packed)
+    start = packed.size - plan.reach.size - plan.columns.size
+    step_lanes = plan.bounds[plan.bounds.size - 2] * LANES
+    return plan.num_cells, plan.arcs.size, step_lanes, start, start + plan.num_columns
+
+
 @routine
 def _list_arcs(arcs: Array, labels: Array, marks: Array, num_classes: int) -> Array:
     """Rows (src, dst, label, arc number) of the arcs that can be taken, the added ones included."""

@@ -3,26 +3,8 @@
 import numpy as np
 
 from gtnpy.kernels.jit import Array, inline, kernel
-from gtnpy.kernels.lanes import (
-    LANES,
-    Lanes,
-    as_lanes,
-    if_greater,
-    load,
-    max_of,
-    rounded,
-    store,
-    sum_of,
-)
-from gtnpy.kernels.wide import LOG2, maximum, scaled, small_exp
-
-
-@inline
-def _exp_below_one(x: Lanes) -> Lanes:
-    """exp(x) for x <= 0. Two parts of log(2) keep the rest exact over the range that counts."""
-    exponent = rounded(x * (1 / LOG2))
-    rest = x - exponent * 0.693359375 + exponent * 2.1219444005469057e-4
-    return scaled(small_exp(rest), exponent)
+from gtnpy.kernels.lanes import LANES, as_lanes, if_greater, load, max_of, store, sum_of
+from gtnpy.kernels.wide import exp_below_one, maximum
 
 
 @inline
@@ -51,11 +33,11 @@ def log_sum_rows(matrix: Array, tops: Array, totals: Array) -> float:
     tail = np.empty(LANES, matrix.dtype)
     for row in range(len(matrix)):
         top = tops[row] = _top_and_tail(matrix, row, tail)
-        total = np.float64(sum_of(_exp_below_one(load(tail, 0) - top)))
+        total = np.float64(sum_of(exp_below_one(load(tail, 0) - top)))
         for chunk in range(0, width - LANES + 1, 32 * LANES):
             part = as_lanes(0, matrix)
             for i in range(chunk, min(chunk + 32 * LANES, width - LANES + 1), LANES):
-                part = part + _exp_below_one(load(matrix, row * width + i) - top)
+                part = part + exp_below_one(load(matrix, row * width + i) - top)
             total += sum_of(part)
         totals[row] = total
         overall += top + np.log(total)
@@ -72,10 +54,10 @@ def scaled_exp_rows(matrix: Array, tops: Array, factors: Array, out: Array) -> N
     for row in range(len(matrix)):
         top, factor, start = tops[row], factors[row], row * width
         for i in range(start, start + whole, LANES):
-            store(out, i, _exp_below_one(load(matrix, i) - top) * factor)
+            store(out, i, exp_below_one(load(matrix, i) - top) * factor)
         if whole < width:
             for i in range(whole, width):
                 tail[i - whole] = matrix[row, i]
-            store(tail, 0, _exp_below_one(load(tail, 0) - top) * factor)
+            store(tail, 0, exp_below_one(load(tail, 0) - top) * factor)
             for i in range(whole, width):
                 out[row, i] = tail[i - whole]

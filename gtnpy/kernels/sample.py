@@ -2,16 +2,8 @@
 
 import numpy as np
 
-from gtnpy.kernels.index import ACCEPT, DST, SRC, START, empty_ints, group_by
+from gtnpy.kernels.index import ACCEPT, DST, SRC, START, empty_ints, group_by, mix
 from gtnpy.kernels.jit import Array, inline, kernel
-
-
-@inline
-def mix(bits: np.uint64) -> np.uint64:
-    """Scrambles 64 bits, so that a counter gives random numbers and a key gives a hash."""
-    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return bits ^ bits >> np.uint64(31)
 
 
 @inline

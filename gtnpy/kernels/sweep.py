@@ -1,13 +1,13 @@
 """The sum over all paths of a graph against frames of scores, without their lattice.
 
-`advance` moves wide floats from frame to frame, and can record each arc's share of the probability
-that arrives at its node. `retreat` then passes posteriors back through those shares, as plain
+`forward` moves wide floats from frame to frame, and can record each arc's share of the probability
+that arrives at its node. `backward` then passes posteriors back through those shares, as plain
 floats: they lie between 0 and 1, and those too small to hold are too small to matter.
 """
 
 import numpy as np
 
-from gtnpy.kernels.jit import Array, inline, kernel, u32
+from gtnpy.kernels.jit import Array, inline, kernel, routine, u32
 from gtnpy.kernels.lanes import (
     LANES,
     Lanes,
@@ -26,8 +26,14 @@ from gtnpy.kernels.lanes import (
     sum_of,
 )
 from gtnpy.kernels.plan import GATHERS, KIND_BITS, NEW_LABELS, ORIGIN, SAME_FRAME, Plan, unpack
-from gtnpy.kernels.wide import maximum, negligible_exponent, scaled, wide_exp
-from gtnpy.kernels.windows import open_windows
+from gtnpy.kernels.wide import LOG2, maximum, negligible_exponent, scaled, wide_exp
+from gtnpy.kernels.windows import (
+    block_steps,
+    count_blocks,
+    narrow_windows,
+    open_windows,
+    should_stop,
+)
 
 # Slots in a row add to different copies of the posteriors. A load that overlaps part of a recent
 # store has to wait for it, and the bands of one group overlap in all lanes but one.
@@ -87,22 +93,9 @@ def read_frame(columns: Array, scores: Array, frame: int, row: Array) -> float:
     return max_of(top)
 
 
-@kernel
-def prepare(packed: Array, weights: Array, wide: Array, windows: Array) -> float:
-    """Fills in the weights as wide floats, and the windows. Returns what `lay_out` does."""
-    plan = unpack(packed)
-    open_windows(plan, windows)
-    peak = lay_out(plan, weights, -np.inf, wide)
-    for place in range(plan.arcs.size - LANES, -1, -LANES):
-        mantissa, exponent = wide_exp(load(wide, place), wide)
-        store(wide, 2 * place, mantissa)
-        store(wide, 2 * place + LANES, exponent)
-    return peak
-
-
-@kernel
-def advance(
-    packed: Array,
+@routine
+def _advance(
+    plan: Plan,
     wide: Array,
     scores: Array,
     windows: Array,
@@ -117,7 +110,6 @@ def advance(
     Records in `shares` unless that is empty. Returns the highest score met (inf for NaN), and an
     amount that was left out of every path's score.
     """
-    plan = unpack(packed)
     cells, bounds, kinds = plan.num_cells, plan.bounds, plan.kinds
     sources, emitted, columns = plan.sources, plan.emitted, plan.columns
     step_size = bounds[bounds.size - 2] * LANES
@@ -202,32 +194,27 @@ def drain_tallies(tallies: Array, out: Array, frame: int) -> float:
     return sum_of(total)
 
 
-@kernel
-def retreat(
-    packed: Array,
+@inline
+def _retreat(
+    plan: Plan,
     windows: Array,
     first: int,
     last: int,
     shares: Array,
     posteriors: Array,
+    tallies: Array,
     seed: float,
     by_column: Array,
     by_lane: Array,
 ) -> tuple[int, int]:
-    """Passes `posteriors` (zeros at first) back through the recorded steps [first, last).
+    """Passes `posteriors` back through the recorded steps [first, last).
 
-    Writes seed * posterior for each frame and column, and adds each arc's posterior to its place in
-    `by_lane` unless that is empty. Returns the lowest and highest cell that may now hold any.
+    Returns the lowest and highest cell that may now hold any.
     """
-    plan = unpack(packed)
     cells, bounds, kinds = plan.num_cells, plan.bounds, plan.kinds
     sources, places = plan.sources, plan.tallies
     step_size = bounds[bounds.size - 2] * LANES
-    tallies = np.empty((plan.num_columns + 1) * LANES, shares.dtype)
-    fill(tallies, 0, tallies.size, 0.0)
     tiny = 2.0 ** negligible_exponent(shares)
-    if last == len(windows):
-        posteriors[((last - 1) & 1) * PLANES * cells + cells - LANES] = 1
 
     correction = 1.0
     lowest, highest = cells, 0
@@ -267,3 +254,107 @@ def retreat(
             for column in range(by_column.shape[1]):
                 by_column[step - 1, column] *= factor
     return plan.reach[3 * min(lowest, cells - 1)], plan.reach[3 * highest + 1]
+
+
+@kernel
+def forward(
+    packed: Array,
+    weights: Array,
+    scores: Array,
+    length: int,
+    wide: Array,
+    windows: Array,
+    checkpoints: Array,
+    shares: Array,
+) -> tuple[float, float]:
+    """The log of the sum over paths, and a bound on the exponents that counted (inf for NaN or inf).
+
+    Fills in the last four arrays, for blocks of `length` steps. If nothing is to go backward, one
+    checkpoint and no shares will do.
+    """
+    plan = unpack(packed)
+    open_windows(plan, windows)
+    top_weight = lay_out(plan, weights, -np.inf, wide)
+    for place in range(plan.arcs.size - LANES, -1, -LANES):
+        mantissa, exponent = wide_exp(load(wide, place), wide)
+        store(wide, 2 * place, mantissa)
+        store(wide, 2 * place + LANES, exponent)
+
+    steps, top_score, left_out = len(windows), 0.0, 0.0
+    after = checkpoints[0]
+    for block in range(count_blocks(steps, length)):
+        first, last = block_steps(steps, length, block)
+        before, after = after, checkpoints[min(block, len(checkpoints) - 1)]
+        record = shares[: shares.size * (last == steps)]
+        peak, shift = _advance(plan, wide, scores, windows, first, last, before, after, record)
+        top_score, left_out = max(top_score, peak), left_out + shift
+        if should_stop(plan.arcs.size + plan.num_columns, first, last):
+            break
+    rise = steps * (top_score + top_weight * (plan.depth + 1))
+    sink = plan.num_cells - LANES
+    power = np.float64(after[plan.num_cells + sink])
+    score = power * LOG2 + np.log(np.float64(after[sink])) + left_out
+    return (score if rise < np.inf else np.inf), rise + abs(power)
+
+
+@kernel
+def backward(
+    packed: Array,
+    scores: Array,
+    seed: float,
+    by_column: Array,
+    by_arc: Array,
+    length: int,
+    wide: Array,
+    windows: Array,
+    checkpoints: Array,
+    shares: Array,
+) -> None:
+    """Writes seed * posterior for each frame and column, and for each arc unless that is empty.
+
+    It leaves what `forward` filled in as it is, for other passes.
+    """
+    plan = unpack(packed)
+    steps, cells, blocks = len(windows), plan.num_cells, len(checkpoints)
+    posteriors = np.empty(2 * PLANES * cells, wide.dtype)
+    tallies = np.empty((plan.num_columns + 1) * LANES, wide.dtype)
+    by_lane = np.empty(plan.arcs.size if by_arc.size else 0, np.float64)
+    fill(posteriors, 0, posteriors.size, 0.0)
+    fill(tallies, 0, tallies.size, 0.0)
+    fill(by_lane, 0, by_lane.size, 0.0)
+    posteriors[((steps - 1) & 1) * PLANES * cells + cells - LANES] = 1
+    unused = np.empty(2 * cells, wide.dtype)
+    low = high = 0
+    for block in range(blocks - 1, -1, -1):
+        first, last = block_steps(steps, length, block)
+        if block == blocks - 2:
+            windows, shares = windows.copy(), np.empty(shares.size, wide.dtype)
+        if block < blocks - 1:
+            narrow_windows(plan, windows, first, last, low, high)
+            before = checkpoints[max(block - 1, 0)]
+            _advance(plan, wide, scores, windows, first, last, before, unused, shares)
+        low, high = _retreat(
+            plan, windows, first, last, shares, posteriors, tallies, seed, by_column, by_lane
+        )
+        if should_stop(plan.arcs.size + plan.num_columns, first, last):
+            return
+    for place in range(by_lane.size):
+        if plan.arcs[place] >= 0:
+            by_arc[plan.arcs[place]] = seed * by_lane[place]
+
+
+@kernel
+def record_block(
+    packed: Array,
+    scores: Array,
+    length: int,
+    wide: Array,
+    windows: Array,
+    checkpoints: Array,
+    shares: Array,
+    block: int,
+) -> None:
+    """Recomputes all of one block's shares."""
+    first, last = block_steps(len(windows), length, block)
+    before, unused = checkpoints[max(block - 1, 0)], np.empty(checkpoints.shape[1], wide.dtype)
+    _advance(unpack(packed), wide, scores, windows, first, last, before, unused, shares)

@@ -5,25 +5,24 @@ Scores are added in float64, so that a path of any length is chosen as exactly a
 
 import numpy as np
 
-from gtnpy.kernels.jit import Array, i64, kernel, u32
+from gtnpy.kernels.index import empty_ints, with_room
+from gtnpy.kernels.jit import Array, i64, kernel, routine, u32
 from gtnpy.kernels.lanes import LANES, as_double, as_lanes, gather, if_greater, load, store
-from gtnpy.kernels.plan import NEW_LABELS, ORIGIN, SAME_FRAME, unpack
+from gtnpy.kernels.plan import NEW_LABELS, ORIGIN, SAME_FRAME, Plan, unpack
 from gtnpy.kernels.sweep import copy, fetch, fill, lay_out, read_frame
 from gtnpy.kernels.wide import maximum
-from gtnpy.kernels.windows import open_windows
+from gtnpy.kernels.windows import (
+    block_steps,
+    count_blocks,
+    narrow_windows,
+    open_windows,
+    should_stop,
+)
 
 
-@kernel
-def prepare(packed: Array, weights: Array, laid_out: Array, windows: Array) -> float:
-    """Fills in the weights by lane, and the windows. Returns the top weight, or inf for NaN."""
-    plan = unpack(packed)
-    open_windows(plan, windows)
-    return lay_out(plan, weights, -np.inf, laid_out)
-
-
-@kernel
-def advance(
-    packed: Array,
+@routine
+def _advance(
+    plan: Plan,
     laid_out: Array,
     scores: Array,
     windows: Array,
@@ -37,7 +36,6 @@ def advance(
 
     Returns the highest score met, or inf for NaN.
     """
-    plan = unpack(packed)
     cells, bounds, kinds = plan.num_cells, plan.bounds, plan.kinds
     sources, emitted, columns = plan.sources, plan.emitted, plan.columns
     state = np.empty(2 * cells, np.float64)
@@ -77,22 +75,62 @@ def advance(
 
 
 @kernel
-def trace_back(
-    packed: Array, first: int, last: int, choices: Array, cell: int, arcs: Array
-) -> tuple[int, int]:
-    """Follows the choices from `cell` back through steps [first, last), filling `arcs` from its end.
-
-    Returns the cell that it came to, and where the arcs begin.
-    """
+def forward(
+    packed: Array,
+    weights: Array,
+    scores: Array,
+    length: int,
+    laid_out: Array,
+    windows: Array,
+    checkpoints: Array,
+    choices: Array,
+) -> float:
+    """The best score, or inf for a NaN or inf. The arguments are like those of the sum's sweep."""
     plan = unpack(packed)
-    step, begin = last - 1, arcs.size
-    while step >= first and cell != ORIGIN:
-        slot = i64(choices[(step - first) * plan.num_cells + cell])
-        place = slot * LANES + cell % LANES
-        if plan.arcs[place] >= 0:
-            begin -= 1
-            arcs[begin] = plan.arcs[place]
-        cell = plan.sources[place]
-        if not plan.kinds[slot] & SAME_FRAME:
-            step -= 1
-    return cell, begin
+    open_windows(plan, windows)
+    peak, steps, after = lay_out(plan, weights, -np.inf, laid_out), len(windows), checkpoints[0]
+    for block in range(count_blocks(steps, length)):
+        first, last = block_steps(steps, length, block)
+        before, after = after, checkpoints[min(block, len(checkpoints) - 1)]
+        record = choices[: choices.size * (last == steps)]
+        top = _advance(plan, laid_out, scores, windows, first, last, before, after, record)
+        peak = max(peak, top)
+        if should_stop(plan.arcs.size + plan.num_columns, first, last):
+            break
+    return after[plan.num_cells - LANES] if peak < np.inf else np.inf
+
+
+@kernel
+def trace_back(
+    packed: Array,
+    scores: Array,
+    length: int,
+    laid_out: Array,
+    windows: Array,
+    checkpoints: Array,
+    choices: Array,
+) -> Array:
+    """The graph's arcs on the best path, last first. It uses up what `forward` filled in."""
+    plan = unpack(packed)
+    steps, cell = len(windows), plan.num_cells - LANES
+    arcs, count = empty_ints(steps), 0
+    for block in range(len(checkpoints) - 1, -1, -1):
+        first, last = block_steps(steps, length, block)
+        if last < steps:
+            narrow_windows(plan, windows, first, last, cell, cell)
+            before, after = checkpoints[max(block - 1, 0)], checkpoints[block]
+            _advance(plan, laid_out, scores, windows, first, last, before, after, choices)
+        arcs = with_room(arcs, count + (last - first) * (plan.depth + 1))
+        step = last - 1
+        while step >= first and cell != ORIGIN:
+            slot = i64(choices[(step - first) * plan.num_cells + cell])
+            place = slot * LANES + cell % LANES
+            if plan.arcs[place] >= 0:
+                arcs[count] = plan.arcs[place]
+                count += 1
+            cell = plan.sources[place]
+            if not plan.kinds[slot] & SAME_FRAME:
+                step -= 1
+        if should_stop(plan.arcs.size + plan.num_columns, first, last):
+            break
+    return arcs[:count]

@@ -63,3 +63,11 @@ def scaled(mantissa: Lanes, exponent: Lanes) -> Lanes:
     """A wide float as a plain one, for an exponent that is at most 0. NaN, from two zeros, is 0."""
     cutoff = negligible_exponent(exponent)
     return mantissa * if_greater(exponent, cutoff, two_to_the(exponent), 0)
+
+
+@inline
+def exp_below_one(x: Lanes) -> Lanes:
+    """exp(x) for x <= 0. Two parts of log(2) keep the rest exact over the range that counts."""
+    exponent = rounded(x * (1 / LOG2))
+    rest = x - exponent * 0.693359375 + exponent * 2.1219444005469057e-4
+    return scaled(small_exp(rest), exponent)

@@ -3,14 +3,19 @@
 Step 0 follows epsilon arcs from the origin, step t > 0 consumes frame t - 1, and the last step also
 fills the sink. Row t of `windows` is the first group to visit at step t, and the one past the last.
 Cells above a window have not been reached. Cells below it can no longer matter, and hold anything.
+
+Steps are run in blocks. Going forward keeps only the state after each block, and a record of the
+last. Going back recomputes each block's record, for just the cells that lead to where the paths then
+are. A record therefore stays in the cache, and memory can grow as the root of the length.
 """
 
-from gtnpy.kernels.jit import Array, kernel, routine
+from gtnpy.kernels.gil import POLL_EVERY, interrupted
+from gtnpy.kernels.jit import Array, inline
 from gtnpy.kernels.lanes import LANES
-from gtnpy.kernels.plan import ORIGIN, Plan, unpack
+from gtnpy.kernels.plan import ORIGIN, Plan
 
 
-@routine
+@inline
 def open_windows(plan: Plan, windows: Array) -> None:
     """Leaves out what is too far from the origin, or from the sink, for the frames there are."""
     sink, steps = plan.num_cells - LANES, len(windows)
@@ -23,13 +28,28 @@ def open_windows(plan: Plan, windows: Array) -> None:
     windows[steps - 1, 1] = plan.num_cells // LANES
 
 
-@kernel
-def narrow_windows(
-    packed: Array, windows: Array, first: int, last: int, low: int, high: int
-) -> None:
+@inline
+def narrow_windows(plan: Plan, windows: Array, first: int, last: int, low: int, high: int) -> None:
     """Narrows steps [first, last) to what leads into cells `low` to `high` at the last of them."""
-    plan = unpack(packed)
     for step in range(last - 1, last - 1 if plan.depth else first - 1, -1):
         windows[step, 0] = max(windows[step, 0], low // LANES)
         windows[step, 1] = min(windows[step, 1], high // LANES + 1)
         low, high = plan.reach[3 * low], plan.reach[3 * high + 1]
+
+
+@inline
+def count_blocks(steps: int, length: int) -> int:
+    return (steps + length - 1) // length
+
+
+@inline
+def block_steps(steps: int, length: int, block: int) -> tuple[int, int]:
+    """A block's first step, and the one past its last. Only the first block can be short."""
+    last = steps - (count_blocks(steps, length) - 1 - block) * length
+    return max(last - length, 0), last
+
+
+@inline
+def should_stop(step_size: int, first: int, last: int) -> bool:
+    """After steps [first, last): whether it is time to look for Ctrl-C, and there was one."""
+    return first * step_size // POLL_EVERY != last * step_size // POLL_EVERY and interrupted()

@@ -23,6 +23,11 @@ class Factored(Lazy):
     def __init__(self, parts: Gradients, replay: Callable[[], Gradient | None]) -> None:
         self.parts, self.replay = parts, replay
 
+    def take_parts(self) -> Gradients:
+        """The product's node keeps this gradient afterwards, but only to replay it."""
+        parts, self.parts = self.parts, ()
+        return parts
+
     def resolve(self) -> Any:
         return resolve(self.replay())
 
@@ -48,13 +53,12 @@ class Lattice(Rule):
         return self._built
 
     def _to_operands(self, delta: Any, parents: Parents, traced: bool) -> Gradients:
+        if type(delta) is Factored:
+            return delta.take_parts()
         totals: list[Gradient | None] = [None, None]
         for term in delta.terms if isinstance(delta, Sum) else (delta,):
             if isinstance(term, Factored):
-                parts, term.parts = (
-                    term.parts,
-                    (),
-                )  # The node keeps the term, but only to replay it.
+                parts = term.take_parts()
             elif traced:
                 parts = self.built()[2].trace(tracked(term), parents)
             else:

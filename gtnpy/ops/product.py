@@ -2,14 +2,16 @@
 
 import numpy as np
 
+from gtnpy.arguments import INT32
 from gtnpy.kernels import compose as kernels
-from gtnpy.kernels.compose import NUM_ARCS, NUM_NODES, ROOM_WANTED
+from gtnpy.kernels.compose import NUM_NODES, ROOM_WANTED
 from gtnpy.kernels.index import ILABEL, OLABEL
 from gtnpy.kernels.jit import Array
 from gtnpy.tape.linear import Gather
 from gtnpy.topology import Topology, check_size
 
-_FIRST_ROOM = 256
+_FIRST_ROOM = (1024, 4)
+_SPARSEST = 32  # Table entries a node, up to which a place for every possible node beats hashing.
 
 
 def _index(topology: Topology, side: int) -> Array:
@@ -21,7 +23,7 @@ def _with_room(rows: Array, used: int, wanted: int) -> Array:
     if used + wanted <= len(rows):
         return rows
     larger = np.empty(
-        (1 << max(4 * len(rows) - 1, used + wanted).bit_length(), rows.shape[1]), np.int32
+        (1 << max(4 * len(rows) - 1, used + wanted).bit_length(), rows.shape[1]), INT32
     )
     larger[:used] = rows[:used]
     return larger
@@ -30,18 +32,18 @@ def _with_room(rows: Array, used: int, wanted: int) -> Array:
 def build_product(first: Topology, second: Topology, flags: int) -> tuple[Topology, Gather]:
     """The trimmed product, and which arc of each operand its arcs come from."""
     index1, index2 = first.cached(_index, OLABEL), second.cached(_index, ILABEL)
-    nodes, found = np.empty((_FIRST_ROOM, 3), np.int32), np.empty((_FIRST_ROOM, 4), np.int32)
-    table, progress = np.zeros(2 * _FIRST_ROOM, np.int32), np.zeros(6, np.int64)
+    nodes, found = np.empty(_FIRST_ROOM, INT32), np.empty(_FIRST_ROOM, INT32)
+    table, progress = np.zeros(2 * len(nodes), INT32), np.zeros(6, np.int64)
     while not kernels.expand(index1, index2, flags, nodes, table, found, progress):
-        num_nodes, num_arcs, wanted = progress[[NUM_NODES, NUM_ARCS, ROOM_WANTED]].tolist()
+        num_nodes, num_arcs, wanted = progress[NUM_NODES : ROOM_WANTED + 1].tolist()
         check_size("compose", num_nodes + wanted, num_arcs + wanted)
         nodes, found = _with_room(nodes, num_nodes, wanted), _with_room(found, num_arcs, wanted)
-        if len(table) < 2 * len(nodes):
-            table = np.zeros(2 * len(nodes), np.int32)
+        places = kernels.count_places(index1, index2)
+        if len(table) < min(2 * len(nodes), places):
+            table = np.zeros(places if places <= _SPARSEST * len(nodes) else 2 * len(nodes), INT32)
             progress[kernels.HASHED] = 0
-    marks = np.empty(progress[NUM_NODES], np.uint8)
-    rows = kernels.trim(
-        first.arcs, first.marks, second.arcs, second.marks, nodes, found, progress, marks
-    )
-    topology = Topology(rows[:4], marks[: progress[NUM_NODES]])
-    return topology, Gather(rows[4:], first.num_arcs, second.num_arcs)
+    num_nodes, num_arcs = kernels.trim(first.marks, second.marks, nodes, found, progress)
+    marks, rows = np.empty(num_nodes, np.uint8), np.empty((6, num_arcs), INT32)
+    arcs1, arcs2 = first.arcs, second.arcs
+    kernels.write_out(arcs1, arcs2, nodes, found, progress, marks, rows)
+    return Topology(rows[:4], marks), Gather(rows[4:], arcs1.shape[1], arcs2.shape[1])

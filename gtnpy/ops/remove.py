@@ -13,7 +13,7 @@ from gtnpy.kernels.jit import Array
 from gtnpy.ops.results import mapped
 from gtnpy.parallel import operation
 from gtnpy.tape.lazy import Sparse
-from gtnpy.tape.linear import ArcMap, converted
+from gtnpy.tape.linear import ArcMap, Gather, converted
 from gtnpy.tape.nodes import Gradients, Parents
 from gtnpy.topology import Topology, check_size
 
@@ -33,8 +33,6 @@ class _Routes(ArcMap):
 
     def forward(self, *weights: Array) -> Array:
         own = weights[0].take(self.copied)
-        if not len(self.steps):
-            return own
         routes, total = _route_weights(self.steps, weights[0]), own.astype(np.float64)
         with np.errstate(invalid="ignore"):
             for sign, ends in self.terms:
@@ -101,10 +99,13 @@ def _removed(g: Graph, ilabel: int, olabel: int) -> Graph:
     value = g._snapshot()
     survivors, rows, steps = _bypass(value.topology, value.weights, ilabel, olabel)
     marks, endings = survivors[:, 0].astype(np.uint8), survivors[:, 1]
+    routes = _route_weights(steps, value.weights)
     terms: list[tuple[int, Array]] = []
+    if not len(steps) or (value.node is None and not np.count_nonzero(routes)):
+        copied = Gather(rows[_COPIED : _COPIED + 1], len(value.weights))
+        return mapped(Topology(rows[:4], marks), copied, value)
     if (endings >= 0).any():
-        weights = _route_weights(steps, value.weights)[endings]
-        rows, marks, terms = _end_routes(rows, marks, endings, weights)
+        rows, marks, terms = _end_routes(rows, marks, endings, routes[endings])
     arc_map = _Routes(len(value.weights), rows[_COPIED], steps, [(1, rows[_ROUTE]), *terms])
     return mapped(Topology(rows[:4], marks), arc_map, value)
 

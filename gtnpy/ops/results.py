@@ -42,12 +42,15 @@ def operands(graphs: Sequence[Graph]) -> list[Value]:
 def two_operands(g1: Graph, g2: Graph) -> tuple[Value, Value]:
     """`operands`, without the lists."""
     first, second = g1._value or g1._freeze(), g2._value or g2._freeze()
-    if first.weights.dtype != second.weights.dtype:
+    if first.weights.itemsize != second.weights.itemsize:
         return in_double(first), in_double(second)
     return first, second
 
 
 def mapped(topology: Topology, arc_map: ArcMap, *values: Value) -> Graph:
     """The result of a structural op. Its weights and their gradient follow from the map."""
-    weights = arc_map.forward(*[value.weights for value in values])
-    return wrap(Value(topology, weights, record(arc_map, [value.node for value in values])))
+    weights, nodes = [], []
+    for value in values:
+        weights.append(value.weights)
+        nodes.append(value.node)
+    return wrap(Value(topology, arc_map.forward(*weights), record(arc_map, nodes)))

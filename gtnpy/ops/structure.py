@@ -16,6 +16,8 @@ from gtnpy.parallel import ListForm, operation
 from gtnpy.tape.linear import IDENTITY, Segments
 from gtnpy.topology import EMPTY, LinearTopology, Topology, chain, check_size
 
+_PROJECTIONS = {side: np.array([SRC, DST, side, side]) for side in (ILABEL, OLABEL)}
+
 
 @operation
 def clone(g1: Graph) -> Graph:
@@ -28,7 +30,7 @@ def _projected(topology: Topology, side: int) -> Topology:
     if isinstance(topology, LinearTopology):
         return topology
     sorted_by = side if topology.sorted_by == side else 0
-    arcs = topology.arcs[[SRC, DST, side, side]]
+    arcs = topology.arcs.take(_PROJECTIONS[side], axis=0)
     return Topology(arcs, topology.marks, sorted_by, topology.claims & 1 << side)
 
 

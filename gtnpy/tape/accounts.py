@@ -83,10 +83,12 @@ def deposit(gradients: Iterable[tuple[Node, Gradient]]) -> None:
         return
     with lock:
         for node, gradient in gradients:
-            if node.gradient is None and node.view is None:
+            if node.view is not None:
+                _add(node, gradient)
+            elif node.gradient is None:
                 node.gradient = gradient
             else:
-                _add(node, gradient)
+                node.gradient = accumulate(node.gradient, gradient)
 
 
 def clear(node: Node) -> None:

@@ -169,8 +169,12 @@ class Gather(ArcMap):
         return result
 
     def backward(self, delta: Array, parents: Parents) -> Gradients:
-        indexes = self.indexes
-        return [Sparse(size, indexes[k], delta) for k, size in enumerate(self.sizes)]
+        indexes, sizes = self.indexes, self.sizes
+        if len(sizes) == 2 and sizes[0] + sizes[1] < 4 * len(delta) + 512:
+            totals = np.zeros(sizes[0], delta.dtype), np.zeros(sizes[1], delta.dtype)
+            maps.add_at_pairs(*totals, indexes, delta)
+            return totals
+        return [Sparse(size, indexes[k], delta) for k, size in enumerate(sizes)]
 
 
 class Grown(Rule):

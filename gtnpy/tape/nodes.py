@@ -85,18 +85,18 @@ class NoGradient(Rule):
     trace = backward
 
 
-def link(rule: Rule, parents: Parents) -> Node | None:
-    """A node for an op's result, or None if no parent needs a gradient."""
+def record(rule: Rule, parents: Parents, always: bool = False) -> Node | None:
+    """A node for an op's result. None if no parent needs a gradient, or under `no_grad`."""
     depth = 0
     for parent in parents:
         if parent is not None and parent.depth >= depth:
             depth = parent.depth + 1
-    return Node(rule, parents, depth) if depth else None
+    return Node(rule, parents, depth) if depth and (always or recording.get()) else None
 
 
-def record(rule: Rule, parents: Parents) -> Node | None:
-    """Like `link`, but None under `no_grad`."""
-    return link(rule, parents) if recording.get() else None
+def link(rule: Rule, parents: Parents) -> Node | None:
+    """For gradients under `create_graph`, which `no_grad` does not concern."""
+    return record(rule, parents, True)
 
 
 class _Outlet(Rule):

@@ -9,6 +9,7 @@ from gtnpy.tape.linear import Total, fitted
 from gtnpy.tape.nodes import Gradient, Tracked
 
 _TERM_COST = 64  # What keeping one more term apart is worth, in array entries.
+_PLAIN = (np.ndarray, Partial)
 
 
 class Sum(Lazy):
@@ -29,7 +30,7 @@ class Sum(Lazy):
         else:
             return
         # Writing the sum out costs its size, so wait until the terms have cost as much.
-        if self.load >= term.size and isinstance(self.terms[0], np.ndarray | Partial):
+        if self.load >= term.size and isinstance(self.terms[0], _PLAIN):
             self.terms, self.load = [self.resolve()], 0
 
     def resolve(self) -> Any:
@@ -59,7 +60,7 @@ def accumulate(total: Gradient | None, term: Gradient) -> Gradient:
     if total is None:
         return term
     if type(total) is np.ndarray and type(term) is np.ndarray and len(total) == len(term):
-        return np.add(total, term)
+        return total + term
     if not isinstance(total, Sum):
         total = Sum(total)
     total.append(term)

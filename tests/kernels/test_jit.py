@@ -96,7 +96,7 @@ def test_layouts_and_flags_of_the_input_compile_nothing_more():
         emissions = gtn.emissions_graph(given)
         gtn.backward(gtn.criterion.ctc_loss(emissions, np.array([1, 0, 2], np.int16)[::2], 0))
         emissions.grad()
-    assert [len(k.signatures) for k in (sweep.advance, sweep.retreat, maps.add_columns)] == [
+    assert [len(k.signatures) for k in (sweep.forward, sweep.backward, maps.add_columns)] == [
         2,
         2,
         2,

@@ -125,8 +125,8 @@ def problem(shape, frames, dtype=np.float64, spread=3):
 @pytest.mark.parametrize("frames", [24, 61])
 @pytest.mark.parametrize("block", [700, 9000, 10**6])
 def test_every_layout_agrees_with_the_lattice(monkeypatch, shape, frames, block):
-    monkeypatch.setattr("gtnpy.ops.paths.passes.BLOCK_BYTES", block)
-    monkeypatch.setattr("gtnpy.ops.paths.passes._LANES_A_CALL", block)
+    for limit in ("WHOLE_BYTES", "BLOCK_BYTES", "POLL_EVERY"):
+        monkeypatch.setattr(f"gtnpy.ops.paths.passes.{limit}", block)
     for dtype, tolerance in ((np.float32, 2e-5), (np.float64, 1e-11)):
         operands = problem(shape, frames, dtype)
         deferred = gtn.intersect(*operands)

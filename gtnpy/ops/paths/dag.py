@@ -5,6 +5,7 @@ import numpy as np
 from gtnpy.kernels import dag, index
 from gtnpy.kernels.index import DST, SRC
 from gtnpy.kernels.jit import Array
+from gtnpy.kernels.lanes import LANES
 from gtnpy.ops.paths.base import Arrays, Paths
 from gtnpy.tape.nodes import Gradients
 from gtnpy.topology import Topology
@@ -26,7 +27,7 @@ def _schedule(topology: Topology) -> tuple[Array, bool]:
             "the graph has a cycle on an accepting path, and so infinitely many paths; "
             "scoring those takes allow_cycles=True, which this version does not offer yet"
         )
-    scheduled = dag.unpack(schedule, len(marks))[2]
+    scheduled = dag.unpack(schedule, len(marks))[2][: len(numbers)]
     scheduled[:] = numbers[scheduled]
     return schedule, False
 
@@ -36,7 +37,7 @@ class DagPaths(Paths):
 
     def _total(self, weights: Arrays, keep: bool) -> float:
         marks = self.topology.marks
-        self.shares = np.empty(len(weights[0]) + len(marks))
+        self.shares = np.empty(len(weights[0]) + LANES + len(marks))
         return dag.total(self.topology.cached(_schedule)[0], marks, weights[0], self.shares)
 
     def _best(self, weights: Arrays, keep: bool) -> tuple[float, Array]:

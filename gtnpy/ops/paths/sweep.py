@@ -1,6 +1,5 @@
 """The paths of a deferred product, swept frame by frame without building its lattice."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -13,20 +12,24 @@ from gtnpy.kernels.jit import Array
 from gtnpy.ops.deferred import Factored, Lattice
 from gtnpy.ops.paths.base import Arrays, Derivation, Paths
 from gtnpy.ops.paths.dag import DagPaths
-from gtnpy.ops.paths.passes import BestPass, Layout, SumPass
+from gtnpy.ops.paths.dense import DensePass, Matrix, as_matrix
+from gtnpy.ops.paths.passes import Layout, SumPass, best_path
 from gtnpy.tape.lazy import Columns, resolve
-from gtnpy.tape.linear import converted
 from gtnpy.tape.nodes import Gradient, Gradients
 from gtnpy.topology import LinearTopology, Topology
 
-_MOST_CELLS = 1 << (31 - plan.KIND_BITS)
+_MOST_NODES_AND_ARCS = 1 << 24  # Past this, a plan's 32-bit offsets could overflow.
 
 
-def _layout(topology: Topology, side: int, num_classes: int) -> Layout | bool:
-    if topology.num_nodes + topology.num_arcs > _MOST_CELLS // 16:
+def _layout(topology: Topology, row: int, num_classes: int) -> Layout | bool:
+    if topology.num_nodes + topology.num_arcs > _MOST_NODES_AND_ARCS:
         return False
-    packed = plan.make_plan(topology.arcs, side, topology.marks, num_classes)
+    packed = plan.make_plan(topology.arcs, row, topology.marks, num_classes)
     return Layout(packed) if len(packed) else False
+
+
+def _quickest_layout(topology: Topology, row: int, num_classes: int) -> Matrix | Layout | bool:
+    return as_matrix(topology, row, num_classes) or topology.cached(_layout, row, num_classes)
 
 
 def sweep_paths(lattice: Lattice) -> "SweepPaths | None":
@@ -34,18 +37,27 @@ def sweep_paths(lattice: Lattice) -> "SweepPaths | None":
     side = lattice.linear_side
     linear, graph = lattice.topologies[side], lattice.topologies[1 - side]
     assert isinstance(linear, LinearTopology)
-    classes = linear.num_classes if linear.num_frames else 0
-    layout = graph.cached(_layout, OLABEL if side else ILABEL, classes)
-    return SweepPaths(lattice, linear, layout) if isinstance(layout, Layout) else None
+    options = OLABEL if side else ILABEL, linear.num_classes if linear.num_frames else 0
+    layout = graph.cached(_quickest_layout, *options)
+    return SweepPaths(lattice, linear, options, layout) if layout else None
 
 
 class SweepPaths(Paths):
-    __slots__ = ("lattice", "layout", "shape", "side", "sums")
+    __slots__ = ("lattice", "layout", "options", "shape", "side", "sums")
 
-    def __init__(self, lattice: Lattice, linear: LinearTopology, layout: Layout) -> None:
-        self.lattice, self.layout, self.side = lattice, layout, lattice.linear_side
-        self.topology, self.weights = lattice.topologies[1 - self.side], lattice.weights
+    def __init__(
+        self, lattice: Lattice, linear: LinearTopology, options: tuple[int, int], layout: Any
+    ) -> None:
+        self.lattice, self.options, self.layout = lattice, options, layout
+        self.side = side = lattice.linear_side
+        self.topology, self.weights = lattice.topologies[1 - side], lattice.weights
         self.shape = linear.num_frames, linear.num_classes
+
+    def _layout(self) -> Any:
+        """The layout for anything but the sum over a dense graph."""
+        if type(self.layout) is Layout:
+            return self.layout
+        return self.topology.cached(_layout, *self.options)
 
     def _inputs(self, weights: Arrays) -> tuple[Array, Array]:
         return weights[self.side].reshape(self.shape), weights[1 - self.side]
@@ -53,36 +65,47 @@ class SweepPaths(Paths):
     def _in_order(self, for_frames: Any, for_graph: Any) -> tuple[Any, Any]:
         return (for_graph, for_frames) if self.side else (for_frames, for_graph)
 
-    def _by_class(self, by_column: Array) -> Gradient:
-        if by_column.shape == self.shape:
+    def _by_class(self, sums: SumPass | DensePass, by_column: Array) -> Gradient:
+        if by_column.shape == self.shape and type(sums) is SumPass:
             return by_column.reshape(-1)
-        return Columns(self.shape[1], self.layout.columns, by_column)
+        return Columns(self.shape[1], sums.layout.columns, by_column)
+
+    def _sum_pass(self, scores: Array, weights: Array, keep: bool) -> SumPass | DensePass:
+        if type(self.layout) is Matrix:
+            dense = DensePass(self.layout, scores, weights, keep)
+            if dense.exact:
+                return dense
+        sums = SumPass(self._layout(), scores, weights, keep)
+        if sums.exact:
+            return sums
+        return SumPass(sums.layout, scores.astype(FLOAT64), weights.astype(FLOAT64), keep)
 
     def _total(self, weights: Arrays, keep: bool) -> float:
-        self.sums = SumPass(self.layout, *self._inputs(weights), keep)
-        if not self.sums.exact:
-            return self._total([each.astype(FLOAT64) for each in weights], keep)
+        self.sums = self._sum_pass(*self._inputs(weights), keep)
         return self.sums.score
 
     def _posteriors(self, seed: float, everything: bool) -> Gradients:
         weights = self.weights[1 - self.side]
         wanted = everything or self.lattice.needs[1 - self.side]
-        by_column, by_arc = self.sums.posteriors(seed, len(weights) if wanted else None)
-        by_arc = None if by_arc is None else converted(by_arc, len(weights), weights.dtype)
-        return self._in_order(self._by_class(by_column.astype(weights.dtype, copy=False)), by_arc)
+        by_column, by_arc = self.sums.posteriors(seed, len(weights) if wanted else 0)
+        if by_arc.dtype != weights.dtype:
+            by_column, by_arc = by_column.astype(weights.dtype), by_arc.astype(weights.dtype)
+        return self._in_order(self._by_class(self.sums, by_column), by_arc if wanted else None)
 
     def _curvature(self, directions: Arrays) -> Arrays:
-        by_column, by_arc = self.sums.curvature(*self._inputs(directions))
-        return self._in_order(resolve(self._by_class(by_column)), by_arc)
+        sums = self.sums
+        if not isinstance(sums, SumPass):
+            sums = SumPass(self._layout(), sums.scores, sums.weights, keep=True)
+        by_column, by_arc = sums.curvature(*self._inputs(directions))
+        return self._in_order(resolve(self._by_class(sums, by_column)), by_arc)
 
     def _best(self, weights: Arrays, keep: bool) -> tuple[float, Array]:
-        found = BestPass(self.layout, *self._inputs(weights), keep)
-        if not (keep and math.isfinite(found.score)):
-            return found.score, np.zeros((2, 0), np.int32)
-        arcs = found.arcs()
+        score, arcs = best_path(self._layout(), *self._inputs(weights), keep)
+        if arcs is None:
+            return score, np.zeros((2, 0), np.int32)
         labels = self.topology.arcs[OLABEL if self.side else ILABEL][arcs]
         labels[labels != EPSILON] += np.arange(self.shape[0], dtype=np.int32) * self.shape[1]
-        return found.score, np.stack(self._in_order(labels, arcs))
+        return score, np.stack(self._in_order(labels, arcs))
 
     def path_labels(self, path: Array) -> Array:
         return self.topology.arcs[ILABEL:, path[1 - self.side]]
