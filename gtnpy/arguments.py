@@ -210,10 +210,21 @@ def _unchanged(value: Any) -> Any:
     return value
 
 
+def _one_of(choices: tuple[str, ...]) -> Converter:
+    def check(value: Any) -> str:
+        if not (isinstance(value, str) and value in choices):
+            raise Unfit(ValueError, f"must be {' or '.join(map(repr, choices))}, not {value!r}")
+        return value
+
+    return check
+
+
 def _converter(annotation: Any) -> Converter:
     origin, parts = typing.get_origin(annotation), typing.get_args(annotation)
     if origin is Annotated:
         return typing.cast(Converter, parts[1])
+    if origin is typing.Literal:
+        return _one_of(parts)
     if origin is Sequence:
         return list_of(_converter(parts[0]))
     if origin in (typing.Union, types.UnionType):  # Only `X | None`.
@@ -319,6 +330,6 @@ def checked(function: Callable[Parameters, Result]) -> Callable[Parameters, Resu
 
 def _public_name(function: Callable[..., Any]) -> str:
     """`_concat__pair` is one form of `concat`, and `Graph.__init__` is `Graph`."""
-    if function.__name__ == "__init__":
+    if function.__name__ in ("__init__", "forward"):
         return function.__qualname__.split(".")[0]
     return function.__name__.lstrip("_").split("__")[0]

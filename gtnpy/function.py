@@ -10,6 +10,7 @@ from gtnpy.autograd import grad_mode
 from gtnpy.draft import Value
 from gtnpy.graph import Graph, wrap
 from gtnpy.kernels.jit import Array
+from gtnpy.tape.lazy import Partial
 from gtnpy.tape.linear import fitted, pieces
 from gtnpy.tape.nodes import (
     Gradients,
@@ -17,14 +18,13 @@ from gtnpy.tape.nodes import (
     Parents,
     Rule,
     Tracked,
-    link,
     outputs_of,
     record,
     recording,
     serials,
     split,
 )
-from gtnpy.tape.walk import walk
+from gtnpy.tape.walk import walk_from
 
 
 def _snapshots(items: Sequence[Any]) -> list[Any]:
@@ -126,7 +126,7 @@ class _UserRule(Rule):
         self.shapes = [(len(x.weights), x.dtype) if isinstance(x, Value) else None for x in inputs]
 
     def backward(self, delta: Array, parents: Parents) -> Gradients:
-        return [gradient and gradient.weights for gradient in self._call(delta)]
+        return [each.weights if isinstance(each, Tracked) else each for each in self._call(delta)]
 
     def trace(self, delta: Tracked, parents: Parents) -> Gradients:
         if not self.instance.differentiable_backward:
@@ -148,9 +148,9 @@ class _UserRule(Rule):
             )
         return [self._checked(position, each) for position, each in enumerate(gradients)]
 
-    def _checked(self, position: int, gradient: Any) -> Tracked | None:
-        if gradient is None:
-            return None
+    def _checked(self, position: int, gradient: Any) -> Tracked | Partial | None:
+        if gradient is None or isinstance(gradient, Partial):
+            return gradient
         where, shape = (
             f"{self.name}.backward: the gradient for input {position + 1}",
             self.shapes[position],
@@ -167,18 +167,6 @@ class _UserRule(Rule):
         if len(value.weights) != shape[0]:
             raise RuntimeError(f"{where} has {len(value.weights)} values for {shape[0]} arcs")
         return fitted(value, *shape)
-
-
-class _Seeds(Rule):
-    """The root of a pass that starts from several graphs."""
-
-    def __init__(self, seeds: Gradients) -> None:
-        self.seeds = seeds
-
-    def backward(self, delta: Any, parents: Parents) -> Gradients:
-        return self.seeds
-
-    trace = backward
 
 
 class _Recompute(Rule):
@@ -202,9 +190,9 @@ class _Recompute(Rule):
             fitted(part, len(value.weights), value.dtype)
             for part, value in zip(self.outputs.deltas(delta), before, strict=True)
         ]
-        rule = _Seeds(seeds if traced else [seed.weights for seed in seeds])
-        root = link(rule, [value.node for value in again.values])
-        gradients = walk(root, delta, traced, stop=set(parents)) if root else {}  # type: ignore[arg-type]
+        nodes = [value.node for value in again.values]
+        starts: Any = zip(nodes, seeds if traced else [seed.weights for seed in seeds], strict=True)
+        gradients = walk_from(starts, traced, stop=set(parents))
         return [gradients.get(parent) if parent else None for parent in parents]
 
     trace = backward

@@ -29,8 +29,9 @@ class Graph:
     and higher is better. There are no start or final weights.
     """
 
-    # One of the two is None, apart from a moment while the graph freezes.
-    __slots__ = ("__weakref__", "_draft", "_value")
+    # A graph has a value, or a draft, or else a promise: a batch, and which of its items this is.
+    __slots__ = ("__weakref__", "_draft", "_promise", "_value")
+    _promise: tuple[Any, int]
     _value: Value | None
     _draft: Draft | None
 
@@ -73,7 +74,12 @@ class Graph:
         return self._value or self._freeze()
 
     def _freeze(self) -> Value:
+        promise = getattr(self, "_promise", None) if self._draft is None else None
+        promised = promise and promise[0].value(promise[1])
         with accounts.lock:
+            if promised and hasattr(self, "_promise"):
+                self._value = promised
+                del self._promise
             draft = self._draft
             if draft is None:
                 assert self._value is not None
@@ -371,6 +377,17 @@ def wrap(value: Value) -> Graph:
     graph._value = value
     graph._draft = None
     return graph
+
+
+def promised(batch: Any) -> list[Graph]:
+    """A graph for each item of a batch, whose value is `batch.value(item)` when first needed."""
+    graphs = []
+    for item in range(batch.size):
+        graph = _new_graph(Graph)
+        graph._value = graph._draft = None
+        graph._promise = batch, item
+        graphs.append(graph)
+    return graphs
 
 
 def leaf(topology: Topology, weights: Array, calc_grad: bool) -> Graph:

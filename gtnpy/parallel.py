@@ -21,6 +21,7 @@ _PLURALS = {
     "g2": "graphs2",
     "grad": "grads",
     "label": "labels",
+    "target": "targets",
     "retain_graph": "retain_graphs",
 }
 _LISTS = (list, tuple)
@@ -111,41 +112,55 @@ class _Each(list[Any]):
 class ListForm:
     """Calls a function once for each item of its list arguments. Lists of one item are repeated.
 
-    Graphs must come in lists. Any other argument is a list, or one value for all items.
+    Graphs must come in lists. Any other argument is a list, or one value for all items, as keyword-only
+    ones always are.
     """
 
     def __init__(self, function: Callable[..., Any], single: Signature) -> None:
         self.function = function
+        self.shortcut: Any = getattr(function, "shortcut", None)
         self.signature = form = copy.copy(single)
         form.names = [_PLURALS.get(name, name) for name in single.names]
         if "graphs2" not in form.names:
             form.names = ["graphs" if name == "graphs1" else name for name in form.names]
         strict = [
-            name in _PLURALS or annotation is Graph
-            for name, annotation in zip(single.names, single.annotations, strict=True)
+            index < single.positional and (name in _PLURALS or single.annotations[index] is Graph)
+            for index, name in enumerate(single.names)
         ]
         form.converters = list(map(_for_each, single.converters, strict))
+        form.converters[single.positional :] = single.converters[single.positional :]
         form.defaults = [
             _Each([default]) if must and default is not form.REQUIRED else default
             for default, must in zip(single.defaults, strict, strict=True)
         ]
 
     def map(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
-        results: list[Any] = []
-        self.run(args, kwargs, results.append)
+        values = self._bind(args, kwargs)
+        results: list[Any] | None = self.shortcut and self.shortcut(self.function, *values)
+        if results is None:
+            results = []
+            self._run(values, results.append)
         return results
 
     def run(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], consume: Callable[[Any], None]
     ) -> None:
-        form, function = self.signature, self.function
+        self._run(self._bind(args, kwargs), consume)
+
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+        form = self.signature
         values = form.bind(args, kwargs)
         count = max(len(value) for value in values if type(value) is _Each)
         for index, value in enumerate(values):
             if type(value) is _Each and len(value) not in (1, count):
                 problem = f"has {len(value)} items, but must have 1 or, like the longest, {count}"
                 raise form.error(Unfit(RuntimeError, problem), index)
+        return values
+
+    def _run(self, values: list[Any], consume: Callable[[Any], None]) -> None:
+        form, function = self.signature, self.function
         lists = [value if type(value) is _Each else [value] for value in values]
+        count = max(len(value) for value in values if type(value) is _Each)
         rows = list(
             zip(*(each * count if len(each) == 1 else each for each in lists), strict=False)
         )
@@ -166,6 +181,16 @@ class ListForm:
         pool.run(run_item, range(count), consume, function)
 
 
+def with_shortcut(shortcut: Callable[..., list[Any] | None]) -> Callable[[Result], Result]:
+    """The list form first tries `shortcut(function, *arguments)`, which may decline with None."""
+
+    def attach(function: Any) -> Any:
+        function.shortcut = shortcut
+        return function
+
+    return attach
+
+
 def _for_each(convert: Callable[[Any], Any], must_be_list: bool) -> Callable[[Any], Any]:
     convert_list = list_of(convert)
     if must_be_list:
@@ -174,7 +199,7 @@ def _for_each(convert: Callable[[Any], Any], must_be_list: bool) -> Callable[[An
 
 
 def _is_list(value: Any) -> bool:
-    return isinstance(value, _LISTS) or getattr(value, "ndim", 0) > 0
+    return isinstance(value, _LISTS)
 
 
 def has_list_first(args: tuple[Any, ...], kwargs: dict[str, Any], single_name: str) -> bool:

@@ -1,24 +1,32 @@
 """Connectionist temporal classification."""
 
+from collections.abc import Sequence
+from typing import Any, Literal
+
 import numpy as np
 
-from gtnpy.arguments import FLOAT32, Count, Naturals, checked
-from gtnpy.draft import Value
-from gtnpy.graph import Graph, wrap
+from gtnpy.arguments import FLOAT32, Count, Naturals, Unfit, checked
+from gtnpy.graph import Graph, promised
 from gtnpy.kernels import shapes
+from gtnpy.kernels.index import EPSILON
 from gtnpy.kernels.jit import Array
 from gtnpy.ops.arithmetic import negate
+from gtnpy.ops.batch import Frames, Packed, batch_of
 from gtnpy.ops.compose import intersect
 from gtnpy.ops.scores import forward_score
-from gtnpy.parallel import operation
-from gtnpy.topology import Topology, check_size
+from gtnpy.parallel import operation, with_shortcut
+from gtnpy.topology import check_size
+
+TopologyKind = Literal["standard", "compact", "minimal"]
 
 
-def _ctc_graph(target: Array, blank: int, dtype: np.dtype[np.floating]) -> Graph:
-    check_size("ctc_graph", 2 * len(target) + 1, 5 * len(target) + 1)
-    marks = np.empty(2 * len(target) + 1, np.uint8)
-    arcs = shapes.ctc(target, blank, marks)
-    return wrap(Value(Topology(arcs, marks), np.zeros(arcs.shape[1], dtype), None))
+def ctc_graphs(tokens: Array, lengths: Array, blank: int) -> list[Graph]:
+    """A `ctc_graph` for each target, from their int32 tokens end to end and their int64 lengths."""
+    check_size("ctc_graph", 2 * len(tokens) + len(lengths), 5 * len(tokens) + len(lengths))
+    marks = np.empty(2 * len(tokens) + len(lengths), np.uint8)
+    bounds = np.empty((2, len(lengths) + 1), np.int64)
+    arcs = shapes.ctc(tokens, lengths, blank, marks, bounds)
+    return promised(Packed(arcs, marks, np.zeros(arcs.shape[1], FLOAT32), bounds))
 
 
 @checked
@@ -27,15 +35,63 @@ def ctc_graph(target: Naturals, blank_idx: Count) -> Graph:
 
     Node 2i + 1 is token i, and the even nodes are the blanks around them. It needs no gradient.
     """
-    return _ctc_graph(target, blank_idx, FLOAT32)
+    return ctc_graphs(target, np.array([len(target)]), blank_idx)[0]
+
+
+def alignment_loss(emissions: Any, alignments: Any) -> Any:
+    """Minus the total score of the allowed paths, for graphs or for lists of them."""
+    return negate(forward_score(intersect(alignments, emissions)))
+
+
+def _all_at_once(_: Any, emissions: Sequence[Graph], targets: Sequence[Array], blank: Any) -> Any:
+    if batch_of(emissions, Frames) and len(targets) == len(emissions) and isinstance(blank, int):
+        lengths = np.array([len(target) for target in targets])
+        return alignment_loss(emissions, ctc_graphs(np.concatenate(targets), lengths, blank))
+    return None
 
 
 @operation
+@with_shortcut(_all_at_once)
 def ctc_loss(log_probs: Graph, target: Naturals, blank_idx: Count) -> Graph:
     """Minus the total score of the paths of `log_probs` that collapse to `target`.
 
     Nothing is normalised, so the gradient is minus the posteriors. A target that cannot be aligned
     gives inf and a zero gradient. The list form takes lists of graphs and of targets.
     """
-    alignments = _ctc_graph(target, blank_idx, log_probs.dtype)
-    return negate(forward_score(intersect(alignments, log_probs)))
+    alignments = ctc_graphs(target, np.array([len(target)]), blank_idx)[0]
+    return alignment_loss(log_probs, alignments)
+
+
+def transducer(parts: Sequence[tuple[Any, ...]], accept: Any, dtype: Any = FLOAT32) -> Graph:
+    """From groups of arcs, each (src, dst, ilabel, olabel) as arrays that broadcast. Node 0 starts."""
+    groups = [np.array(np.broadcast_arrays(*part)).reshape(4, -1) for part in parts]
+    src, dst, ilabels, olabels = np.concatenate(groups, axis=1)
+    return Graph.from_arrays(
+        src, dst, ilabels, olabels, start=[0], accept=accept, calc_grad=False, dtype=dtype
+    )
+
+
+def token_topology(tokens: Array, blank: int, kind: str) -> Graph:
+    """`ctc_topology` for some of the tokens, which do not include the blank."""
+    nodes, stay = np.arange(1, len(tokens) + 1), (0, 0, blank, EPSILON)
+    if kind == "minimal":
+        return transducer([stay, (0, 0, tokens, tokens)], [0])
+    if kind == "compact":
+        enter, repeat = (0, nodes, tokens, tokens), (nodes, nodes, tokens, EPSILON)
+        return transducer([stay, enter, repeat, (nodes, 0, EPSILON, EPSILON)], [0])
+    check_size("ctc_topology", len(tokens) + 1, (len(tokens) + 1) ** 2)
+    nodes, labels = np.arange(len(tokens) + 1), np.append(blank, tokens)
+    outputs = np.where((nodes[:, None] == nodes) | (nodes == 0), EPSILON, labels)
+    return transducer([(nodes[:, None], nodes, labels, outputs)], nodes)
+
+
+@checked
+def ctc_topology(num_tokens: Count, blank_idx: Count, *, kind: TopologyKind = "standard") -> Graph:
+    """A transducer from a label for each frame to tokens. `num_tokens` counts the blank.
+
+    "standard" merges repeats and drops blanks, with num_tokens**2 arcs. "compact" has 3 arcs a token,
+    and may also read a repeat as the same token again. "minimal" has one, and never merges.
+    """
+    if blank_idx >= num_tokens:
+        raise Unfit(ValueError, f"is {blank_idx}, but there are {num_tokens} tokens", "blank_idx")
+    return token_topology(np.delete(np.arange(num_tokens), blank_idx), blank_idx, kind)

@@ -23,7 +23,9 @@ def interrupted(typing: Any) -> Any:
         python, kind = context.get_python_api(builder), ir.FunctionType(ir.IntType(32), [])
         state = python.gil_ensure()
         check = cgutils.get_or_insert_function(builder.module, kind, "PyErr_CheckSignals")
-        raised = cgutils.is_not_null(builder, builder.call(check, []))
+        with builder.if_then(cgutils.is_null(builder, python.err_occurred())):
+            builder.call(check, [])
+        raised = cgutils.is_not_null(builder, python.err_occurred())
         python.gil_release(state)
         return raised
 

@@ -95,6 +95,11 @@ def routine(function: Function) -> Function:
     return cast(Function, register_jitable(_nrt=True, forceinline=False, **_OPTIONS)(function))
 
 
+def as_routine(compiled: Function) -> Function:
+    """A kernel's function, for another kernel to call."""
+    return routine(cast(Function, getattr(compiled, "py_func", compiled)))
+
+
 if hasattr(os, "register_at_fork"):
     # A child forked in the middle of another thread's compilation would wait for this lock forever.
     _lock = compiler_lock.global_compiler_lock

@@ -3,61 +3,80 @@
 import numpy as np
 
 from gtnpy.kernels.jit import Array, inline, kernel
-from gtnpy.kernels.lanes import LANES, as_lanes, if_greater, load, max_of, store, sum_of
+from gtnpy.kernels.lanes import (
+    LANES,
+    Lanes,
+    as_lanes,
+    if_greater,
+    lane_numbers,
+    load,
+    max_of,
+    store,
+    sum_of,
+)
 from gtnpy.kernels.wide import exp_below_one, maximum
 
 
 @inline
-def _top_and_tail(matrix: Array, row: int, tail: Array) -> float:
-    """The row's highest entry, or inf for NaN. Copies what does not fill whole lanes to `tail`."""
+def _tail(matrix: Array, row: int, scratch: Array) -> Lanes:
+    """What is left of a row after its whole lanes, then -inf."""
     width = matrix.shape[1]
-    whole = width - width % LANES
-    store(tail, 0, -np.inf)
-    for i in range(whole, width):
-        tail[i - whole] = matrix[row, i]
-    top = as_lanes(-np.inf, matrix)
-    for i in range(0, width, LANES):
-        values = load(matrix, row * width + i) if i < whole else load(tail, 0)
+    count = width % LANES
+    start = (row + 1) * width - count
+    if start + LANES <= matrix.size:
+        values = load(matrix, start)
+    else:
+        for i in range(count):
+            scratch[i] = matrix[row, width - count + i]
+        values = load(scratch, 0)
+    return if_greater(count, lane_numbers(matrix), values, -np.inf)
+
+
+@inline
+def _top(matrix: Array, row: int, tail: Lanes) -> float:
+    """The row's highest entry, or inf for NaN."""
+    top, width = if_greater(np.inf, tail, tail, np.inf), matrix.shape[1]
+    for i in range(0, width - LANES + 1, LANES):
+        values = load(matrix, row * width + i)
         top = maximum(if_greater(np.inf, values, values, np.inf), top)
     return max_of(top)
 
 
 @kernel
-def log_sum_rows(matrix: Array, tops: Array, totals: Array) -> float:
-    """Fills in each row's highest entry (inf for NaN), and the sum of exp(entry - highest).
+def log_sum_rows(matrix: Array, rows: Array, tops: Array, totals: Array) -> float:
+    """Fills in each listed row's highest entry (inf for NaN), and the sum of exp(entry - highest).
 
     Returns the sum of the rows' log-sum-exps, or inf if any entry is NaN or inf.
     """
     overall, ordinary = 0.0, True
     width = matrix.shape[1]
-    tail = np.empty(LANES, matrix.dtype)
-    for row in range(len(matrix)):
-        top = tops[row] = _top_and_tail(matrix, row, tail)
-        total = np.float64(sum_of(exp_below_one(load(tail, 0) - top)))
+    scratch = np.empty(LANES, matrix.dtype)
+    for k, row in enumerate(rows):
+        tail = _tail(matrix, row, scratch)
+        top = tops[k] = _top(matrix, row, tail)
+        total = np.float64(sum_of(exp_below_one(tail - top)))
         for chunk in range(0, width - LANES + 1, 32 * LANES):
             part = as_lanes(0, matrix)
             for i in range(chunk, min(chunk + 32 * LANES, width - LANES + 1), LANES):
                 part = part + exp_below_one(load(matrix, row * width + i) - top)
             total += sum_of(part)
-        totals[row] = total
+        totals[k] = total
         overall += top + np.log(total)
         ordinary &= top < np.inf
     return overall if ordinary else np.inf
 
 
 @kernel
-def scaled_exp_rows(matrix: Array, tops: Array, factors: Array, out: Array) -> None:
-    """out = factor * exp(matrix - top), with a factor and a top for each row."""
+def add_scaled_exp(matrix: Array, rows: Array, tops: Array, factors: Array, out: Array) -> None:
+    """out += factor * exp(matrix - top) in the listed rows, each of which has a factor and a top."""
     width = matrix.shape[1]
     whole = width - width % LANES
     tail = np.zeros(LANES, matrix.dtype)
-    for row in range(len(matrix)):
-        top, factor, start = tops[row], factors[row], row * width
+    for k, row in enumerate(rows):
+        top, factor, start = tops[k], factors[k], row * width
         for i in range(start, start + whole, LANES):
-            store(out, i, exp_below_one(load(matrix, i) - top) * factor)
+            store(out, i, load(out, i) + exp_below_one(load(matrix, i) - top) * factor)
         if whole < width:
+            store(tail, 0, exp_below_one(_tail(matrix, row, tail) - top) * factor)
             for i in range(whole, width):
-                tail[i - whole] = matrix[row, i]
-            store(tail, 0, exp_below_one(load(tail, 0) - top) * factor)
-            for i in range(whole, width):
-                out[row, i] = tail[i - whole]
+                out[row, i] += tail[i - whole]

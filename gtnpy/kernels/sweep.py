@@ -17,6 +17,7 @@ from gtnpy.kernels.lanes import (
     gather,
     gather_pairs,
     if_greater,
+    is_single,
     load,
     max_of,
     scatter_add,
@@ -39,6 +40,7 @@ from gtnpy.kernels.windows import (
 # store has to wait for it, and the bands of one group overlap in all lanes but one.
 PLANES = 4
 _SHIFT_BELOW = -1024.0
+_EXACT_FLOAT32 = 2.0**22  # Sums of whole exponents below this are not rounded.
 
 
 @inline
@@ -266,8 +268,8 @@ def forward(
     windows: Array,
     checkpoints: Array,
     shares: Array,
-) -> tuple[float, float]:
-    """The log of the sum over paths, and a bound on the exponents that counted (inf for NaN or inf).
+) -> tuple[float, bool]:
+    """The log of the sum over paths (inf for a NaN or inf), and whether the precision was enough.
 
     Fills in the last four arrays, for blocks of `length` steps. If nothing is to go backward, one
     checkpoint and no shares will do.
@@ -294,7 +296,10 @@ def forward(
     sink = plan.num_cells - LANES
     power = np.float64(after[plan.num_cells + sink])
     score = power * LOG2 + np.log(np.float64(after[sink])) + left_out
-    return (score if rise < np.inf else np.inf), rise + abs(power)
+    extent = rise + abs(power) if power > -np.inf else rise
+    return (
+        (score, extent < _EXACT_FLOAT32 or not is_single(wide)) if rise < np.inf else (np.inf, True)
+    )
 
 
 @kernel

@@ -34,6 +34,11 @@ def wide_exp(scores: Lanes, like: Lanes) -> tuple[Lanes, Lanes]:
     exact = as_double(scores)
     exponent = rounded(exact * (1 / LOG2))
     rest = as_lanes(exact - exponent * _LOG2_HIGH - exponent * _LOG2_LOW, like)
+    if is_single(like):
+        # Stop short of overflow, so that an exponent of -inf always means a true zero.
+        exponent = if_greater(
+            exponent, -math.inf, if_greater(exponent, -1e34, exponent, -1e34), exponent
+        )
     return small_exp(rest), exponent
 
 

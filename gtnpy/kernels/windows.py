@@ -9,10 +9,14 @@ last. Going back recomputes each block's record, for just the cells that lead to
 are. A record therefore stays in the cache, and memory can grow as the root of the length.
 """
 
+import math
+
 from gtnpy.kernels.gil import POLL_EVERY, interrupted
 from gtnpy.kernels.jit import Array, inline
 from gtnpy.kernels.lanes import LANES
 from gtnpy.kernels.plan import ORIGIN, Plan
+
+_CHECKPOINT_BYTES = 1 << 25
 
 
 @inline
@@ -35,6 +39,20 @@ def narrow_windows(plan: Plan, windows: Array, first: int, last: int, low: int, 
         windows[step, 0] = max(windows[step, 0], low // LANES)
         windows[step, 1] = min(windows[step, 1], high // LANES + 1)
         low, high = plan.reach[3 * low], plan.reach[3 * high + 1]
+
+
+@inline
+def block_length(steps: int, state: int, record: int, keep: bool, whole: int, block: int) -> int:
+    """Steps to a block, from the bytes of a checkpoint, of a step's record, and of what is allowed."""
+    record += 1
+    if steps * record <= whole:
+        return steps
+    if not keep:
+        return POLL_EVERY // record + 1
+    balanced = int(math.sqrt(steps * state / record))
+    return min(
+        max(block // record, min(max(steps * state // _CHECKPOINT_BYTES, 16), balanced), 1), steps
+    )
 
 
 @inline

@@ -8,8 +8,9 @@ from gtnpy.arguments import Number, Unfit
 from gtnpy.draft import Value
 from gtnpy.graph import Graph, wrap
 from gtnpy.kernels.jit import Array
+from gtnpy.ops import batch
 from gtnpy.ops.results import mapped, one_weight, two_operands
-from gtnpy.parallel import operation
+from gtnpy.parallel import operation, with_shortcut
 from gtnpy.tape.linear import ArcMap, Scale
 from gtnpy.tape.nodes import Gradients, Parents, Rule, Tracked, link, record
 from gtnpy.topology import SCORE
@@ -57,6 +58,7 @@ _ADD, _SUBTRACT, _NEGATE = _ScalarSum(1.0), _ScalarSum(-1.0), _Negation()
 
 
 @operation
+@with_shortcut(batch.combination(-1))
 def negate(g: Graph) -> Graph:
     """A graph of one arc, with its weight negated."""
     value = g._snapshot()
@@ -66,12 +68,14 @@ def negate(g: Graph) -> Graph:
 
 
 @operation
+@with_shortcut(batch.combination(1, 1))
 def add(g1: Graph, g2: Graph) -> Graph:
     """The sum of two graphs of one arc each. It has the nodes and labels of the first."""
     return _ADD.combine(g1, g2)
 
 
 @operation
+@with_shortcut(batch.combination(1, -1))
 def subtract(g1: Graph, g2: Graph) -> Graph:
     """The difference of two graphs of one arc each. It has the nodes and labels of the first."""
     return _SUBTRACT.combine(g1, g2)

@@ -4,10 +4,11 @@ from gtnpy.draft import Value
 from gtnpy.graph import Graph, wrap
 from gtnpy.kernels.compose import FIRST_SORTED, SECOND_SORTED
 from gtnpy.kernels.index import ILABEL, OLABEL
+from gtnpy.ops import batch
 from gtnpy.ops.deferred import Deferred, Lattice
 from gtnpy.ops.product import build_product
 from gtnpy.ops.results import two_operands
-from gtnpy.parallel import operation
+from gtnpy.parallel import operation, with_shortcut
 from gtnpy.tape.nodes import record
 from gtnpy.topology import LinearTopology
 
@@ -28,6 +29,7 @@ def _product(g1: Graph, g2: Graph, first_claims: int, second_claims: int) -> Gra
 
 
 @operation
+@with_shortcut(batch.products)
 def compose(g1: Graph, g2: Graph) -> Graph:
     """One path for each pair of paths where the output of `g1` is the input of `g2`.
 
@@ -39,6 +41,7 @@ def compose(g1: Graph, g2: Graph) -> Graph:
 
 
 @operation
+@with_shortcut(batch.products)
 def intersect(g1: Graph, g2: Graph) -> Graph:
     """The strings that both acceptors accept, with summed weights. On transducers, `compose`."""
     return _product(g1, g2, _EITHER, _EITHER)

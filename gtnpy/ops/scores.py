@@ -9,11 +9,12 @@ from gtnpy.arguments import Unfit, as_numbers, own_floats
 from gtnpy.draft import Value
 from gtnpy.graph import Graph, wrap
 from gtnpy.kernels.jit import Array
+from gtnpy.ops import batch
 from gtnpy.ops.arithmetic import dot, inner
 from gtnpy.ops.paths import Paths, paths_of
 from gtnpy.ops.paths.base import Arrays
 from gtnpy.ops.results import one_weight
-from gtnpy.parallel import operation
+from gtnpy.parallel import operation, with_shortcut
 from gtnpy.tape.lazy import resolve
 from gtnpy.tape.linear import converted
 from gtnpy.tape.nodes import Gradients, Parents, Rule, Tracked, link, outputs_of, record, split
@@ -72,6 +73,7 @@ class _Posteriors(Rule):
 
 
 @operation
+@with_shortcut(batch.totals)
 def forward_score(g: Graph) -> Graph:
     """The log of the sum of exp(path weight) over all accepting paths, as a scalar graph.
 

@@ -1,6 +1,6 @@
 """The backward pass."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from heapq import heappop, heappush
 from typing import Any
 
@@ -54,6 +54,29 @@ def walk(
                 gradients[parent] = share
                 if parent.depth:
                     heappush(waiting, (-parent.depth, len(gradients), parent))
+    return gradients
+
+
+class _Seeds(Rule):
+    takes_lazy = True
+
+    def __init__(self, seeds: Gradients) -> None:
+        self.seeds = seeds
+
+    def backward(self, delta: Any, parents: Parents) -> Gradients:
+        return self.seeds
+
+    trace = backward
+
+
+def walk_from(
+    seeds: Iterable[tuple[Node | None, Gradient]], traced: bool = False, stop: Container[Any] = ()
+) -> dict[Node, Gradient]:
+    """`walk`, from several nodes at once."""
+    pairs = list(seeds)
+    root = Node(_Seeds([seed for _, seed in pairs]), [node for node, _ in pairs])
+    gradients = walk(root, Lazy(), traced, stop)
+    del gradients[root]
     return gradients
 
 

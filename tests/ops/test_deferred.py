@@ -125,7 +125,7 @@ def problem(shape, frames, dtype=np.float64, spread=3):
 @pytest.mark.parametrize("frames", [24, 61])
 @pytest.mark.parametrize("block", [700, 9000, 10**6])
 def test_every_layout_agrees_with_the_lattice(monkeypatch, shape, frames, block):
-    for limit in ("WHOLE_BYTES", "BLOCK_BYTES", "POLL_EVERY"):
+    for limit in ("WHOLE_BYTES", "BLOCK_BYTES"):
         monkeypatch.setattr(f"gtnpy.ops.paths.passes.{limit}", block)
     for dtype, tolerance in ((np.float32, 2e-5), (np.float64, 1e-11)):
         operands = problem(shape, frames, dtype)

@@ -21,7 +21,7 @@ class FramePaths(Paths):
     def _total(self, weights: Arrays, keep: bool) -> float:
         matrix = self._matrix(weights[0])
         self.tops, self.totals = np.empty(len(matrix)), np.empty(len(matrix))
-        return rows.log_sum_rows(matrix, self.tops, self.totals)
+        return rows.log_sum_rows(matrix, np.arange(len(matrix)), self.tops, self.totals)
 
     def _best(self, weights: Arrays, keep: bool) -> tuple[float, Array]:
         matrix = self._matrix(weights[0])
@@ -33,12 +33,10 @@ class FramePaths(Paths):
         return score, arcs[None, : len(arcs) * (score > -math.inf)].astype(np.int32)
 
     def _softmax(self, seed: float) -> Array:
-        weights = self.weights[0]
-        result = np.empty_like(weights)
-        rows.scaled_exp_rows(
-            self._matrix(weights), self.tops, seed / self.totals, self._matrix(result)
-        )
-        return result
+        matrix = self._matrix(self.weights[0])
+        result = np.zeros(matrix.shape, matrix.dtype)
+        rows.add_scaled_exp(matrix, np.arange(len(matrix)), self.tops, seed / self.totals, result)
+        return result.reshape(-1)
 
     def _posteriors(self, seed: float, everything: bool) -> Gradients:
         return (self._softmax(seed),)

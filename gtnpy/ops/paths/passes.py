@@ -6,17 +6,14 @@ from typing import Any
 import numpy as np
 
 from gtnpy.kernels import curvature, sweep, viterbi
-from gtnpy.kernels.gil import POLL_EVERY
 from gtnpy.kernels.jit import Array
 from gtnpy.kernels.plan import summary, unpack
-from gtnpy.kernels.windows import block_steps, count_blocks
+from gtnpy.kernels.windows import block_length, block_steps, count_blocks
 from gtnpy.tape.lazy import Sparse
 
 # Recomputing costs less than touching fresh memory, so only a small record is kept whole.
 WHOLE_BYTES = 1 << 19
 BLOCK_BYTES = 1 << 16  # A block's record, unless that would take too many checkpoints.
-CHECKPOINT_BYTES = 1 << 25
-_EXACT_FLOAT32 = 2.0**22  # Sums of whole exponents below this are not rounded.
 
 
 class Layout:
@@ -31,14 +28,7 @@ class Layout:
 
 
 def _block_length(steps: int, state: int, record: int, keep: bool) -> int:
-    """`state` is the size in bytes of a checkpoint, and `record` that of one step's record."""
-    record += 1
-    if steps * record <= WHOLE_BYTES:
-        return steps
-    if not keep:
-        return POLL_EVERY // record + 1
-    balanced = math.isqrt(steps * state // record)
-    return max(BLOCK_BYTES // record, min(max(steps * state // CHECKPOINT_BYTES, 16), balanced), 1)
+    return block_length(steps, state, record, keep, WHOLE_BYTES, BLOCK_BYTES)
 
 
 class SumPass:
@@ -57,8 +47,7 @@ class SumPass:
             np.empty((count_blocks(steps, length) if keep else 1, 2 * layout.cells), dtype),
             np.empty((length - 1) * layout.step_lanes + layout.lanes if keep else 0, dtype),
         )
-        self.score, extent = sweep.forward(layout.packed, weights, scores, *self.kept)
-        self.exact = extent < _EXACT_FLOAT32 or size == 8 or self.score == math.inf
+        self.score, self.exact = sweep.forward(layout.packed, weights, scores, *self.kept)
 
     def posteriors(self, seed: float, num_arcs: int) -> tuple[Array, Array]:
         """seed * posterior for each frame and used column, and for each arc unless none is asked."""

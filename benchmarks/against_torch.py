@@ -1,0 +1,126 @@
+"""The losses on tensors, forward and backward, beside torch's, optax's and torchaudio's."""
+
+import contextlib
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import gtnpy
+from benchmarks import programs
+from benchmarks.harness import Missing, Row, peer
+
+
+def ctc_inputs(batch, frames, length, classes):
+    scores = np.stack([programs.log_probs(frames, classes, item) for item in range(batch)], axis=1)
+    return scores, np.array([programs.labels(length, classes, item) for item in range(batch)])
+
+
+def with_torch(loss, threads, scores, *rest, normalised_gradient=False):
+    torch = peer("torch")
+    scores, rest = torch.from_numpy(scores).requires_grad_(), [torch.from_numpy(x) for x in rest]
+
+    def work():
+        total = loss(scores, *rest, reduction="sum")
+        (gradient,) = torch.autograd.grad(total, scores)
+        return lambda: (
+            total.item(),
+            gradient[:, 0] + normalised_gradient * scores[:, 0].detach().exp(),
+        )
+
+    def prepare():
+        torch.set_num_threads(threads)
+        gtnpy.set_num_threads(threads)
+        return work
+
+    return prepare
+
+
+def on_cores(cores):
+    """XLA has no setting for its number of threads, so the process is kept to that many cores."""
+    for thread in os.listdir("/proc/self/task"):
+        with contextlib.suppress(ProcessLookupError):
+            os.sched_setaffinity(int(thread), cores)
+
+
+def with_optax(threads, scores, targets):
+    jax, optax = peer("jax"), peer("optax")
+    logits, labels = jax.numpy.asarray(scores.swapaxes(0, 1)), jax.numpy.asarray(targets)
+    paddings = jax.numpy.zeros(logits.shape[:2]), jax.numpy.zeros(labels.shape)
+    step = jax.jit(
+        jax.value_and_grad(lambda x: optax.ctc_loss(x, paddings[0], labels, paddings[1]).sum())
+    )
+    cores = sorted(os.sched_getaffinity(0))
+
+    def work():
+        total, gradient = jax.block_until_ready(step(logits))
+        on_cores(cores)
+        return lambda: (float(total), gradient[0])
+
+    return lambda: on_cores(cores[:threads]) or work
+
+
+def ctc_row(shape, against, target, threads):
+    def make(ours):
+        scores, targets = ctc_inputs(*shape)
+        if not ours and against == "optax":
+            return with_optax(threads, scores, targets)
+        loss = peer("gtnpy.torch" if ours else "torch.nn.functional").ctc_loss
+        lengths = np.full(shape[0], shape[1]), np.full(shape[0], shape[2])
+        return with_torch(loss, threads, scores, targets, *lengths, normalised_gradient=ours)
+
+    name = "`torch.ctc_loss`, batch {}, {} frames, {} labels, {:,} classes".format(*shape)
+    return Row(f"{name}, {threads} thread{'s' * (threads > 1)}", against, target, make, 1e-2)
+
+
+def with_torchaudio(inputs):
+    """torchaudio runs in the Python that TORCHAUDIO_PYTHON names, since it needs an older torch."""
+    if not os.environ.get("TORCHAUDIO_PYTHON"):
+        raise Missing("TORCHAUDIO_PYTHON is not set")
+    command = [os.environ["TORCHAUDIO_PYTHON"], Path(__file__).with_name("torchaudio_server.py")]
+    server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+    def ask(message):
+        pickle.dump(message, server.stdin, protocol=4)
+        server.stdin.flush()
+        return pickle.load(server.stdout)
+
+    ask([(array.tobytes(), array.dtype.str, array.shape) for array in inputs])
+    return lambda: lambda: ask("run") and (lambda: ask("answer"))
+
+
+def rnnt_row(batch, frames, length, classes):
+    def make(ours):
+        logits = np.random.default_rng(0).standard_normal(
+            (batch, frames, length + 1, classes), np.float32
+        )
+        targets = np.array([programs.labels(length, classes - 1, item) for item in range(batch)])
+        rest = [
+            each.astype(np.int32)
+            for each in (targets, np.full(batch, frames), np.full(batch, length))
+        ]
+        if ours:
+            return with_torch(peer("gtnpy.torch").rnnt_loss, 1, logits, *rest)
+        return with_torchaudio([logits, *rest])
+
+    name = f"`torch.rnnt_loss`, batch {batch}, {frames} frames, {length} labels, {classes} classes"
+    return Row(name, "torchaudio", 2, make)
+
+
+TARGETS = {
+    (8, 1000, 100, 28): {"torch": 10, "optax": 5},
+    (32, 250, 44, 80): {"torch": 6, "optax": 2.5},
+    (32, 150, 35, 10_001): {"torch": 4, "optax": 2},
+    (64, 30, 6, 40): {"torch": 1},
+}
+ROWS = [
+    ctc_row(shape, against, target, threads)
+    for against in ("torch", "optax")
+    for threads in (1, 2)
+    for shape, targets in TARGETS.items()
+    if (target := targets.get(against)) and (against == "torch" or sys.platform == "linux")
+]
+ROWS += [rnnt_row(8, 150, 40, 28), rnnt_row(8, 150, 40, 500)]

@@ -1,0 +1,99 @@
+"""The padded targets, lengths and reductions of torch's losses, with their checks."""
+
+from typing import Annotated, Any, Literal, TypeAlias
+
+import numpy as np
+import torch
+
+from gtnpy.arguments import Unfit, as_numbers
+from gtnpy.kernels.jit import Array
+
+Reduction = Literal["none", "mean", "sum"]
+
+
+class BatchError(ValueError, RuntimeError):
+    """Torch raises the second of these for such input."""
+
+
+def _as_integers(value: Any) -> Array:
+    array = as_numbers(value.detach().cpu() if isinstance(value, torch.Tensor) else value)
+    if array.dtype.kind == "f" and not (np.isfinite(array).all() and (array % 1 == 0).all()):
+        raise Unfit(TypeError, "must hold integers")
+    return array.astype(np.int64, copy=False)
+
+
+def _as_targets(value: Any) -> Any:
+    """An array, or a list of arrays for targets of their own lengths."""
+    if isinstance(value, list | tuple) and value and np.ndim(value[0]) == 1:
+        return [_as_integers(target).reshape(-1) for target in value]
+    return _as_integers(value)
+
+
+def _as_texts(value: Any) -> Any:
+    strings = isinstance(value, list | tuple) and value and all(isinstance(x, str) for x in value)
+    return list(value) if strings else _as_targets(value)
+
+
+Texts: TypeAlias = Annotated[Any, _as_texts]
+Lengths: TypeAlias = Annotated[Any, lambda value: _as_integers(value).reshape(-1)]
+Targets: TypeAlias = Annotated[Any, _as_targets]
+
+
+def frame_counts(lengths: Array | None, batch: int, most: int, name: str, least: int = 0) -> Array:
+    if lengths is None:
+        return np.full(batch, most)
+    if len(lengths) != batch:
+        raise Unfit(BatchError, f"has {len(lengths)} entries for a batch of {batch}", name)
+    wrong = (lengths < least) | (lengths > most)
+    if np.count_nonzero(wrong):
+        item = int(wrong.argmax())
+        raise Unfit(BatchError, f"must be from {least} to {most}, not {lengths[item]}", name).at(
+            item
+        )
+    return lengths
+
+
+def unpadded(
+    targets: Any, lengths: Array | None, batch: int, classes: int, blank: int | None
+) -> tuple[Array, Array]:
+    """The targets' int32 tokens end to end, and their lengths."""
+    if blank is not None and not 0 <= blank < classes:
+        raise Unfit(BatchError, f"is {blank}, but there are {classes} classes", "blank")
+    if isinstance(targets, list):
+        own = np.array([len(target) for target in targets])
+        if lengths is not None and not np.array_equal(lengths, own):
+            raise Unfit(BatchError, "must be the lengths of the lists in targets", "target_lengths")
+        targets, lengths = np.concatenate(targets), own
+    if targets.ndim == 2 and len(targets) == batch:
+        lengths = frame_counts(lengths, batch, targets.shape[1], "target_lengths")
+        tokens = targets[np.arange(targets.shape[1]) < lengths[:, None]]
+    elif targets.ndim == 1 and (lengths is not None or batch == 1):
+        tokens, lengths = targets, frame_counts(lengths, batch, len(targets), "target_lengths")
+        if lengths.sum() != len(tokens):
+            problem = f"adds up to {lengths.sum()}, but targets holds {len(tokens)} tokens"
+            raise Unfit(BatchError, problem, "target_lengths")
+    else:
+        problem = f"must have {batch} rows, or be flat and have lengths, not {targets.shape}"
+        raise Unfit(BatchError, problem, "targets")
+    wrong = (tokens < 0) | (tokens >= classes) | (tokens == (-1 if blank is None else blank))
+    if np.count_nonzero(wrong):
+        place = int(wrong.argmax())
+        why = "which is the blank" if tokens[place] == blank else f"but there are {classes} classes"
+        item = int(lengths.cumsum().searchsorted(place, "right"))
+        raise Unfit(BatchError, f"holds {tokens[place]}, {why}", "targets").at(item)
+    return tokens.astype(np.int32), np.ascontiguousarray(lengths)
+
+
+def separate(tokens: Array, lengths: Array) -> list[Array]:
+    return np.split(tokens, lengths.cumsum())[:-1]
+
+
+def reduced(
+    losses: torch.Tensor, reduction: str, zero_infinity: bool = False, lengths: Array | None = None
+) -> torch.Tensor:
+    """With `lengths`, the mean is of each loss divided by its target's length, as for torch's CTC."""
+    if zero_infinity:
+        losses = losses.masked_fill(losses == torch.inf, 0)
+    if reduction == "mean" and lengths is not None:
+        losses = losses / torch.from_numpy(np.maximum(lengths, 1)).to(losses)
+    return losses if reduction == "none" else losses.mean() if reduction == "mean" else losses.sum()

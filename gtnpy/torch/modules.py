@@ -1,0 +1,227 @@
+"""The criteria as modules. All take their batches as `torch.nn.CTCLoss` does."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from gtnpy import criterion
+from gtnpy.arguments import INT32_MAX, Count, Flag, Number, Unfit, checked
+from gtnpy.autograd import OneOrMoreGraphs
+from gtnpy.criterion.pieces import Blank, Pieces
+from gtnpy.criterion.stc import DEFAULT_PENALTY
+from gtnpy.graph import Graph
+from gtnpy.torch.batches import (
+    BatchError,
+    Lengths,
+    Reduction,
+    Targets,
+    Texts,
+    reduced,
+    separate,
+    unpadded,
+)
+from gtnpy.torch.bridge import eager, to_tensor, with_weights
+from gtnpy.torch.functional import ctc_loss, utterances
+from gtnpy.torch.sources import Scores
+
+
+class CTCLoss(torch.nn.CTCLoss):
+    """`torch.nn.CTCLoss`, computed by `gtnpy.torch.ctc_loss`."""
+
+    def forward(
+        self, log_probs: Any, targets: Any, input_lengths: Any, target_lengths: Any
+    ) -> torch.Tensor:
+        options = self.blank, self.reduction, self.zero_infinity
+        return ctc_loss(log_probs, targets, input_lengths, target_lengths, *options)  # type: ignore[arg-type]
+
+
+class _Loss(torch.nn.Module):
+    """`transitions` is the parameter for the weights of `structure`, if the loss learns any."""
+
+    def __init__(
+        self, reduction: str, zero_infinity: bool, batch_first: bool, structure: Graph | None
+    ) -> None:
+        super().__init__()
+        self.reduction, self.zero_infinity, self.batch_first = reduction, zero_infinity, batch_first
+        self.structure = structure and structure.detach()
+        self.transitions = structure and torch.nn.Parameter(
+            torch.from_numpy(structure.weights_to_numpy())
+        )
+
+    def _emissions(
+        self, log_probs: torch.Tensor, lengths: Any, classes: int | None = None
+    ) -> list[Graph]:
+        emissions = utterances(log_probs, lengths, self.batch_first)
+        if classes not in (None, log_probs.shape[2]):
+            raise Unfit(BatchError, f"has {log_probs.shape[2]} classes, not {classes}", "log_probs")
+        return emissions
+
+    def _learned(self) -> Any:
+        return self.structure and with_weights(self.structure, self.transitions)  # type: ignore[arg-type]
+
+    def _result(self, losses: list[Graph], log_probs: torch.Tensor, lengths: Any) -> torch.Tensor:
+        return reduced(
+            to_tensor(losses).to(log_probs.device), self.reduction, self.zero_infinity, lengths
+        )
+
+
+class ASGLoss(_Loss):
+    """`criterion.asg_loss`, with `transitions` as the weights of `ngram_graph(num_tokens, order)`."""
+
+    @checked
+    def __init__(
+        self,
+        num_tokens: Count,
+        order: Count = 2,
+        *,
+        reduction: Reduction = "mean",
+        zero_infinity: Flag = False,
+        batch_first: Flag = False,
+    ) -> None:
+        super().__init__(
+            reduction, zero_infinity, batch_first, criterion.ngram_graph(num_tokens, order)
+        )
+        self.num_tokens = num_tokens
+
+    @eager
+    @checked
+    def forward(
+        self,
+        log_probs: Scores,
+        targets: Targets,
+        input_lengths: Lengths | None = None,
+        target_lengths: Lengths | None = None,
+    ) -> torch.Tensor:
+        emissions = self._emissions(log_probs, input_lengths, self.num_tokens)
+        tokens, lengths = unpadded(targets, target_lengths, len(emissions), self.num_tokens, None)
+        losses = criterion.asg_loss(emissions, [self._learned()], separate(tokens, lengths))
+        return self._result(losses, log_probs, lengths)
+
+    @eager
+    @checked
+    def decode(self, log_probs: Scores, input_lengths: Lengths | None = None) -> list[list[int]]:
+        """Each item's best tokens."""
+        with torch.no_grad():
+            emissions = self._emissions(log_probs, input_lengths, self.num_tokens)
+            return criterion.asg_decode(emissions, [self._learned()])
+
+
+class STCLoss(_Loss):
+    """`criterion.stc_loss`. `penalty` is an attribute, so that training can move it towards 0."""
+
+    @checked
+    def __init__(
+        self,
+        blank: Count = 0,
+        penalty: Number = DEFAULT_PENALTY,
+        *,
+        reduction: Reduction = "mean",
+        zero_infinity: Flag = False,
+        batch_first: Flag = False,
+    ) -> None:
+        super().__init__(reduction, zero_infinity, batch_first, None)
+        self.blank, self.penalty = blank, penalty
+
+    @eager
+    @checked
+    def forward(
+        self,
+        log_probs: Scores,
+        targets: Targets,
+        input_lengths: Lengths | None = None,
+        target_lengths: Lengths | None = None,
+    ) -> torch.Tensor:
+        emissions, classes = self._emissions(log_probs, input_lengths), log_probs.shape[2]
+        if self.blank >= classes:
+            raise Unfit(
+                BatchError, f"has {classes} classes, but the blank is {self.blank}", "log_probs"
+            )
+        tokens, lengths = unpadded(targets, target_lengths, len(emissions), classes, self.blank)
+        losses = criterion.stc_loss(emissions, separate(tokens, lengths), self.blank, self.penalty)
+        return self._result(losses, log_probs, lengths)
+
+
+class TransducerLoss(_Loss):
+    """`criterion.transducer_loss`. An `order` above 0 learns n-gram transitions between classes.
+
+    Targets are strings, or letters as integers if the pieces are.
+    """
+
+    @checked
+    def __init__(
+        self,
+        pieces: Pieces,
+        blank: Blank = "optional",
+        order: Count = 0,
+        *,
+        reduction: Reduction = "mean",
+        zero_infinity: Flag = False,
+        batch_first: Flag = False,
+    ) -> None:
+        classes = len(pieces.pieces) + (blank != "none")
+        structure = criterion.ngram_graph(classes, order) if order else None
+        super().__init__(reduction, zero_infinity, batch_first, structure)
+        self.pieces, self.blank, self.num_classes = pieces, blank, classes
+
+    def _options(self) -> dict[str, Any]:
+        return {"pieces": self.pieces, "blank": self.blank, "transitions": self._learned()}
+
+    @eager
+    @checked
+    def forward(
+        self,
+        log_probs: Scores,
+        targets: Texts,
+        input_lengths: Lengths | None = None,
+        target_lengths: Lengths | None = None,
+    ) -> torch.Tensor:
+        emissions = self._emissions(log_probs, input_lengths, self.num_classes)
+        if not (isinstance(targets, list) and isinstance(targets[0], str)):
+            targets = separate(*unpadded(targets, target_lengths, len(emissions), INT32_MAX, None))
+        elif len(targets) != len(emissions):
+            raise Unfit(
+                BatchError, f"has {len(targets)} entries for a batch of {len(emissions)}", "targets"
+            )
+        losses = criterion.transducer_loss(emissions, targets, **self._options())
+        return self._result(losses, log_probs, np.array([len(target) for target in targets]))
+
+    @eager
+    @checked
+    def decode(self, log_probs: Scores, input_lengths: Lengths | None = None) -> list[list[int]]:
+        """Each item's best pieces, as indexes."""
+        with torch.no_grad():
+            emissions = self._emissions(log_probs, input_lengths, self.num_classes)
+            return criterion.transducer_decode(emissions, **self._options())
+
+
+class MMILoss(_Loss):
+    """`criterion.mmi_loss` against one denominator graph. The mean is over items."""
+
+    @checked
+    def __init__(
+        self,
+        denominator: Graph,
+        *,
+        reduction: Reduction = "mean",
+        zero_infinity: Flag = False,
+        batch_first: Flag = False,
+    ) -> None:
+        super().__init__(reduction, zero_infinity, batch_first, None)
+        self.denominator = denominator.detach()
+
+    @eager
+    @checked
+    def forward(
+        self, log_probs: Scores, numerators: OneOrMoreGraphs, input_lengths: Lengths | None = None
+    ) -> torch.Tensor:
+        emissions = self._emissions(log_probs, input_lengths)
+        if len(numerators) != len(emissions):
+            raise Unfit(
+                BatchError,
+                f"has {len(numerators)} graphs for a batch of {len(emissions)}",
+                "numerators",
+            )
+        return self._result(
+            criterion.mmi_loss(emissions, numerators, [self.denominator]), log_probs, None
+        )
