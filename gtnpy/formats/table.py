@@ -40,6 +40,10 @@ class Table:
     def fields_of(self, line: int) -> Array:
         return np.arange(self.firsts[line], self.firsts[line + 1])
 
+    def texts(self, fields: Array) -> list[bytes]:
+        words = bytes(self.data).split()
+        return [words[field] for field in fields.tolist()]
+
     def refuse(
         self, fields: Array, bad: Array, problem: str, kind: type[Exception] = ValueError
     ) -> None:

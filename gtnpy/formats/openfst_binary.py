@@ -1,0 +1,212 @@
+"""OpenFst's binary files: a header, up to two symbol tables, then states and arcs.
+
+A vector FST has each state's final cost and arc count, followed by its arcs. A const FST has an
+array of states and then one of arcs, as they lie in memory. Everything is little-endian.
+"""
+
+import os
+import struct
+from typing import Any
+
+import numpy as np
+
+from gtnpy.arguments import Unfit
+from gtnpy.formats.files import naming, writing
+from gtnpy.formats.openfst_machine import NO_STATE, Machine
+from gtnpy.kernels.index import DST, ILABEL, OLABEL, SRC
+from gtnpy.kernels.jit import Array
+from gtnpy.tape.linear import converted
+
+COST_TYPES: dict[str, np.dtype[Any]] = {
+    "standard": np.dtype("<f4"),
+    "log": np.dtype("<f4"),
+    "log64": np.dtype("<f8"),
+}
+SIDES = ("input", "output")  # Bits 0 and 1 of the header's flags say which have a symbol table.
+
+_MAGIC, _SYMBOLS_MAGIC = b"\xd6\xfd\xb2\x7e", b"\x74\xfb\xb2\x7e"
+_VERSIONS = {"vector": (2,), "const": (1, 2)}
+_HEADER = "<iiQqqq"  # Version, flags, properties, start state, state count, arc count.
+_ALIGNED, _ALIGNMENT = 4, 16
+_PROPERTIES = 3  # Only "expanded" and "mutable". OpenFst works out the rest when it needs them.
+_WORD = np.dtype("<u4")
+
+
+def _arc_type(cost: np.dtype[Any], padded: bool = False) -> np.dtype[Any]:
+    fields = [("ilabel", "<i4"), ("olabel", "<i4"), ("cost", cost), ("dst", "<i4")]
+    return np.dtype(fields, align=padded)
+
+
+def _vector_state_type(cost: np.dtype[Any]) -> np.dtype[Any]:
+    return np.dtype([("final", cost), ("count", "<i8")])
+
+
+def _state_words(counts: Array, cost: np.dtype[Any]) -> Array:
+    """For each 4 bytes of a vector FST's body, whether they belong to a state and not to an arc."""
+    lengths = np.empty((len(counts), 2), np.int64)
+    lengths[:, 0], lengths[:, 1] = _vector_state_type(cost).itemsize, _arc_type(cost).itemsize
+    lengths[:, 1] *= counts
+    return np.tile([True, False], len(counts)).repeat(lengths.ravel() // _WORD.itemsize)
+
+
+def contents(path: str) -> bytes | None:
+    """The file's bytes, if it is a binary FST."""
+    if not os.path.isfile(path):  # A look at a pipe would use up its first bytes.
+        return None
+    with naming(path), open(path, "rb") as file:
+        if file.read(len(_MAGIC)) != _MAGIC:
+            return None
+        file.seek(0)
+        return file.read()
+
+
+class Reader:
+    """Reads the header and the symbol tables at once, and the rest when asked."""
+
+    def __init__(self, path: str, data: bytes) -> None:
+        self.path, self.data, self.at = path, data, len(_MAGIC)
+        self.form = self._string("its header").decode(errors="replace")
+        self.arc_name = self._string("its header").decode(errors="replace")
+        self.header_at = self.at
+        header = self._unpack(_HEADER, "its header")
+        self.version, self.flags, _, self.start, self.num_states, self.num_arcs = header
+        self.tables = {
+            side: self._symbol_table() for bit, side in enumerate(SIDES) if self.flags >> bit & 1
+        }
+
+    def error(self, byte: Any, problem: str) -> ValueError:
+        return ValueError(f"{self.path}, byte {byte}: {problem}")
+
+    def _cut_short(self, byte: int, what: str) -> ValueError:
+        return self.error(byte, f"the file ends inside {what}; it is cut short or damaged")
+
+    def _advance(self, size: int, what: str) -> int:
+        if not 0 <= size <= len(self.data) - self.at:
+            raise self._cut_short(self.at, what)
+        self.at += size
+        return self.at - size
+
+    def _unpack(self, layout: str, what: str) -> tuple[Any, ...]:
+        return struct.unpack_from(layout, self.data, self._advance(struct.calcsize(layout), what))
+
+    def _string(self, what: str) -> bytes:
+        first = self._advance(self._unpack("<i", what)[0], what)
+        return self.data[first : self.at]
+
+    def _symbol_table(self) -> list[tuple[int, bytes, int]]:
+        """Each entry's place in the file, its symbol and its label."""
+        what = "a symbol table"
+        if self._unpack("4s", what)[0] != _SYMBOLS_MAGIC:
+            raise self.error(self.at - 4, "the header promises a symbol table, but none is here")
+        self._string(what)  # Its name.
+        _, size = self._unpack("<qq", what)
+        if size < 0:
+            raise self.error(self.at - 8, f"a symbol table cannot have {size} entries")
+        return [(self.at, self._string(what), self._unpack("<q", what)[0]) for _ in range(size)]
+
+    def machine(self) -> Machine:
+        if self.form not in _VERSIONS:
+            raise self.error(
+                len(_MAGIC),
+                f"the FST type is {self.form[:40]!r}, and only vector and const can be read; "
+                "`fstconvert --fst_type=vector` converts others",
+            )
+        if self.arc_name not in COST_TYPES:
+            problem = f"the arc type is {self.arc_name[:40]!r}, not one of {', '.join(COST_TYPES)}"
+            raise self.error(len(_MAGIC) + 4 + len(self.form), problem)
+        if self.version not in _VERSIONS[self.form]:
+            raise self.error(self.header_at, f"{self.form} version {self.version} is unknown")
+        read = self._vector if self.form == "vector" else self._const
+        states, records, first_arc = read(COST_TYPES[self.arc_name])
+        if self.at != len(self.data):
+            raise self.error(self.at, f"the file goes on after its {len(states)} states")
+        if not NO_STATE <= self.start < len(states):
+            problem = f"the start state, {self.start}, is not one of the {len(states)} states"
+            raise self.error(self.header_at + 16, problem)
+
+        arcs = np.empty((4, len(records)), np.int32)
+        arcs[SRC] = np.arange(len(states), dtype=np.int32).repeat(states["count"])
+        arcs[DST], arcs[ILABEL], arcs[OLABEL] = records["dst"], records["ilabel"], records["olabel"]
+        for arc in np.flatnonzero((arcs < 0).any(axis=0) | (arcs[DST] >= len(states)))[:1].tolist():
+            src, dst, ilabel, olabel = arcs[:, arc].tolist()
+            between = src * states.itemsize if self.form == "vector" else 0
+            raise self.error(
+                first_arc + between + arc * records.itemsize,
+                f"an arc from state {src} to {dst} with labels {ilabel}:{olabel} needs states "
+                f"below {len(states)} and labels from 0",
+            )
+        native = records["cost"].dtype.newbyteorder("=")
+        costs, finals = records["cost"].astype(native), states["final"].astype(native)
+        return Machine(self.start, arcs, costs, finals)
+
+    def _vector(self, cost: np.dtype[Any]) -> tuple[Array, Array, int]:
+        """The states, the arcs, and where the first state's arcs begin."""
+        state_type, arc_type = _vector_state_type(cost), _arc_type(cost)
+        state_size, arc_size = state_type.itemsize, arc_type.itemsize
+        read_count = struct.Struct(f"<{cost.itemsize}xq").unpack_from
+        data, first, at, end = self.data, self.at, self.at, len(self.data)
+        # The header's arc count is usually 0, and a writer that cannot seek leaves -1 for states.
+        counts: list[int] = []
+        for state in range(end if self.num_states == -1 else self.num_states):
+            if at == end and self.num_states == -1:
+                break
+            count = read_count(data, at)[0] if at + state_size <= end else -1
+            after = at + state_size + count * arc_size
+            if count < 0 or after > end:
+                raise self._cut_short(at, f"state {state}")
+            counts.append(count)
+            at = after
+        self.at = at
+        words = np.frombuffer(memoryview(data)[first:at], _WORD)
+        is_state = _state_words(np.array(counts, np.int64), cost)
+        return words[is_state].view(state_type), words[~is_state].view(arc_type), first + state_size
+
+    def _const(self, cost: np.dtype[Any]) -> tuple[Array, Array, int]:
+        state_type = np.dtype(
+            [("final", cost), ("first", _WORD), ("count", _WORD), ("epsilons", _WORD, 2)]
+        )
+        states = self._array(state_type, self.num_states, "its states")
+        first_state, ends = self.at - states.nbytes, states["count"].cumsum(dtype=np.int64)
+        for state in np.flatnonzero(states["first"] != ends - states["count"])[:1].tolist():
+            problem = f"the arcs of state {state} do not follow those of the state before"
+            raise self.error(first_state + state * states.itemsize, problem)
+        total = int(ends.max(initial=0))
+        if self.num_arcs not in (0, total):
+            problem = f"the header says {self.num_arcs} arcs, but the states have {total}"
+            raise self.error(self.header_at + 32, problem)
+        records = self._array(_arc_type(cost, padded=True), total, "its arcs")
+        return states, records, self.at - records.nbytes
+
+    def _array(self, kind: np.dtype[Any], count: int, what: str) -> Array:
+        if self.flags & _ALIGNED or self.version == 1:  # Version 1 is aligned, flag or no flag.
+            self._advance(-self.at % _ALIGNMENT, what)
+        first = self._advance(count * kind.itemsize, what)
+        return np.frombuffer(memoryview(self.data)[first : self.at], kind)
+
+
+def write(path: str, machine: Machine, arc_name: str) -> None:
+    """Writes a vector FST, from arcs that are sorted by source."""
+    start, arcs, costs, finals = machine
+    cost = COST_TYPES[arc_name]
+    stored = converted(costs, len(costs), cost)
+    if cost.itemsize < costs.itemsize and not np.array_equal(stored, costs, equal_nan=True):
+        problem = (
+            f"has float64 weights that {arc_name} arcs, which are float32, would round; "
+            'use text=True or arc_type="log64"'
+        )
+        raise Unfit(ValueError, problem, "g")
+    states = np.empty(len(finals), _vector_state_type(cost))
+    states["final"], states["count"] = finals, np.bincount(arcs[SRC], minlength=len(finals))
+    records = np.empty(len(costs), _arc_type(cost))
+    records["dst"], records["ilabel"], records["olabel"] = arcs[DST], arcs[ILABEL], arcs[OLABEL]
+    records["cost"] = stored
+    is_state = _state_words(states["count"], cost)
+    words = np.empty(len(is_state), _WORD)
+    words[is_state], words[~is_state] = states.view(_WORD), records.view(_WORD)
+    with writing(path) as file:
+        file.write(_MAGIC)
+        for name in ("vector", arc_name):
+            file.write(struct.pack("<i", len(name)) + name.encode())
+        (version,) = _VERSIONS["vector"]
+        file.write(struct.pack(_HEADER, version, 0, _PROPERTIES, start, len(states), len(records)))
+        file.write(words.data)
