@@ -1,0 +1,1 @@
+"""Speech recognition on graphs: tokens, lexicons, language models, alignment and decoding."""

@@ -1,0 +1,205 @@
+"""Words and their pronunciations."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Annotated, Any, TypeAlias
+
+from gtnpy import arguments as check
+from gtnpy.arguments import FileName, Flag, Label, Unfit, checked, wrong_type
+from gtnpy.formats.symbols import as_symbol_table, split_fields
+from gtnpy.graph import Graph
+from gtnpy.speech.lexicon_file import MOST_COLUMNS, Entry, read_lexicon
+from gtnpy.speech.lexicon_graph import disambiguated, word_loop
+from gtnpy.speech.tokens import Tokens, is_special
+
+
+def _pairs(mapping: Mapping[Any, Any]) -> Iterator[tuple[Any, Any]]:
+    for word, spellings in mapping.items():
+        spellings = [spellings] if isinstance(spellings, str) else spellings
+        if not isinstance(spellings, list | tuple):
+            raise wrong_type("a dict whose values are lists of pronunciations", spellings)
+        if not spellings:
+            raise Unfit(ValueError, f"has no pronunciation for {word!r}")
+        if len(spellings) > 1 and all(isinstance(s, str) and " " not in s for s in spellings):
+            problem = (
+                f"gives {word!r} a list that could be one pronunciation or several; "
+                f"make each a list of tokens, as in {[list(spellings)]}"
+            )
+            raise Unfit(ValueError, problem)
+        yield from ((word, spelling) for spelling in spellings)
+
+
+def _as_entry(item: Any) -> Entry:
+    if not isinstance(item, list | tuple) or len(item) not in (2, 3):
+        raise wrong_type("made of (word, tokens) or (word, tokens, log probability)", item)
+    word, spelling, *rest = item
+    if not isinstance(word, str):
+        raise wrong_type("made of str words", word)
+    tokens = split_fields(spelling) if isinstance(spelling, str) else spelling
+    if not isinstance(tokens, list | tuple) or not all(isinstance(t, str) for t in tokens):
+        raise Unfit(TypeError, f"must spell {word!r} with a list of str, not {spelling!r}")
+    if not tokens:
+        raise Unfit(ValueError, f"has an empty pronunciation for {word!r}")
+    score = check.as_float(rest[0]) if rest else 0.0
+    if not score < math.inf:
+        raise Unfit(ValueError, f"gives {word!r} the log probability {score}")
+    return word, tuple(tokens), score
+
+
+def _as_entries(value: Any) -> list[Entry]:
+    if isinstance(value, str | bytes) or not isinstance(value, Iterable):
+        raise wrong_type("a dict or a list of pairs (Lexicon.load reads a file)", value)
+    return [_as_entry(item) for item in (_pairs(value) if isinstance(value, Mapping) else value)]
+
+
+def _as_words(value: Any) -> dict[int, str]:
+    if not isinstance(value, Mapping):
+        raise wrong_type("a dict from label to word", value)
+    return as_symbol_table(value)
+
+
+Entries: TypeAlias = Annotated[Any, _as_entries]
+Words: TypeAlias = Annotated[Mapping[int, str], _as_words]
+Columns: TypeAlias = Annotated[int, lambda value: check.as_int(value, 0, MOST_COLUMNS)]
+
+
+def _by_case(symbols: Iterable[str]) -> dict[str, list[str]]:
+    groups = defaultdict(list)
+    for symbol in symbols:
+        groups[symbol.casefold()].append(symbol)
+    return groups
+
+
+class Lexicon:
+    """The ways to say or spell each word, as sequences of tokens.
+
+    `entries` is a dict from word to a list of pronunciations, or holds `(word, pronunciation)` or
+    `(word, pronunciation, log probability)`. A pronunciation is a list of tokens, or one string
+    with spaces between them. One that a word repeats counts once, with its best probability.
+    """
+
+    words: dict[int, str]  # By label, from 0 in order of first appearance.
+
+    @checked
+    def __init__(self, entries: Entries) -> None:
+        self._fill(entries)
+
+    def _fill(self, entries: list[Entry]) -> None:
+        self._scores: dict[str, dict[tuple[str, ...], float]] = {}
+        for word, spelling, score in entries:
+            scores = self._scores.setdefault(word, {})
+            scores[spelling] = max(score, scores.get(spelling, score))
+        self.words = dict(enumerate(self._scores))
+
+    @staticmethod
+    @checked
+    def load(
+        path: FileName, *, numeric_columns: Columns | None = None, comments: Flag | None = None
+    ) -> "Lexicon":
+        """Reads a lexicon of Kaldi's, CMUdict's, flashlight's or the Montreal aligner's kind.
+
+        `numeric_columns` is how many numbers follow each word; the first is its probability.
+        `comments` is whether a lone # begins a comment. By default the whole file decides both.
+        """
+        lexicon = Lexicon(())
+        lexicon._fill(read_lexicon(path, numeric_columns, comments))
+        return lexicon
+
+    def __len__(self) -> int:
+        return len(self._scores)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._scores)
+
+    def __contains__(self, word: object) -> bool:
+        return word in self._scores
+
+    def __repr__(self) -> str:
+        return f"<Lexicon: {len(self)} words>"
+
+    def pronunciations(self, word: str) -> list[tuple[str, ...]]:
+        if word not in self._scores:
+            raise KeyError(f"the word {word!r} is not in the lexicon")
+        return list(self._scores[word])
+
+    def entries(self) -> Iterator[Entry]:
+        """(word, tokens, natural-log probability) for each pronunciation, word by word."""
+        for word, scores in self._scores.items():
+            for spelling, score in scores.items():
+                yield word, spelling, score
+
+    @checked
+    def indexed(self, tokens: Tokens) -> Iterator[tuple[str, tuple[int, ...], float]]:
+        """`entries`, with token indexes. A token may differ in letter case, if only one does."""
+        return self._indexed(tokens)
+
+    def _indexed(self, tokens: Tokens) -> Iterator[tuple[str, tuple[int, ...], float]]:
+        indexes, cases = {}, _by_case(tokens)
+        used = {token for scores in self._scores.values() for each in scores for token in each}
+        for token in used:
+            matches = [token] if token in tokens else cases.get(token.casefold(), [])
+            if len(matches) == 1:
+                indexes[token] = tokens.index(matches[0])
+        if len(indexes) < len(used):
+            word, token = next((w, t) for w, s, _ in self.entries() for t in s if t not in indexes)
+            problem = f"lacks {token!r}, which the lexicon uses in the word {word!r}"
+            if alike := cases.get(token.casefold()):
+                problem += f"; it could be {' or '.join(map(repr, alike))}"
+            raise Unfit(ValueError, problem, "tokens")
+        index = indexes.__getitem__
+        return ((word, tuple(map(index, each)), score) for word, each, score in self.entries())
+
+    def _labels(self, words: Mapping[int, str]) -> dict[str, list[int]]:
+        """Words that differ in case are paired, unless each has an exact match of its own."""
+        theirs = {word: label for label, word in words.items()}
+        cases = _by_case(theirs)
+        labels = {
+            word: [
+                theirs[other]
+                for other in cases.get(word.casefold(), ())
+                if other == word or word not in theirs or other not in self._scores
+            ]
+            for word in self._scores
+        }
+        # Unrelated vocabularies often share <unk>.
+        ordinary = [word for word in labels if not is_special(word)] or list(labels)
+        if not any(labels[word] for word in ordinary):
+            problem = (
+                f"shares no word with the lexicon, in any letter case: it has {list(theirs)[:5]}, "
+                f"and the lexicon has {ordinary[:5]}"
+            )
+            raise Unfit(ValueError, problem, "words")
+        return labels
+
+    @checked
+    def graph(
+        self,
+        tokens: Tokens,
+        *,
+        words: Words | None = None,
+        disambiguate: Flag = False,
+        backoff: Label | None = None,
+    ) -> Graph:
+        """A transducer from token indexes to word labels, for any sequence of words.
+
+        Node 0 starts and accepts. A pronunciation's first arc has its word and log probability.
+        `words` gives other labels, such as a language model's, and words that it lacks are left
+        out. `disambiguate` ends each pronunciation that repeats or begins another with a label
+        from `len(tokens) + 1` up. `backoff` adds a loop on node 0 from `len(tokens)` to that label.
+        """
+        if words is None:
+            labels = {word: [label] for label, word in enumerate(self._scores)}
+        else:
+            labels = self._labels(words)
+        scores: dict[tuple[int, tuple[int, ...]], float] = {}
+        for word, spelling, score in self._indexed(tokens):
+            for label in labels[word]:  # Entries that differed only in case must not count twice.
+                scores[label, spelling] = max(score, scores.get((label, spelling), score))
+        outputs, spellings = [label for label, _ in scores], [spelling for _, spelling in scores]
+        weights = list(scores.values())
+        if disambiguate:
+            spellings = disambiguated(spellings, len(tokens))
+        if backoff is not None:
+            return word_loop([*spellings, (len(tokens),)], [*outputs, backoff], [*weights, 0.0])
+        return word_loop(spellings, outputs, weights)

@@ -1,0 +1,103 @@
+"""Lexicon files: a line has a word, up to four numbers, and the tokens of one pronunciation."""
+
+import math
+import re
+import sys
+from typing import TypeAlias
+
+from gtnpy.formats.files import read_text
+from gtnpy.formats.symbols import split_fields
+
+Entry: TypeAlias = tuple[str, tuple[str, ...], float]
+Rows: TypeAlias = dict[int, list[str]]  # The fields of each line, by its number.
+
+MOST_COLUMNS = 4
+
+_VARIANT = re.compile(r"(.+)\([0-9]+\)")
+# A decimal comma matches, so that it is reported and not taken for a token.
+_NUMBER = re.compile(r"[-+]?([0-9]+([.,][0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_PROSE = re.compile(r"[^\W\d_]{3,}[,.:;]?")
+
+
+def _cut_comments(rows: Rows, comments: bool | None) -> None:
+    """A lone # may begin a comment, or be a word or a token. What follows it tells which."""
+    marked = {line: fields for line, fields in rows.items() if "#" in fields[:-1]}
+    known: set[str] = set()
+    if marked and comments is None:
+        for fields in rows.values():
+            known.update(fields[1 : fields.index("#")] if "#" in fields else fields[1:])
+
+    def strange(fields: list[str], at: int) -> list[str]:
+        """What stands between this # and the next, and is nowhere a token."""
+        following = [*fields[at + 1 :], "#"]
+        return [field for field in following[: following.index("#")] if field not in known]
+
+    # Right after the word it is a token, since a pronunciation cannot be empty.
+    signs = [
+        (line, at, strange(fields, at))
+        for line, fields in marked.items()
+        for at, field in enumerate(fields)
+        if field == "#" and at != 1
+    ]
+    if comments or any(_PROSE.fullmatch(field) for *_, after in signs for field in after):
+        for line, at, after in signs:
+            if after and (comments or at or any(map(_PROSE.fullmatch, after))):
+                del rows[line][at:]
+
+
+def _leading_numbers(fields: list[str], most: int = MOST_COLUMNS) -> list[str]:
+    count = 0
+    while count < most and count + 1 < len(fields) and _NUMBER.fullmatch(fields[count + 1]):
+        count += 1
+    return fields[1 : count + 1]
+
+
+def _count_columns(path: str, rows: Rows) -> int:
+    """Digits can be tokens, so the evidence for a column is a number that is more than digits."""
+    runs = [run for run in map(_leading_numbers, rows.values()) if run]
+    columns = max((k for run in runs for k, n in enumerate(run, 1) if not n.isdigit()), default=0)
+    if columns:
+        return columns if columns == 1 else max(columns, min(map(len, runs)))
+    if not all(len(fields) > 2 and fields[1] == "1" for fields in rows.values()):
+        return 0
+    for line, (word, _, *rest) in rows.items():
+        if word == "1" or any(map(str.isdigit, rest)):
+            raise ValueError(
+                f"{path}, line {line}: the 1 after each word could be a probability or a token; "
+                "pass numeric_columns=1 for a probability, or numeric_columns=0 for a token"
+            )
+    return 1
+
+
+def _log_probability(path: str, line: int, text: str) -> float:
+    if "," in text or not 0 <= (probability := float(text)) <= 1:
+        raise ValueError(
+            f"{path}, line {line}: a probability must be a number from 0 to 1, not {text[:40]!r}; "
+            "if this is a token, pass numeric_columns=0"
+        )
+    return math.log(probability) if probability else -math.inf
+
+
+def read_lexicon(path: str, numeric_columns: int | None, comments: bool | None) -> list[Entry]:
+    lines = enumerate(map(split_fields, read_text(path).split("\n")), 1)
+    rows = {line: fields for line, fields in lines if fields and not fields[0].startswith(";;;")}
+    if comments is not False:
+        _cut_comments(rows, comments)
+        rows = {line: fields for line, fields in rows.items() if fields}
+    if not rows:
+        raise ValueError(f"{path}: the file holds no pronunciations")
+    columns = _count_columns(path, rows) if numeric_columns is None else numeric_columns
+    entries = []
+    for line, fields in rows.items():
+        # The Montreal aligner's dictionaries leave the numbers out on some lines.
+        word, numbers = fields[0], _leading_numbers(fields, columns)
+        if len(numbers) < (numeric_columns or 0):
+            problem = f"numeric_columns={columns}, but {len(numbers)} numbers follow {word[:40]!r}"
+            raise ValueError(f"{path}, line {line}: {problem}")
+        tokens = tuple(map(sys.intern, fields[1 + len(numbers) :]))
+        if not tokens:
+            raise ValueError(f"{path}, line {line}: the word {word[:40]!r} has no tokens")
+        if word.endswith(")") and (variant := _VARIANT.fullmatch(word)):
+            word = variant[1]
+        entries.append((word, tokens, _log_probability(path, line, numbers[0]) if numbers else 0.0))
+    return entries
