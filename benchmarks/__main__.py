@@ -3,7 +3,7 @@
 import sys
 
 import gtnpy
-from benchmarks import against_gtn, against_itself, against_torch, processes
+from benchmarks import against_gtn, against_itself, against_openfst, against_torch, processes
 from benchmarks.harness import HEADER, Missing, measure
 
 
@@ -12,7 +12,7 @@ def wanted(name):
 
 
 print(HEADER)
-for module in (against_gtn, against_itself, against_torch):
+for module in (against_gtn, against_itself, against_openfst, against_torch):
     for row in module.ROWS:
         if wanted(f"{module.__name__} {row.name}"):
             gtnpy.set_num_threads(1)
@@ -23,4 +23,7 @@ for module in (against_gtn, against_itself, against_torch):
 print()
 for name, figure in processes.FIGURES.items():
     if wanted(name):
-        print(f"- {name}: {figure()}", flush=True)
+        try:
+            print(f"- {name}: {figure()}", flush=True)
+        except Missing as missing:
+            print(f"- {name}: skipped: {missing}")

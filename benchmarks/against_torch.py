@@ -32,7 +32,8 @@ def with_torch(loss, threads, scores, *rest, normalised_gradient=False):
         )
 
     def prepare():
-        torch.set_num_threads(threads)
+        if torch.get_num_threads() != threads:
+            torch.set_num_threads(threads)
         gtnpy.set_num_threads(threads)
         return work
 

@@ -2,10 +2,12 @@
 
 import gc
 import importlib
+import os
 import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,12 @@ def peer(name: str) -> Any:
         return importlib.import_module(name)
     except ImportError:
         raise Missing(f"{name} is not installed") from None
+
+
+def speech(name: str) -> Path:
+    if not os.environ.get("GTNPY_TEST_DATA"):
+        raise Missing("GTNPY_TEST_DATA is not set")
+    return Path(os.environ["GTNPY_TEST_DATA"], "speech", name)
 
 
 @dataclass

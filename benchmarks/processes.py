@@ -1,10 +1,15 @@
 """What has to be measured in a process of its own: start-up time and memory."""
 
+import gzip
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
+
+from benchmarks.harness import peer, speech
 
 FIRST_GRADIENT = """
 import gtnpy as gtn
@@ -49,6 +54,48 @@ for number in range(10_000):
 print(f"{peaks[100]:.0f} MB after 100, {peaks[-1]:.0f} MB after 10,000")
 """
 
+LEXICON_AND_MODEL = """
+import os, time, gtnpy as gtn
+from gtnpy.speech import Lexicon, NgramLM, Tokens
+os.chdir(os.environ["SPEECH"])
+lm, folder = NgramLM.load("lm_20k.arpa.gz"), os.environ["FOLDER"]
+options = {"words": lm.words, "disambiguate": True, "backoff": len(lm.words)}
+lexicon = Lexicon.load("lexicon_20k.txt").graph(Tokens.load("vocab.json"), **options)
+for name, graph in (("L", lexicon), ("G", lm.graph(len(lm.words)))):
+    gtn.save(f"{folder}/{name}.gtn", graph)
+    gtn.save_openfst(f"{folder}/{name}.fst", graph, label_offset=1)
+tiny = gtn.chain_graph([1], [2])
+gtn.minimize(gtn.determinize(gtn.compose(tiny, gtn.invert(tiny))))
+"""
+
+OUR_PIPELINE = """
+import os, time, gtnpy as gtn
+graphs, began = [gtn.load(f"{os.environ['FOLDER']}/{name}.gtn").detach() for name in "LG"], time.time()
+result = gtn.compose(*graphs)
+del graphs
+result = gtn.determinize(result, semiring="tropical")
+result = gtn.minimize(result, semiring="tropical")
+print(f"{time.time() - began:.1f} s, {peak():.0f} MB, {result.num_nodes():,} nodes")
+"""
+
+THEIR_PIPELINE = """
+import os, time, pywrapfst as fst
+(lexicon, model), began = [fst.Fst.read(f"{os.environ['FOLDER']}/{n}.fst") for n in "LG"], time.time()
+result = fst.compose(lexicon.copy().arcsort("olabel"), model.copy().arcsort("ilabel"))
+del lexicon, model
+result = fst.determinize(result)
+result.minimize()
+print(f"{time.time() - began:.1f} s, {peak():.0f} MB, {result.num_states():,} nodes")
+"""
+
+LOAD_MODEL = """
+import os, time
+from gtnpy.speech import NgramLM
+began = time.time()
+NgramLM.load(os.environ["MODEL"])
+print(f"{time.time() - began:.2f} s, {peak():.0f} MB")
+"""
+
 
 def run(code, **environment):
     command = [sys.executable, "-c", code]
@@ -65,7 +112,38 @@ def start_up():
     return f"{times[0]:.1f} s with nothing compiled, then {sorted(times[1:])[1]:.2f} s"
 
 
+def decoding_graph():
+    peer("pywrapfst")
+    with tempfile.TemporaryDirectory() as folder:
+        run(LEXICON_AND_MODEL, SPEECH=str(speech("")), FOLDER=folder)
+        ours, theirs = (run(PEAK + code, FOLDER=folder) for code in (OUR_PIPELINE, THEIR_PIPELINE))
+    return f"gtnpy {ours}; OpenFst {theirs}"
+
+
+def model_loading():
+    """The larger model is ten copies of the real one, each with words of its own."""
+    real = speech("lm_72k.arpa.gz")
+    _, *sections = re.split(
+        r"\\\d-grams:\n", gzip.decompress(real.read_bytes()).decode().split("\\end")[0]
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        with gzip.open(larger := Path(folder, "lm.gz"), "wt", compresslevel=1) as file:
+            file.write("\\data\\\n")
+            file.writelines(
+                f"ngram {n}={10 * len(s.strip().splitlines())}\n" for n, s in enumerate(sections, 1)
+            )
+            for order, section in enumerate(sections, 1):
+                file.write(f"\\{order}-grams:\n")
+                marked = re.sub(r"(?<=[ \t])(?=[^-\d\s])", "@", section)
+                file.writelines(marked.replace("@", letter) for letter in "ABCDEFGHIJ")
+            file.write("\\end\\\n")
+        figures = [run(PEAK + LOAD_MODEL, MODEL=str(model)) for model in (real, real, larger)]
+    return f"{figures[1]} for a million n-grams; {figures[2]} for ten million"
+
+
 FIGURES = {
+    "Lexicon and trigram model: compose, determinise, minimise": decoding_graph,
+    "Loading a gzipped ARPA model": model_loading,
     "Start-up: a new process's first CTC gradient": start_up,
     "Memory: a CTC gradient at 60,000 frames and 15,000 labels": lambda: run(PEAK + LONG_CTC),
     "Memory: training steps": lambda: run(PEAK + TRAINING),

@@ -81,7 +81,7 @@ def train(loss, lines, targets, steps):
     return network
 
 
-def main(steps=1200):
+def main(steps=800):
     data, rng = load_digits(), np.random.default_rng(0)
     lines, whole = make_lines(data.images[:1400], data.target[:1400], 6000, rng)
     test_lines, truths = make_lines(data.images[1400:], data.target[1400:], 500, rng)

@@ -1,22 +1,33 @@
 """Weighted finite-state graphs with automatic differentiation."""
 
-from gtnpy import creations, criterion, cuda, functions, rand, utils
+from gtnpy import creations, criterion, cuda, functions, rand, speech, utils
 from gtnpy.alias import install_as_gtn
 from gtnpy.autograd import backward, grad, no_grad
 from gtnpy.device import CPU, CUDA, Device, DeviceType
 from gtnpy.formats.dot import draw, write_dot
 from gtnpy.formats.gtn_binary import load, save
 from gtnpy.formats.gtn_text import loadtxt, savetxt
+from gtnpy.formats.k2 import load_k2, save_k2
+from gtnpy.formats.openfst import load_openfst, save_openfst
+from gtnpy.formats.symbols import load_symbols
 from gtnpy.function import Function, checkpoint
 from gtnpy.gradcheck import GradcheckError, gradcheck, gradgradcheck
 from gtnpy.graph import Graph
 from gtnpy.kernels.index import EPSILON as epsilon
+from gtnpy.kernels.index import FAILURE as failure
 from gtnpy.ops.arithmetic import add, dot, multiply, negate, scale, subtract
 from gtnpy.ops.best import viterbi_path, viterbi_score
 from gtnpy.ops.compare import equal, isomorphic, rand_equivalent
 from gtnpy.ops.compose import compose, intersect
 from gtnpy.ops.creations import chain_graph, emissions_graph, linear_graph, scalar_graph
+from gtnpy.ops.determinize import determinize, minimize
+from gtnpy.ops.difference import difference
+from gtnpy.ops.epsilon import remove_epsilon
+from gtnpy.ops.nbest import nbest
+from gtnpy.ops.rearrange import connect, invert, relabel, reverse, top_sort
 from gtnpy.ops.remove import remove
+from gtnpy.ops.replace import replace
+from gtnpy.ops.reweight import prune, push
 from gtnpy.ops.sample import sample
 from gtnpy.ops.scores import arc_posteriors, entropy, expected_cost, forward_score
 from gtnpy.ops.structure import clone, closure, concat, project_input, project_output, union
@@ -41,9 +52,12 @@ __all__ = [
     "closure",
     "compose",
     "concat",
+    "connect",
     "creations",
     "criterion",
     "cuda",
+    "determinize",
+    "difference",
     "dot",
     "draw",
     "emissions_graph",
@@ -51,6 +65,7 @@ __all__ = [
     "epsilon",
     "equal",
     "expected_cost",
+    "failure",
     "forward_score",
     "functions",
     "get_num_threads",
@@ -59,27 +74,43 @@ __all__ = [
     "gradgradcheck",
     "install_as_gtn",
     "intersect",
+    "invert",
     "isomorphic",
     "linear_graph",
     "load",
+    "load_k2",
+    "load_openfst",
+    "load_symbols",
     "loadtxt",
+    "minimize",
     "multiply",
+    "nbest",
     "negate",
     "no_grad",
     "parallel_for",
     "parallel_map",
     "project_input",
     "project_output",
+    "prune",
+    "push",
     "rand",
     "rand_equivalent",
+    "relabel",
     "remove",
+    "remove_epsilon",
+    "replace",
+    "reverse",
     "sample",
     "save",
+    "save_k2",
+    "save_openfst",
     "savetxt",
     "scalar_graph",
     "scale",
     "set_num_threads",
+    "speech",
     "subtract",
+    "top_sort",
     "union",
     "utils",
     "viterbi_path",

@@ -15,7 +15,7 @@ from typing import Annotated, Any, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 
-from gtnpy.kernels.index import EPSILON
+from gtnpy.kernels.index import EPSILON, FAILURE
 from gtnpy.kernels.jit import Array
 
 Parameters = ParamSpec("Parameters")
@@ -67,7 +67,7 @@ def as_count(value: Any) -> int:
 
 
 def as_label(value: Any) -> int:
-    return as_int(value, EPSILON)
+    return FAILURE if as_int(value) == FAILURE else as_int(value, EPSILON)
 
 
 def as_float(value: Any) -> float:
@@ -135,6 +135,11 @@ def own_floats(array: Array, dtype: np.dtype[Any]) -> Array:
         return np.array(array, dtype, order="C").reshape(-1)
 
 
+def out_of_range(array: Array, lowest: int, highest: int = INT32_MAX) -> Array:
+    """Where entries lie outside the limits. If epsilon is allowed, so is the failure label."""
+    return ((array < lowest) | (array > highest)) & ((array != FAILURE) | (lowest != EPSILON))
+
+
 def as_ints(value: Any, lowest: int = 0) -> Array:
     """A new int32 vector."""
     array = as_numbers(value)
@@ -144,9 +149,9 @@ def as_ints(value: Any, lowest: int = 0) -> Array:
         if array.dtype.kind not in "iu":
             raise Unfit(TypeError, f"must hold integers, not {array.dtype}")
         if array[array.argmin()] < lowest or array[array.argmax()] > INT32_MAX:
-            item = int(np.argmax((array < lowest) | (array > INT32_MAX)))
-            problem = f"must be from {lowest} to {INT32_MAX}, not {array[item]}"
-            raise Unfit(RangeError, problem).at(item)
+            for item in np.flatnonzero(out_of_range(array, lowest))[:1].tolist():
+                problem = f"must be from {lowest} to {INT32_MAX}, not {array[item]}"
+                raise Unfit(RangeError, problem).at(item)
     return array.astype(np.int32)
 
 
@@ -169,9 +174,13 @@ def as_items(value: Any) -> list[Any]:
 
 
 def list_of(convert: Converter) -> Converter:
+    exact = {getattr(convert, "kind", None)}
+
     def convert_list(values: Any) -> list[Any]:
         if not isinstance(values, list | tuple):
             raise wrong_type("a list", values)
+        if set(map(type, values)) == exact:
+            return list(values)
         results: list[Any] = []
         try:
             for value in values:
@@ -189,6 +198,7 @@ def instance_of(kind: type) -> Converter:
             raise wrong_type(f"a {kind.__name__}", value)
         return value
 
+    check.kind = kind  # type: ignore[attr-defined]
     return check
 
 

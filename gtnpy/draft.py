@@ -42,6 +42,7 @@ class Draft:
 
     __slots__ = (
         "exposed",
+        "failing",
         "last_arc",
         "new_arcs",
         "new_marks",
@@ -57,6 +58,7 @@ class Draft:
     ) -> None:
         self.topology, self.weights, self.node = topology, weights, node
         self.private, self.exposed = private, False
+        self.failing = topology.failing
         self.new_marks = bytearray()
         self.new_arcs: list[bytes] = []
         self.num_nodes = topology.num_nodes
@@ -83,7 +85,7 @@ class Draft:
             node = self.node
             if node is not None and not (node.rule in (None, RELEASED) or type(node.rule) is Grown):
                 node.rule = Grown(node.rule, old)
-        self.topology = Topology(arcs, marks)
+        self.topology = Topology(arcs, marks, failing=self.failing)
         self.new_arcs, self.new_marks = [], bytearray()
         self.num_nodes, self.last_arc = len(marks), len(self.weights) - 1
 

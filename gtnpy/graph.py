@@ -145,6 +145,7 @@ class Graph:
             pass
         record = _checked_arc(self.num_nodes(), src_node, dst_node, ilabel, olabel, weight, label)
         draft = self._edit()
+        draft.failing = draft.failing or None  # Only this path lets a failure label through.
         draft.new_arcs.append(record)
         return draft.num_arcs() - 1
 

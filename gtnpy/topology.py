@@ -31,13 +31,21 @@ class Topology:
     decides how a composition is numbered, and nothing else.
     """
 
-    __slots__ = ("arcs", "cache", "claims", "marks", "sorted_by")
+    __slots__ = ("arcs", "cache", "claims", "failing", "marks", "sorted_by")
 
-    def __init__(self, arcs: Array, marks: Array, sorted_by: int = 0, claims: int = 0) -> None:
+    def __init__(
+        self,
+        arcs: Array,
+        marks: Array,
+        sorted_by: int = 0,
+        claims: int = 0,
+        failing: bool | None = None,
+    ) -> None:
         self.arcs = arcs
         self.marks = marks
         self.sorted_by = sorted_by
         self.claims = claims
+        self.failing = failing
         # Threads may compute an entry at the same time. They get equal ones, so no lock is needed.
         self.cache: dict[Hashable, Any] = {}
 
@@ -57,6 +65,18 @@ class Topology:
             result = self.cache[key] = compute(self, *options)
         return result
 
+    def has_failure(self) -> bool:
+        """Whether any arc has the failure label. Makers that know the answer pass it in."""
+        if self.failing is None:
+            self.failing = bool(self.arcs[ILABEL:].min(initial=0) < index.EPSILON)
+        return self.failing
+
+    def reversed(self) -> "Topology":
+        swapped = (self.marks >> 1 | self.marks << 1) & (START | ACCEPT)
+        return Topology(
+            self.arcs.take([DST, SRC, ILABEL, OLABEL], axis=0), swapped, failing=self.failing
+        )
+
     def marked(self, mark: int) -> Array:
         """The start nodes or the accept nodes, rising."""
         return np.flatnonzero(self.marks & mark).astype(np.int32)
@@ -66,7 +86,7 @@ class Topology:
         return self.cached(_label_order) if self.sorted_by else NO_ARCS
 
     def with_sorting(self, sorted_by: int, claims: int) -> "Topology":
-        return Topology(self.arcs, self.marks, sorted_by, claims)
+        return Topology(self.arcs, self.marks, sorted_by, claims, self.failing)
 
 
 def _label_order(topology: Topology) -> Array:
@@ -81,7 +101,7 @@ class LinearTopology(Topology):
     def __init__(self, num_frames: int, num_classes: int) -> None:
         self.num_frames = num_frames
         self.num_classes = num_classes
-        self.sorted_by = 0
+        self.sorted_by, self.failing = 0, False
         self.claims = 1 << ILABEL | 1 << OLABEL
         self.cache = {}
 
@@ -111,6 +131,10 @@ def _linear_arcs(linear: LinearTopology) -> Array:
     return arcs.reshape(4, linear.num_arcs)
 
 
+def is_acceptor(topology: Topology) -> bool:
+    return type(topology) is LinearTopology or np.array_equal(*topology.arcs[ILABEL:])
+
+
 def chain_marks(length: int) -> Array:
     marks = np.zeros(length + 1, np.uint8)
     marks[0] = START
@@ -126,6 +150,6 @@ def chain(ilabels: Any, olabels: Any) -> Topology:
     return Topology(arcs, chain_marks(length))
 
 
-EMPTY = Topology(np.zeros((4, 0), np.int32), np.zeros(0, np.uint8))
+EMPTY = Topology(np.zeros((4, 0), np.int32), np.zeros(0, np.uint8), failing=False)
 SCALAR = chain([index.EPSILON], [index.EPSILON])
 SCORE = chain([0], [0])

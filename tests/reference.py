@@ -18,7 +18,10 @@ randoms = st.integers(0, 2**32 - 1).map(np.random.default_rng)
 
 def make(arcs, start=(0,), accept=None, nodes=None, lib=gtn, **options):
     """From (src, dst[, ilabel[, olabel], weight]) tuples. By default the last node accepts."""
-    named = [node for arc in arcs for node in arc[:2]] + [*start, *(accept or ())]
+    named = [node for arc in arcs for node in arc[:2]] + [
+        *start,
+        *(() if accept is None else accept),
+    ]
     nodes = max(named, default=-1) + 1 if nodes is None else nodes
     accept = [nodes - 1] if accept is None else accept
     graph = lib.Graph(**options)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gtnpy.arguments import Count, Flag, Naturals, Number, Unfit
-from gtnpy.criterion.frames import Mapped, SmoothMap, check_labels, frame_scores, softmax
+from gtnpy.criterion.frames import check_labels, frame_scores, softmax
 from gtnpy.graph import Graph
 from gtnpy.kernels import rows as row_kernels
 from gtnpy.kernels import shapes
@@ -11,6 +11,7 @@ from gtnpy.kernels.index import ILABEL, SRC
 from gtnpy.kernels.jit import Array
 from gtnpy.ops.arithmetic import negate
 from gtnpy.ops.scores import forward_score
+from gtnpy.ops.smooth import Mapped, SmoothMap
 from gtnpy.parallel import operation
 from gtnpy.tape.lazy import Partial, Sparse
 from gtnpy.topology import Topology, chain_marks, check_size

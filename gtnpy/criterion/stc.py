@@ -6,9 +6,10 @@ import numpy as np
 
 from gtnpy.arguments import Count, Naturals, Number
 from gtnpy.criterion.ctc import alignment_loss, transducer
-from gtnpy.criterion.frames import Mapped, SmoothMap, check_labels, frame_scores, softmax
+from gtnpy.criterion.frames import check_labels, frame_scores, softmax
 from gtnpy.graph import Graph
 from gtnpy.kernels.jit import Array
+from gtnpy.ops.smooth import Mapped, SmoothMap
 from gtnpy.parallel import operation
 from gtnpy.topology import LinearTopology
 

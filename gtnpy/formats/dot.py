@@ -40,8 +40,8 @@ Symbols: TypeAlias = Annotated[Mapping[int, str], _as_symbols]
 
 
 def _symbol(label: int, table: Mapping[int, str], name: str) -> str:
-    if label == EPSILON:
-        return "ε"
+    if label < 0:
+        return "ε" if label == EPSILON else "φ"
     if table and label not in table:
         raise Unfit(IndexError, f"has no symbol for label {label}", name)
     return table[label].translate(_ESCAPES) if table else str(label)

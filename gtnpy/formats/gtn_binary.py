@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gtnpy.arguments import FLOAT32, FileName, Unfit, checked
+from gtnpy.arguments import FLOAT32, FileName, Unfit, checked, out_of_range
 from gtnpy.formats.files import check_node_count, naming, writing
 from gtnpy.graph import Graph, leaf
 from gtnpy.kernels.index import ACCEPT, EPSILON, ILABEL, START
@@ -65,10 +65,12 @@ def load(file_name: FileName) -> Graph:
     for i in np.flatnonzero((marked < 0) | (marked >= nodes))[:1]:
         raise damaged(4 + i, f"node {marked[i]} is not one of the {nodes} nodes")
     if size and (arcs[:ILABEL].view(np.uint32).max() >= nodes or arcs[ILABEL:].min() < EPSILON):
-        bad = (rows < [0, 0, EPSILON, EPSILON]) | ((rows >= nodes) & [True, True, False, False])
-        arc = int(bad.argmax()) // 4
-        problem = f"arc {arc}, {rows[arc].tolist()}, needs nodes below {nodes} and labels from -1"
-        raise damaged(first_arc + int(bad.argmax()), problem)
+        bad = np.hstack(
+            (out_of_range(rows[:, :2], 0, nodes - 1), out_of_range(rows[:, 2:], EPSILON))
+        )
+        for word in np.flatnonzero(bad)[:1].tolist():
+            problem = f"arc {rows[word // 4].tolist()} needs nodes below {nodes} and labels from -1"
+            raise damaged(first_arc + word, problem)
     marks = np.zeros(nodes, np.uint8)
     marks[marked[:num_starts]] = START
     marks[marked[num_starts:]] |= ACCEPT

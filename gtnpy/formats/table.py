@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gtnpy.arguments import FLOAT32, INT32_MAX, RangeError
+from gtnpy.arguments import FLOAT32, INT32_MAX, RangeError, out_of_range
 from gtnpy.formats.files import read_text
 from gtnpy.kernels import text as kernels
 from gtnpy.kernels.jit import Array
@@ -56,9 +56,11 @@ class Table:
 
     def integers(self, fields: Array, what: str, lowest: int = 0) -> Array:
         values, highest = self.values.take(fields), INT32_MAX - (lowest == 0)
-        out_of_range = (values < lowest) | (values > highest)
         self.refuse(
-            fields, out_of_range, f"{what} must be from {lowest} to {highest}, not {{}}", RangeError
+            fields,
+            out_of_range(values, lowest, highest),
+            f"{what} must be from {lowest} to {highest}, not {{}}",
+            RangeError,
         )
         self.refuse(
             fields, self.kinds.take(fields) != kernels.INTEGER, what + " must be an integer, not {}"

@@ -38,9 +38,10 @@ def sweep_all(
 ) -> bool:
     """Fills in the totals of items [first, last). False if one needs more care than it gets here.
 
-    Unless `posteriors` is empty, each item's go there from its offset on, a row to a frame, and its
-    row of `columns` gets their number and then which columns of `scores` they are.
+    Unless `posteriors` is empty, each item's go there, a row to a frame, from an offset that is moved
+    down to close the gaps. Its row of `columns` gets their number, then the columns of `scores`.
     """
+    cursor = offsets[first]
     for item in range(first, last):
         row, frames, column = places[item, 0], places[item, 1], places[item, 2]
         low, high = bounds[1, item], bounds[1, item + 1]
@@ -77,7 +78,8 @@ def sweep_all(
             width = columns[item, 0] = layout.num_columns
             for k in range(width):
                 columns[item, 1 + k] = layout.columns[k]
-            out = posteriors[offsets[item] : offsets[item] + frames * width].reshape(frames, width)
+            offsets[item], cursor = cursor, cursor + frames * width
+            out = posteriors[offsets[item] : cursor].reshape(frames, width)
             _backward(packed, matrix, 1.0, out, wide[:0], length, wide, windows, saved, shares)
     return True
 
@@ -85,6 +87,7 @@ def sweep_all(
 @kernel
 def add_posteriors(
     out: Array,
+    is_zero: bool,
     places: Array,
     seeds: Array,
     columns: Array,
@@ -99,4 +102,9 @@ def add_posteriors(
         for frame in range(places[item, 1]):
             row, start = np.uint64(places[item, 0] + frame), offsets[item] + frame * width
             for k in range(width):
-                out[row, u32(columns[item, 1 + k])] += seed * posteriors[np.uint64(start + k)]
+                column, value = u32(columns[item, 1 + k]), seed * posteriors[np.uint64(start + k)]
+                # Reading fresh memory before writing it would fault twice on each page.
+                if is_zero:
+                    out[row, column] = value
+                else:
+                    out[row, column] += value

@@ -13,6 +13,7 @@ from gtnpy.kernels.index import (
     ACCEPT,
     DST,
     EPSILON,
+    FAILURE,
     ILABEL,
     OLABEL,
     SRC,
@@ -23,6 +24,7 @@ from gtnpy.kernels.index import (
     mix,
     reachable,
     sort_range,
+    with_room,
 )
 from gtnpy.kernels.jit import Array, i64, inline, kernel, routine, u32
 
@@ -121,8 +123,15 @@ def _number(nodes: Array, table: Array, stride: int, count: int, u: int, v: int,
 
 
 @inline
+def _after_failure(index: _Index, node: int) -> int:
+    """Where a node's arcs begin, but for its failure arc, which sorts first."""
+    low = i64(at(index.bounds, node))
+    return low + (low < at(index.bounds, node + 1) and at(index.labels, low) == FAILURE)
+
+
+@inline
 def _has_epsilon(index: _Index, node: int) -> bool:
-    low = at(index.bounds, node)
+    low = _after_failure(index, node)
     return low < at(index.bounds, node + 1) and at(index.labels, low) == EPSILON
 
 
@@ -174,7 +183,9 @@ def expand(
             flags & SECOND_SORTED == 0 or high1 - low1 > high2 - low2
         )
         size_before = size
-        if swapped:
+        if _after_failure(two, v) > low2:
+            size, low2 = _match_failing(one, low1, high1, two, v, mode, found, size), low2 + 1
+        elif swapped:
             size = _match(two, low2, high2, one, low1, high1, mode, keys, found, size, 3, 2)
         else:
             size = _match(one, low1, high1, two, low2, high2, mode, keys, found, size, 2, 3)
@@ -250,6 +261,27 @@ def _match(
 
 
 @inline
+def _match_failing(
+    one: _Index, low: int, high: int, two: _Index, origin: int, mode: int, found: Array, size: int
+) -> int:
+    """Like `_match`, but a real label that a node lacks is looked for where its failure arc leads."""
+    for k in range(low, high):
+        i, node = at(one.visited, k), origin
+        label = at(one.labels, i)
+        while label != EPSILON or mode == _FREE:
+            first, end = i64(at(two.bounds, node)), i64(at(two.bounds, node + 1))
+            j, before = _first_at_least(two.labels, first, end, label), size
+            while j < end and at(two.labels, j) == label:
+                if size < len(found):
+                    found[size, 2], found[size, 3] = i, j
+                size, j = size + 1, j + 1
+            if size > before or label == EPSILON or _after_failure(two, node) == first:
+                break
+            node = at(two.heads, first)
+    return size
+
+
+@inline
 def _alone(
     index: _Index, low: int, high: int, found: Array, size: int, column: int, other: int
 ) -> int:
@@ -266,7 +298,7 @@ def trim(
 ) -> tuple[int, int]:
     """Counts the nodes and arcs that can reach acceptance.
 
-    Each row of `nodes` becomes (its number among those or -1, its marks).
+    Each row of `nodes` becomes (its number among those or -1, v, its marks).
     """
     count, size = progress[NUM_NODES], progress[NUM_ARCS]
     marks, alive = np.empty(count, np.uint8), empty_ints(count)
@@ -291,7 +323,7 @@ def trim(
         alive = reachable(tails, heads, marks, ACCEPT)
     number = 0
     for node in range(count):
-        nodes[node, 0], nodes[node, 1] = number if alive[node] else -1, marks[node]
+        nodes[node, 0], nodes[node, 2] = number if alive[node] else -1, marks[node]
         number += alive[node] != 0
     kept = size
     for arc in range(size if number < count else 0):
@@ -312,7 +344,7 @@ def write_out(
     """Fills in what `trim` counted: four rows of a topology, then each operand's arc or -1."""
     for node in range(progress[NUM_NODES]):
         if nodes[node, 0] >= 0:
-            marks[nodes[node, 0]] = nodes[node, 1]
+            marks[nodes[node, 0]] = nodes[node, 2]
     i = u32(0)
     for arc in range(progress[NUM_ARCS]):
         head, first, second = nodes[u32(found[arc, 1]), 0], found[arc, 2], found[arc, 3]
@@ -322,3 +354,21 @@ def write_out(
             out[OLABEL, i] = arcs2[OLABEL, second] if second >= 0 else EPSILON
             out[4, i], out[5, i] = first, second
             i = u32(i + 1)
+
+
+@kernel
+def failures_taken(
+    index2: Array, arcs2: Array, nodes: Array, found: Array, progress: Array
+) -> Array:
+    """After `trim`: pairs, end to end, of a product's arc and a failure arc that it goes over."""
+    two, pairs, count, kept = _unpack(index2), empty_ints(16), 0, 0
+    for arc in range(progress[NUM_ARCS]):
+        if nodes[found[arc, 1], 0] >= 0:
+            node = nodes[found[arc, 0], 1]
+            while found[arc, 3] >= 0 and node != arcs2[SRC, found[arc, 3]]:
+                if count == pairs.size:
+                    pairs = with_room(pairs, count + 2)
+                pairs[count], pairs[count + 1] = kept, two.numbers[two.bounds[node]]
+                count, node = count + 2, two.heads[two.bounds[node]]
+            kept += 1
+    return pairs[:count]

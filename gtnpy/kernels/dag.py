@@ -33,8 +33,8 @@ def unpack(schedule: Array, nodes: int) -> tuple[Array, Array, Array, Array]:
 
 
 @kernel
-def make_schedule(arcs: Array, nodes: int, visiting_order: Array) -> Array:
-    """The schedule, with each node's arcs in the order given. Empty if there is a cycle."""
+def make_schedule(arcs: Array, nodes: int, visiting_order: Array, cyclic: bool) -> Array:
+    """The schedule, with each node's arcs in the order given. Empty for a cycle, unless `cyclic`."""
     size = arcs.shape[1]
     schedule = empty_ints(2 * nodes + 1 + 2 * (size + LANES))
     order, bounds, numbers, sources = unpack(schedule, nodes)
@@ -64,10 +64,12 @@ def make_schedule(arcs: Array, nodes: int, visiting_order: Array) -> Array:
                 placed, height = placed + 1, height - 1
                 continue
             tail = tails[entering[i]]
-            if cursors[tail] != _NEW:
+            cursors[node] = i + 1
+            if cursors[tail] == _NEW:
+                cursors[tail], stack[height] = starts[tail], tail
+                height += 1
+            elif not cyclic:
                 return schedule[:0]
-            cursors[node], cursors[tail], stack[height] = i, starts[tail], tail
-            height += 1
     return schedule
 
 
@@ -76,10 +78,10 @@ def total(schedule: Array, marks: Array, weights: Array, shares: Array) -> float
     """The log of the sum over paths, or inf if any weight is NaN or inf.
 
     `shares` gets each scheduled arc's share of what reaches its node, then after LANES of padding
-    each node's share of the sum.
+    the log of what reaches each node, and then each node's share of the sum.
     """
     order, bounds, numbers, sources = unpack(schedule, marks.size)
-    reached, endings = np.empty(marks.size), shares[shares.size - marks.size :]
+    reached, endings = shares[-2 * marks.size : -marks.size], shares[shares.size - marks.size :]
     overall_top, ordinary, lanes = -np.inf, True, lane_numbers(reached)
     for weight in weights:
         ordinary &= weight < np.inf

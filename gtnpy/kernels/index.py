@@ -5,6 +5,7 @@ import numpy as np
 from gtnpy.kernels.jit import Array, i64, inline, kernel, routine, u32
 
 EPSILON = -1
+FAILURE = -3  # Not -2, which is more likely a slip than meant.
 SRC, DST, ILABEL, OLABEL = range(4)  # The rows of a topology's `arcs`.
 START, ACCEPT = 1, 2  # The bits of its `marks`.
 
@@ -154,3 +155,28 @@ def mix(bits: np.uint64) -> np.uint64:
     bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
     return bits ^ bits >> np.uint64(31)
+
+
+@kernel
+def number_columns(rows: Array) -> Array:
+    """A number for each column, from 0 in order of first sight, which equal columns share."""
+    size, room = rows.shape[1], 16
+    while room < 2 * size:
+        room *= 2
+    table, numbers, count = filled_ints(room, -1), empty_ints(size), 0
+    for column in range(size):
+        bits = np.uint64(0)
+        for row in range(len(rows)):
+            bits = mix(bits + np.uint64(u32(rows[row, column]) + 1))
+        slot, same = i64(bits >> np.uint64(1)) & (room - 1), False
+        while table[slot] >= 0 and not same:
+            same = True
+            for row in range(len(rows)):
+                same &= rows[row, column] == rows[row, table[slot]]
+            slot = (slot + (not same)) & (room - 1)
+        if same:
+            numbers[column] = numbers[table[slot]]
+        else:
+            table[slot], numbers[column] = column, count
+            count += 1
+    return numbers

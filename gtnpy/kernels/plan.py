@@ -20,7 +20,8 @@ ORIGIN = LANES - 1  # The cells before it are padding, for loads that hang over 
 
 # A slot's `kind` is these flags, above which lies its first source cell unless it gathers.
 GATHERS, SAME_FRAME, NEW_LABELS = 1, 2, 4
-KIND_BITS = 3
+THREE_BANDS = 8  # On a group's first slot: the group is three loads that share their labels.
+KIND_BITS = 4
 
 _HEADER = 4
 _GATHER_COST = 2  # Against 1 for a slot that loads.
@@ -247,6 +248,10 @@ def _share_labels(plan: Plan) -> None:
             for lane in range(LANES):
                 place = leader * LANES + lane
                 emitted[place] = max(emitted[place], emitted[slot * LANES + lane])
+        first = plan.bounds[g]
+        if plan.bounds[g + 1] == first + 3 and leader == first:
+            flags = plan.kinds[first] | plan.kinds[first + 1] | plan.kinds[first + 2]
+            plan.kinds[first] |= 0 if flags & (GATHERS | SAME_FRAME) else THREE_BANDS
     for place in range(emitted.size):
         if emitted[place] < 0:
             emitted[place] = plan.num_columns

@@ -33,7 +33,7 @@ def is_better(score: float, best: float, weight: float) -> bool:
 
 
 @routine
-def _has_loop(arcs: Array, visited: Array, via: Array, stamps: Array) -> bool:
+def has_loop(arcs: Array, visited: Array, via: Array, stamps: Array) -> bool:
     """Whether following each node's arc `via` backwards ever comes round."""
     for node in visited:
         stamps[node] = -1
@@ -117,7 +117,7 @@ def bypass(
                             reached += 1
                         elif is_better(score, best[head], weights[arc]):
                             best[head], via[head], changed = score, arc, True
-            if changed and _has_loop(arcs, queue[:reached], via, scratch):
+            if changed and has_loop(arcs, queue[:reached], via, scratch):
                 return POSITIVE_CYCLE, 0, 0
 
         ending = -1

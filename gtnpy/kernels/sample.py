@@ -40,8 +40,21 @@ def list_choices(arcs: Array, marks: Array, visiting_order: Array) -> Array:
 
 
 @kernel
-def walk(arcs: Array, marks: Array, choices: Array, seed: int, limit: int, path: Array) -> int:
-    """The length of a random walk, or -1 if it fails. Fills in as much of `path` as fits."""
+def add_up_choices(choices: Array, nodes: int, chances: Array) -> None:
+    """Turns the choices' chances into running totals within each node."""
+    for node in range(nodes + 1):
+        for i in range(choices[node] + 1, choices[node + 1]):
+            chances[i] += chances[i - 1]
+
+
+@kernel
+def walk(
+    arcs: Array, marks: Array, choices: Array, cumulative: Array, seed: int, limit: int, path: Array
+) -> int:
+    """The length of a random walk, or -1 if it fails. Fills in as much of `path` as fits.
+
+    Choices are even if `cumulative` is empty.
+    """
     node, accepted = marks.size, -1
     for length in range(-1, limit + 1):
         if length >= 0 and marks[node] & ACCEPT:
@@ -51,7 +64,16 @@ def walk(arcs: Array, marks: Array, choices: Array, seed: int, limit: int, path:
         low, high = choices[node], choices[node + 1]
         if low == high:
             return -1
-        choice = choices[low + int(uniform(seed, length + 1) * (high - low))]
+        draw = uniform(seed, length + 1)
+        if not cumulative.size:
+            choice = choices[low + int(draw * (high - low))]
+        elif cumulative[high - 1] > 0:
+            choice = choices[
+                low
+                + np.searchsorted(cumulative[low : high - 1], draw * cumulative[high - 1], "right")
+            ]
+        else:
+            return -1
         if choice < 0:
             break
         if 0 <= length < path.size:

@@ -7,6 +7,7 @@ floats: they lie between 0 and 1, and those too small to hold are too small to m
 
 import numpy as np
 
+from gtnpy.kernels.index import at
 from gtnpy.kernels.jit import Array, inline, kernel, routine, u32
 from gtnpy.kernels.lanes import (
     LANES,
@@ -26,7 +27,16 @@ from gtnpy.kernels.lanes import (
     store_pairs,
     sum_of,
 )
-from gtnpy.kernels.plan import GATHERS, KIND_BITS, NEW_LABELS, ORIGIN, SAME_FRAME, Plan, unpack
+from gtnpy.kernels.plan import (
+    GATHERS,
+    KIND_BITS,
+    NEW_LABELS,
+    ORIGIN,
+    SAME_FRAME,
+    THREE_BANDS,
+    Plan,
+    unpack,
+)
 from gtnpy.kernels.wide import LOG2, maximum, negligible_exponent, scaled, wide_exp
 from gtnpy.kernels.windows import (
     block_steps,
@@ -95,6 +105,28 @@ def read_frame(columns: Array, scores: Array, frame: int, row: Array) -> float:
     return max_of(top)
 
 
+@inline
+def _band(
+    state: Array, base: int, cells: int, wide: Array, kinds: Array, slot: int
+) -> tuple[Lanes, Lanes]:
+    source, weight = base + (at(kinds, slot) >> KIND_BITS), 2 * LANES * slot
+    return load(state, source) * load(wide, weight), load(state, source + cells) + load(
+        wide, weight + LANES
+    )
+
+
+@inline
+def _put(state: Array, place: int, cells: int, total: Lanes, exponent: Lanes) -> None:
+    mantissa, carried = split(total)
+    store(state, place, mantissa)
+    store(state, place + cells, exponent + carried)
+
+
+@inline
+def _inverse(total: Lanes) -> Lanes:
+    return 1 / maximum(total, as_lanes(0.25, total))  # A total is 0, or over 1/4.
+
+
 @routine
 def _advance(
     plan: Plan,
@@ -144,6 +176,22 @@ def _advance(
         record = (step - first) * step_size
         for g in range(u32(windows[step, 0]), u32(windows[step, 1])):
             low, high = u32(bounds[g]), u32(bounds[g + 1])
+            if low < high and kinds[low] & THREE_BANDS:
+                # The general case below, unrolled so that it stays in registers.
+                m0, e0 = _band(state, previous, cells, wide, kinds, low)
+                m1, e1 = _band(state, previous, cells, wide, kinds, low + 1)
+                m2, e2 = _band(state, previous, cells, wide, kinds, low + 2)
+                top = maximum(e0, maximum(e1, e2))
+                m0, m1, m2 = scaled(m0, e0 - top), scaled(m1, e1 - top), scaled(m2, e2 - top)
+                total = m0 + m1 + m2
+                emit_mantissa, emit_exponent = gather_pairs(table, 0, emitted, low * LANES)
+                _put(state, current + g * LANES, cells, total * emit_mantissa, top + emit_exponent)
+                if shares.size:
+                    inverse, place = _inverse(total), record + low * LANES
+                    store(shares, place, m0 * inverse)
+                    store(shares, place + LANES, m1 * inverse)
+                    store(shares, place + 2 * LANES, m2 * inverse)
+                continue
             top = as_lanes(-np.inf, wide)
             emit_mantissa = emit_exponent = top
             for slot in range(low, high):
@@ -163,11 +211,9 @@ def _advance(
                 part = scaled(load(terms, term), load(terms, term + LANES) - top)
                 store(terms, term, part)
                 total = total + part
-            mantissa, exponent = split(total)
-            store(state, current + g * LANES, mantissa)
-            store(state, current + cells + g * LANES, exponent + top)
+            _put(state, current + g * LANES, cells, total, top)
             if shares.size:
-                inverse = 1 / maximum(total, as_lanes(0.25, wide))  # A total is 0 or over 1/4.
+                inverse = _inverse(total)
                 for slot in range(low, high):
                     share = load(terms, 2 * LANES * (slot - low)) * inverse
                     store(shares, record + slot * LANES, share)

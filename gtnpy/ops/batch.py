@@ -52,8 +52,14 @@ def batch_of(graphs: Sequence[Graph], kind: type[Kind]) -> Kind | None:
     batch = getattr(graphs[0], "_promise", (None,))[0] if graphs else None
     if not isinstance(batch, kind) or batch.size != len(graphs):
         return None
-    promises = [getattr(graph, "_promise", None) for graph in graphs]
-    return batch if promises == list(zip(itertools.repeat(batch), range(batch.size))) else None
+    try:
+        for item, graph in enumerate(graphs):
+            own, place = graph._promise
+            if own is not batch or place != item:
+                return None
+    except AttributeError:
+        return None
+    return batch
 
 
 class Frames(Batch):
@@ -75,7 +81,9 @@ class Packed(Batch):
     def compute(self, item: int) -> Value:
         nodes, arcs = (slice(*row) for row in self.bounds[:, item : item + 2].tolist())
         return Value(
-            Topology(self.arcs[:, arcs].copy(), self.marks[nodes]), self.weights[arcs], None
+            Topology(self.arcs[:, arcs].copy(), self.marks[nodes], failing=False),
+            self.weights[arcs],
+            None,
         )
 
 
@@ -88,6 +96,7 @@ def _packed(graphs: Sequence[Graph], dtype: np.dtype[Any]) -> Packed | None:
         if not (
             type(value) is Value
             and type(value.topology) is Topology
+            and not value.topology.has_failure()
             and len(value.weights) <= _MOST_ARCS
             and value.weights.dtype in (FLOAT32, dtype)
             and (value.node is None or (type(value.node) is Node and value.node.rule is None))
@@ -128,8 +137,8 @@ class Posteriors(NamedTuple):
     offsets: Array
     values: Array
 
-    def add_to(self, matrix: Array, seeds: Array) -> None:
-        call = matrix, self.frames.places, self.sign * seeds.astype(np.float64), *self[2:]
+    def add_to(self, matrix: Array, is_zero: bool, seeds: Array) -> None:
+        call = matrix, is_zero, self.frames.places, self.sign * seeds.astype(np.float64), *self[2:]
         _in_chunks(kernels.add_posteriors, call, (), self.frames.size, matrix.size)
 
 
@@ -198,10 +207,12 @@ def products(function: Callable[..., Graph], *lists: Sequence[Graph]) -> list[Gr
     return None
 
 
-def totals(function: Callable[..., Graph], graphs: Sequence[Graph]) -> list[Graph] | None:
+def totals(
+    function: Callable[..., Graph], graphs: Sequence[Graph], allow_cycles: bool
+) -> list[Graph] | None:
     """The shortcut for `forward_score`."""
     operand = batch_of(graphs, _Products)
-    if operand is None or not recording.get():
+    if operand is None or allow_cycles or not recording.get():
         return None
     batch = Totals(function, operand)
     batch.terms = [(1, operand)]

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from gtnpy import topology
+from gtnpy.arguments import Flag
 from gtnpy.draft import Value
 from gtnpy.graph import Graph, wrap
 from gtnpy.kernels.jit import Array
@@ -59,28 +60,28 @@ def _rule(paths: Paths, path: Array, kind: type[Gather]) -> Rule:
 
 
 @operation
-def viterbi_score(g: Graph) -> Graph:
+def viterbi_score(g: Graph, *, allow_cycles: Flag = False) -> Graph:
     """The highest weight of an accepting path, as a scalar graph.
 
     Its gradient is 1 on the arcs of `viterbi_path`. With no path it is -inf, and the gradient is
-    zero. A cycle on an accepting path is a ValueError.
+    zero. A cycle on an accepting path is a ValueError; with `allow_cycles`, only a positive one is.
     """
     value = g._snapshot()
-    paths, wanted = paths_of(value), value.node is not None and recording.get()
+    paths, wanted = paths_of(value, allow_cycles), value.node is not None and recording.get()
     score, path = paths.best(wanted)
     node = record(_rule(paths, path, _PathSum), (value.node,))
     return wrap(Value(topology.SCORE, one_weight(score, value.dtype), node))
 
 
 @operation
-def viterbi_path(g: Graph) -> Graph:
+def viterbi_path(g: Graph, *, allow_cycles: Flag = False) -> Graph:
     """An accepting path of the highest weight, as a chain that keeps its epsilon arcs.
 
     Of equal paths into a node, the one by the first incoming arc wins; on a deferred product the
     choice is another fixed one. With no path the result has no nodes.
     """
     value = g._snapshot()
-    paths = paths_of(value)
+    paths = paths_of(value, allow_cycles)
     score, path = paths.best(True)
     shape = topology.EMPTY if score == -math.inf else topology.chain(*paths.path_labels(path))
     weights = Gather(path, *map(len, paths.weights)).forward(*paths.weights)

@@ -8,10 +8,11 @@ from gtnpy import topology
 from gtnpy.arguments import FLOAT64, Count, Number
 from gtnpy.draft import Value
 from gtnpy.graph import Graph, wrap
-from gtnpy.kernels.index import DST, EPSILON, ILABEL, SRC
+from gtnpy.kernels.index import DST, EPSILON, ILABEL, SRC, number_columns
 from gtnpy.kernels.isomorphism import same_shape
 from gtnpy.kernels.jit import Array
 from gtnpy.ops.compose import compose
+from gtnpy.ops.results import plain
 from gtnpy.ops.sample import random_walk
 from gtnpy.ops.scores import forward_score
 from gtnpy.parallel import operation
@@ -41,12 +42,10 @@ def equal(g1: Graph, g2: Graph) -> bool:
 
 def _kinds(labels: Array, weights: Array) -> Array:
     """A number for each arc, which arcs with the same labels and weight share."""
-    order = np.lexsort((weights, *labels))
-    labels, weights = labels[:, order], weights[order]
-    changes = (labels[:, 1:] != labels[:, :-1]).any(axis=0) | (weights[1:] != weights[:-1])
-    kinds = np.zeros(len(order), np.int64)
-    kinds[order[1:]] = changes.cumsum()
-    return kinds
+    bits = (
+        (weights.astype(FLOAT64) + 0).view(np.int32).reshape(-1, 2).T
+    )  # Adding 0 makes -0 into 0.
+    return number_columns(np.ascontiguousarray(np.vstack((labels, bits)))).astype(np.int64)
 
 
 @operation
@@ -59,6 +58,8 @@ def isomorphic(g1: Graph, g2: Graph) -> bool:
     one, two = first.topology, second.topology
     if (one.num_nodes, one.num_arcs) != (two.num_nodes, two.num_arcs) or not one.num_nodes:
         return one.num_nodes == two.num_nodes == 0
+    if np.isnan(first.weights).any():
+        return False
     topology.check_size("isomorphic", 5 * one.num_nodes, 4 * one.num_arcs)
     arcs = np.concatenate((one.arcs, two.arcs), axis=1)
     arcs[:ILABEL, one.num_arcs :] += one.num_nodes
@@ -86,7 +87,7 @@ def rand_equivalent(
 
     The pairs are the labels of paths that `sample` draws from either graph.
     """
-    values = g1._snapshot(), g2._snapshot()
+    values = plain(g1, "g1"), plain(g2, "g2")
     exact = [wrap(Value(each.topology, each.weights.astype(FLOAT64), None)) for each in values]
     seeds, seen = random.Random(0), set()
     for _ in range(num_samples):

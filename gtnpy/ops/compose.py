@@ -1,22 +1,63 @@
 """Composition and intersection."""
 
+import numpy as np
+
+from gtnpy.arguments import Unfit
 from gtnpy.draft import Value
 from gtnpy.graph import Graph, wrap
 from gtnpy.kernels.compose import FIRST_SORTED, SECOND_SORTED
-from gtnpy.kernels.index import ILABEL, OLABEL
+from gtnpy.kernels.dag import make_schedule
+from gtnpy.kernels.index import FAILURE, ILABEL, OLABEL, SRC
 from gtnpy.ops import batch
 from gtnpy.ops.deferred import Deferred, Lattice
 from gtnpy.ops.product import build_product
-from gtnpy.ops.results import two_operands
+from gtnpy.ops.results import mapped, refuse_failure, two_operands
 from gtnpy.parallel import operation, with_shortcut
+from gtnpy.tape.linear import Gather
 from gtnpy.tape.nodes import record
-from gtnpy.topology import LinearTopology
+from gtnpy.topology import EMPTY, NO_ARCS, LinearTopology, Topology, chain_marks
 
 _EITHER = 1 << ILABEL | 1 << OLABEL
 
 
+def _check_failure_arcs(topology: Topology) -> bool:
+    failing = topology.arcs[:, topology.arcs[ILABEL:].min(axis=0) == FAILURE]
+    if (failing[ILABEL] != FAILURE).any() or (failing[OLABEL] >= 0).any():
+        raise Unfit(
+            ValueError, "has a failure arc that is not failure:failure or failure:epsilon", "g2"
+        )
+    if np.bincount(failing[SRC]).max() > 1:
+        raise Unfit(ValueError, "has a node with more than one failure arc", "g2")
+    if not len(make_schedule(np.ascontiguousarray(failing), topology.num_nodes, NO_ARCS, False)):
+        raise Unfit(ValueError, "has a cycle of failure arcs", "g2")
+    return True
+
+
+def _spelt_out(topology: Topology, num_classes: int) -> tuple[Topology, Gather]:
+    """The graph with an arc of its own for each class that a node reaches by failure arcs."""
+    loops = np.zeros((4, num_classes), np.int32)
+    loops[ILABEL:] = np.arange(num_classes)
+    return build_product(Topology(loops, chain_marks(0)), topology, 0)
+
+
+def _honour_failure(first: Value, second: Value) -> Value:
+    """Checks the operands, and returns the second as the product needs it."""
+    refuse_failure(first.topology, "g1")
+    if second.topology.has_failure():
+        second.topology.cached(_check_failure_arcs)
+        if isinstance(first.topology, LinearTopology):
+            classes = first.topology.num_classes
+            topology, arc_map = second.topology.cached(_spelt_out, classes)
+            return mapped(
+                topology, arc_map, Value(EMPTY, np.zeros(classes, first.dtype), None), second
+            )._snapshot()
+    return second
+
+
 def _product(g1: Graph, g2: Graph, first_claims: int, second_claims: int) -> Graph:
     first, second = two_operands(g1, g2)
+    if first.topology.failing is not False or second.topology.failing is not False:
+        second = _honour_failure(first, second)
     left, right, parents = first.topology, second.topology, (first.node, second.node)
     flags = FIRST_SORTED if left.claims & first_claims else 0
     flags |= SECOND_SORTED if right.claims & second_claims else 0
@@ -36,6 +77,8 @@ def compose(g1: Graph, g2: Graph) -> Graph:
     It has the input of the first, the output of the second, and the sum of their weights. Epsilons
     are ignored in matching, cycles are fine, and nothing needs sorting. Only nodes on an accepting
     path are kept. With a `linear_graph` the result is deferred: scoring it never builds it.
+
+    In `g2`, an arc labelled `failure` is followed only to match a label that its node lacks.
     """
     return _product(g1, g2, 1 << OLABEL, 1 << ILABEL)
 

@@ -7,7 +7,10 @@ from gtnpy.kernels import compose as kernels
 from gtnpy.kernels.compose import NUM_NODES, ROOM_WANTED
 from gtnpy.kernels.index import ILABEL, OLABEL
 from gtnpy.kernels.jit import Array
+from gtnpy.tape.lazy import Sparse
 from gtnpy.tape.linear import Gather
+from gtnpy.tape.nodes import Gradients, Parents
+from gtnpy.tape.sums import accumulate
 from gtnpy.topology import Topology, check_size
 
 _FIRST_ROOM = (1024, 4)
@@ -29,6 +32,27 @@ def _with_room(rows: Array, used: int, wanted: int) -> Array:
     return larger
 
 
+class _GatherWithFailures(Gather):
+    """Adds to each arc the weights of the failure arcs that it went over."""
+
+    __slots__ = ("failures", "takers")
+
+    def __init__(self, indexes: Array, taken: Array, *sizes: int) -> None:
+        super().__init__(indexes, *sizes)
+        self.takers, self.failures = taken[::2].copy(), taken[1::2].copy()
+
+    def forward(self, *weights: Array) -> Array:
+        result = super().forward(*weights)
+        Sparse(len(result), self.takers, weights[1].take(self.failures)).add_to(result)
+        return result
+
+    def backward(self, delta: Array, parents: Parents) -> Gradients:
+        first, second = super().backward(delta, parents)
+        return first, accumulate(
+            second, Sparse(self.sizes[1], self.failures, delta.take(self.takers))
+        )
+
+
 def build_product(first: Topology, second: Topology, flags: int) -> tuple[Topology, Gather]:
     """The trimmed product, and which arc of each operand its arcs come from."""
     index1, index2 = first.cached(_index, OLABEL), second.cached(_index, ILABEL)
@@ -46,4 +70,8 @@ def build_product(first: Topology, second: Topology, flags: int) -> tuple[Topolo
     marks, rows = np.empty(num_nodes, np.uint8), np.empty((6, num_arcs), INT32)
     arcs1, arcs2 = first.arcs, second.arcs
     kernels.write_out(arcs1, arcs2, nodes, found, progress, marks, rows)
-    return Topology(rows[:4], marks), Gather(rows[4:], arcs1.shape[1], arcs2.shape[1])
+    topology, sizes = Topology(rows[:4], marks, 0, 0, False), (arcs1.shape[1], arcs2.shape[1])
+    if second.failing:
+        taken = kernels.failures_taken(index2, arcs2, nodes, found, progress)
+        return topology, _GatherWithFailures(rows[4:], taken, *sizes)
+    return topology, Gather(rows[4:], *sizes)

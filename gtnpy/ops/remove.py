@@ -10,7 +10,7 @@ from gtnpy.graph import Graph
 from gtnpy.kernels import remove as kernels
 from gtnpy.kernels.index import ACCEPT, DST, EPSILON, SRC, START
 from gtnpy.kernels.jit import Array
-from gtnpy.ops.results import mapped
+from gtnpy.ops.results import mapped, plain
 from gtnpy.parallel import operation
 from gtnpy.tape.lazy import Sparse
 from gtnpy.tape.linear import ArcMap, Gather, converted
@@ -96,18 +96,18 @@ def _end_routes(
 
 
 def _removed(g: Graph, ilabel: int, olabel: int) -> Graph:
-    value = g._snapshot()
+    value = plain(g)
     survivors, rows, steps = _bypass(value.topology, value.weights, ilabel, olabel)
     marks, endings = survivors[:, 0].astype(np.uint8), survivors[:, 1]
     routes = _route_weights(steps, value.weights)
     terms: list[tuple[int, Array]] = []
     if not len(steps) or (value.node is None and not np.count_nonzero(routes)):
         copied = Gather(rows[_COPIED : _COPIED + 1], len(value.weights))
-        return mapped(Topology(rows[:4], marks), copied, value)
+        return mapped(Topology(rows[:4], marks, failing=False), copied, value)
     if (endings >= 0).any():
         rows, marks, terms = _end_routes(rows, marks, endings, routes[endings])
     arc_map = _Routes(len(value.weights), rows[_COPIED], steps, [(1, rows[_ROUTE]), *terms])
-    return mapped(Topology(rows[:4], marks), arc_map, value)
+    return mapped(Topology(rows[:4], marks, failing=False), arc_map, value)
 
 
 @operation

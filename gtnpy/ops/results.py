@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gtnpy.arguments import FLOAT32, FLOAT64
+from gtnpy.arguments import FLOAT32, FLOAT64, Unfit
 from gtnpy.draft import Value
 from gtnpy.graph import Graph, wrap
 from gtnpy.kernels.jit import Array
@@ -24,11 +24,38 @@ def one_weight(number: float, dtype: np.dtype[Any]) -> Array:
     return weights
 
 
-def in_double(value: Value) -> Value:
-    if value.dtype == FLOAT64:
+def in_precision(value: Value, dtype: np.dtype[Any]) -> Value:
+    if value.dtype == dtype:
         return value
-    convert = Convert(value.weights, len(value.weights), FLOAT64)
+    convert = Convert(value.weights, len(value.weights), dtype)
     return Value(value.topology, convert.forward(value.weights), record(convert, (value.node,)))
+
+
+def in_double(value: Value) -> Value:
+    return in_precision(value, FLOAT64)
+
+
+def plain(graph: Graph, name: str = "g") -> Value:
+    """A snapshot, for an op that cannot honour failure arcs."""
+    value = graph._snapshot()
+    refuse_failure(value.topology, name)
+    return value
+
+
+def refuse_failure(topology: Topology, name: str) -> None:
+    if topology.failing is not False and topology.has_failure():
+        problem = (
+            "has failure arcs, which only the second graph of compose can; compose with it first"
+        )
+        raise Unfit(ValueError, problem, name)
+
+
+def ordinary(graph: Graph) -> Value:
+    """`plain`, for an op that has no answer for NaN or +inf."""
+    value = plain(graph)
+    for arc in np.flatnonzero(~(value.weights < np.inf))[:1]:
+        raise Unfit(ValueError, f"has the weight {value.weights[arc]}, on arc {arc}", "g")
+    return value
 
 
 def operands(graphs: Sequence[Graph]) -> list[Value]:

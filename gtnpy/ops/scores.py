@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from gtnpy.arguments import Unfit, as_numbers, own_floats
+from gtnpy.arguments import Flag, Unfit, as_numbers, own_floats
 from gtnpy.draft import Value
 from gtnpy.graph import Graph, wrap
 from gtnpy.kernels.jit import Array
@@ -74,14 +74,15 @@ class _Posteriors(Rule):
 
 @operation
 @with_shortcut(batch.totals)
-def forward_score(g: Graph) -> Graph:
+def forward_score(g: Graph, *, allow_cycles: Flag = False) -> Graph:
     """The log of the sum of exp(path weight) over all accepting paths, as a scalar graph.
 
     Its gradient is each arc's posterior probability. With no path it is -inf, and the gradient is
-    zero. A cycle on an accepting path is a ValueError.
+    zero. A cycle on an accepting path is a ValueError unless `allow_cycles`, which gives the exact
+    sum, or a ValueError if that diverges.
     """
     value = g._value or g._freeze()
-    paths = paths_of(value)
+    paths = paths_of(value, allow_cycles)
     node = record(_Total(paths), (value.node,))
     return wrap(Value(SCORE, one_weight(paths.total(node is not None), value.dtype), node))
 

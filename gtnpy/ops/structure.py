@@ -11,10 +11,10 @@ from gtnpy.draft import Value
 from gtnpy.graph import Graph, wrap
 from gtnpy.kernels.index import ACCEPT, DST, EPSILON, ILABEL, OLABEL, SRC, START
 from gtnpy.kernels.jit import Array
-from gtnpy.ops.results import mapped, operands
+from gtnpy.ops.results import mapped, operands, refuse_failure
 from gtnpy.parallel import ListForm, operation
 from gtnpy.tape.linear import IDENTITY, Segments
-from gtnpy.topology import EMPTY, LinearTopology, Topology, chain, check_size
+from gtnpy.topology import EMPTY, LinearTopology, Topology, chain, check_size, is_acceptor
 
 _PROJECTIONS = {side: np.array([SRC, DST, side, side]) for side in (ILABEL, OLABEL)}
 
@@ -29,9 +29,13 @@ def clone(g1: Graph) -> Graph:
 def _projected(topology: Topology, side: int) -> Topology:
     if isinstance(topology, LinearTopology):
         return topology
+    if side == OLABEL and topology.has_failure() and not is_acceptor(topology):
+        refuse_failure(topology, "g")
     sorted_by = side if topology.sorted_by == side else 0
     arcs = topology.arcs.take(_PROJECTIONS[side], axis=0)
-    return Topology(arcs, topology.marks, sorted_by, topology.claims & 1 << side)
+    return Topology(
+        arcs, topology.marks, sorted_by, topology.claims & 1 << side, topology.failing and None
+    )
 
 
 @operation

@@ -1,1 +1,7 @@
-"""Speech recognition on graphs: tokens, lexicons, language models, alignment and decoding."""
+"""Tokens, lexicons and language models, and the alignment and decoding that use them."""
+
+from gtnpy.speech.lexicon import Lexicon
+from gtnpy.speech.ngram import NgramLM
+from gtnpy.speech.tokens import Tokens
+
+__all__ = ["Lexicon", "NgramLM", "Tokens"]

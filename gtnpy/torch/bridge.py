@@ -112,8 +112,8 @@ class _Evaluated:
         self.sources = cast(list[Source], list(dict.fromkeys(frames)))
 
     def add_gradients(self, deltas: Array, matrices: dict[Any, Array]) -> None:
-        for term in self.posteriors:
-            term.add_to(matrices[term.frames], deltas)
+        for index, term in enumerate(self.posteriors):
+            term.add_to(matrices[term.frames], index == 0, deltas)
 
     def traced_gradients(self, deltas: torch.Tensor, sources: list[Source]) -> list[torch.Tensor]:
         return _Outputs(_snapshots(promised(self.batch))).traced_gradients(deltas, sources)

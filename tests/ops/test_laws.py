@@ -1,5 +1,6 @@
 """What must hold for every op."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +30,9 @@ def frames(seed, dtype):
     )
 
 
+ONE = gtn.chain_graph([1])
+
+
 class Law(NamedTuple):
     op: object
     inputs: tuple = (graph,)
@@ -50,7 +54,30 @@ def of_list(op):
     return lambda a, b: op(list(zip(a, b, strict=True)) if isinstance(a, list) else [a, b])
 
 
+def looped(seed, dtype):
+    g = graph(seed, dtype)
+    g.add_arc(3, 1, EPS, EPS, -4.0)
+    g.add_arc(2, 2, EPS, EPS, -1.0)
+    return g
+
+
+def joined(chains):
+    return (
+        gtn.union(chains or [gtn.Graph()])
+        if not chains or isinstance(chains[0], gtn.Graph)
+        else [*map(joined, chains)]
+    )
+
+
 LAWS = {
+    **{op.__name__: Law(op) for op in (gtn.connect, gtn.reverse, gtn.invert, gtn.top_sort)},
+    "relabel": Law(gtn.relabel, options=({0: 5},)),
+    "replace": Law(lambda g: gtn.replace(g, {0: gtn.chain_graph([4, 5])})),
+    "difference": Law(lambda g: gtn.difference(g, [ONE] if isinstance(g, list) else ONE)),
+    "prune": Law(gtn.prune, options=(1.0,)),
+    "nbest": Law(lambda g: joined(gtn.nbest(g, 3))),
+    "nbest strings": Law(lambda g: joined(gtn.nbest(g, 3, unique=True))),
+    "weighted sample": Law(lambda g: gtn.sample(g, weighted=True, seed=5)),
     "negate": Law(gtn.negate, (scalar,)),
     "add": Law(gtn.add, (scalar, scalar)),
     "subtract": Law(gtn.subtract, (scalar, scalar)),
@@ -80,6 +107,14 @@ for op in (gtn.forward_score, gtn.viterbi_score, gtn.viterbi_path, gtn.entropy):
     LAWS[f"{op.__name__} deferred"] = Law(
         of_product(op), (graph, frames), twice=op is not gtn.entropy
     )
+for op in (gtn.push, gtn.remove_epsilon):
+    for semiring in ("log", "tropical"):
+        LAWS[f"{op.__name__} {semiring}"] = Law(partial(op, semiring=semiring))
+        LAWS[f"{op.__name__} {semiring} with cycles"] = Law(
+            partial(op, semiring=semiring), (looped,)
+        )
+for op in (gtn.forward_score, gtn.viterbi_score, gtn.viterbi_path):
+    LAWS[f"{op.__name__} with cycles"] = Law(partial(op, allow_cycles=True), (looped,))
 
 pytestmark = pytest.mark.parametrize("law", LAWS.values(), ids=LAWS)
 

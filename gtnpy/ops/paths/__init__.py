@@ -3,18 +3,24 @@
 from gtnpy.draft import Value
 from gtnpy.ops.deferred import Deferred
 from gtnpy.ops.paths.base import Paths
-from gtnpy.ops.paths.dag import DagPaths
+from gtnpy.ops.paths.cyclic import CyclicPaths
+from gtnpy.ops.paths.dag import DagPaths, is_acyclic
 from gtnpy.ops.paths.frames import FramePaths
 from gtnpy.ops.paths.sweep import sweep_paths
+from gtnpy.ops.results import refuse_failure
 from gtnpy.topology import LinearTopology
 
 __all__ = ["Paths", "paths_of"]
 
 
-def paths_of(value: Value) -> Paths:
+def paths_of(value: Value, allow_cycles: bool = False) -> Paths:
     if type(value) is Deferred and (paths := sweep_paths(value.lattice)) is not None:
         return paths
     topology = value.topology
     if type(topology) is LinearTopology:
         return FramePaths(topology, (value.weights,))
+    if topology.failing is not False:
+        refuse_failure(topology, "g")
+    if allow_cycles and not topology.cached(is_acyclic):
+        return CyclicPaths(topology, (value.weights,))
     return DagPaths(topology, (value.weights,))

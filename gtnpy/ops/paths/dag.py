@@ -11,25 +11,39 @@ from gtnpy.tape.nodes import Gradients
 from gtnpy.topology import Topology
 
 
+class CycleError(ValueError):
+    pass
+
+
 def _schedule(topology: Topology) -> tuple[Array, bool]:
     """The schedule, and whether it holds every arc."""
     arcs, marks, order = topology.arcs, topology.marks, topology.visiting_order()
-    schedule = dag.make_schedule(arcs, len(marks), order)
+    schedule = dag.make_schedule(arcs, len(marks), order, False)
     if len(schedule):
         return schedule, True
     # A cycle matters only on an accepting path, so try again with just the arcs on those.
     useful = index.useful_nodes(arcs, marks).astype(bool)
     kept = useful[arcs[SRC]] & useful[arcs[DST]]
     numbers = order[kept[order]] if len(order) else np.flatnonzero(kept)
-    schedule = dag.make_schedule(np.ascontiguousarray(arcs[:, numbers]), len(marks), order[:0])
+    schedule = dag.make_schedule(
+        np.ascontiguousarray(arcs[:, numbers]), len(marks), order[:0], False
+    )
     if not len(schedule):
-        raise ValueError(
+        raise CycleError(
             "the graph has a cycle on an accepting path, and so infinitely many paths; "
-            "scoring those takes allow_cycles=True, which this version does not offer yet"
+            "forward_score, viterbi_score and viterbi_path take allow_cycles=True for that"
         )
     scheduled = dag.unpack(schedule, len(marks))[2][: len(numbers)]
     scheduled[:] = numbers[scheduled]
     return schedule, False
+
+
+def is_acyclic(topology: Topology) -> bool:
+    """Whether no accepting path has a cycle."""
+    try:
+        return bool(topology.cached(_schedule))
+    except CycleError:
+        return False
 
 
 class DagPaths(Paths):
@@ -37,7 +51,7 @@ class DagPaths(Paths):
 
     def _total(self, weights: Arrays, keep: bool) -> float:
         marks = self.topology.marks
-        self.shares = np.empty(len(weights[0]) + LANES + len(marks))
+        self.shares = np.empty(len(weights[0]) + LANES + 2 * len(marks))
         return dag.total(self.topology.cached(_schedule)[0], marks, weights[0], self.shares)
 
     def _best(self, weights: Arrays, keep: bool) -> tuple[float, Array]:

@@ -1,0 +1,127 @@
+"""The ARPA format for back-off n-gram models, plain or gzipped."""
+
+import gzip
+import re
+import warnings
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from gtnpy.formats.files import naming
+from gtnpy.kernels import ngrams
+from gtnpy.kernels.jit import Array
+
+HIGHEST_ORDER = 64
+_COUNT = rb"[ \t\r\n]*ngram[ \t]*(\d{1,9})[ \t]*=[ \t]*(\d{1,18})[ \t\r]*\n"
+_HEADER = re.compile(rb"\\data\\[ \t\r]*\n(?:%s)+" % _COUNT, re.IGNORECASE)
+_MARKER = re.compile(rb"\\(?:(\d{1,9})-grams:|end\\)[ \t\r]*\n", re.IGNORECASE)
+_PROBLEMS = {
+    ngrams.WRONG_WIDTH: "a line of {order}-grams has a score, {order} words and perhaps a back-off",
+    ngrams.NOT_A_NUMBER: "{word} should be a number, in a line of {order}-grams",
+    ngrams.UNKNOWN_WORD: "the word {word} is not among the 1-grams",
+}
+
+
+class Section(NamedTuple):
+    words: Array  # A row for each place in the n-gram.
+    scores: Array  # A row for each n-gram: its score and its back-off, as natural logarithms.
+
+
+class _File:
+    def __init__(self, path: str) -> None:
+        with naming(path):
+            self.path, self.data = path, Path(path).read_bytes()
+        if self.data.startswith(b"\x1f\x8b"):
+            try:
+                self.data = gzip.decompress(self.data)
+            except (OSError, EOFError, zlib.error) as error:
+                raise ValueError(f"{path}: the gzip file is damaged or cut off ({error})") from None
+        self.data += b"" if self.data.endswith(b"\n") else b"\n"
+
+    def error(self, at: int, problem: str) -> ValueError:
+        line = self.data.count(b"\n", 0, at) + 1
+        return ValueError(f"{self.path}, line {line}: {problem}")
+
+    def header(self) -> tuple[dict[int, int], int]:
+        """The stated counts, and where they end. Prose above may mention the keywords."""
+        first_line = self.data[:16].removeprefix(b"\xef\xbb\xbf")
+        if first_line.startswith((b"iARPA", b"qARPA")):
+            kind = first_line[:5].decode()
+            raise self.error(
+                0, f"this is IRSTLM's {kind}, not ARPA; convert it with compile-lm --text"
+            )
+        header = _HEADER.search(self.data)
+        if header is None:
+            raise ValueError(
+                f"{self.path}: not an ARPA model, as no \\data\\ line has n-gram counts after it"
+            )
+        counts = re.findall(_COUNT, header[0], re.IGNORECASE)
+        return {int(order): int(count) for order, count in counts}, header.end()
+
+    def sections(self, at: int) -> Iterator[tuple[int, int, int]]:
+        """Each section's order and its span of the data."""
+        order, begin = 0, at
+        while (at := self.data.find(b"\\", at)) >= 0:
+            marker = _MARKER.match(self.data, at)
+            if marker and not self.data[self.data.rfind(b"\n", 0, at) + 1 : at].strip():
+                if order:
+                    yield order, begin, self.data.rfind(b"\n", 0, at) + 1
+                elif self.data[begin:at].strip():
+                    raise self.error(
+                        begin, "only n-gram counts can come between \\data\\ and \\1-grams:"
+                    )
+                if marker[1] is None:
+                    return
+                if not order < int(marker[1]) <= (HIGHEST_ORDER if order else 1):
+                    raise self.error(
+                        at, f"sections must rise from 1-grams to at most {HIGHEST_ORDER}-grams"
+                    )
+                order, begin = int(marker[1]), marker.end()
+            at += 1
+        raise self.error(len(self.data) - 1, "the file is cut off: it has no \\end\\ line")
+
+
+def _check_counts(path: str, stated: dict[int, int], found: dict[int, int]) -> None:
+    for order in sorted(stated.keys() | found.keys()):
+        said, there = stated.get(order, 0), found.get(order, 0)
+        message = f"{path}: the header says {said} {order}-grams, but there are {there}"
+        if said - there > max(10, said // 10) or (said and not there):
+            raise ValueError(f"{message}, so part of the file is missing")
+        if said != there:
+            warnings.warn(message, stacklevel=6)
+
+
+def read_arpa(path: str) -> tuple[list[str], list[Section]]:
+    """The vocabulary, and a section for each order from 1 up."""
+    file = _File(path)
+    stated, start = file.header()
+    sections: list[Section] = []
+    text = np.frombuffer(file.data, np.uint8)
+    for order, begin, end in list(file.sections(start)):
+        room = min(file.data.count(b"\n", begin, end), (end - begin) // (2 * order + 2)) + 1
+        if order == 1:
+            table, spans = (
+                np.full(4 << room.bit_length(), -1, np.int32),
+                np.empty((room, 2), np.int64),
+            )
+        words, scores = np.empty((order, room), np.int32), np.empty((room, 2), np.float32)
+        count, outcome, at = ngrams.read_section(text, begin, end, table, spans, words, scores)
+        if outcome != ngrams.FINE:
+            word = b"".join(file.data[at : at + 40].split()[:1]).decode(errors="replace")
+            raise file.error(at, _PROBLEMS[outcome].format(order=order, word=repr(word)))
+        skipped = range(len(sections) + 1, order)
+        sections += [Section(np.empty((n, 0), np.int32), scores[:0]) for n in skipped]
+        sections.append(Section(words[:, :count], scores[:count]))
+    _check_counts(path, stated, {len(section.words): len(section.scores) for section in sections})
+    if not sections or not len(sections[0].scores):
+        raise file.error(start, "the model has no 1-grams")
+    vocabulary = []
+    for begin, end in spans[: sections[0].words.max() + 1].tolist():
+        try:
+            vocabulary.append(file.data[begin:end].decode())
+        except UnicodeDecodeError:
+            raise file.error(begin, "this is not UTF-8 text") from None
+    return vocabulary, sections

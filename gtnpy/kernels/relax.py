@@ -1,0 +1,82 @@
+"""Sweeps over a schedule that may have cycles, to be repeated until nothing changes."""
+
+import numpy as np
+
+from gtnpy.kernels.dag import unpack
+from gtnpy.kernels.gil import POLL_EVERY, interrupted
+from gtnpy.kernels.index import START, at, empty_ints
+from gtnpy.kernels.jit import Array, kernel, u32
+from gtnpy.kernels.remove import has_loop, is_better
+
+
+@kernel
+def longest(
+    schedule: Array,
+    arcs: Array,
+    marks: Array,
+    weights: Array,
+    cyclic: bool,
+    best: Array,
+    via: Array,
+) -> bool:
+    """Fills in each node's best score, and its last arc or -1. False for a positive cycle."""
+    order, bounds, numbers, sources = unpack(schedule, marks.size)
+    for node in range(marks.size):
+        best[node], via[node] = 0.0 if marks[node] & START else -np.inf, -1
+    stamps, work = empty_ints(marks.size), 0
+    while True:
+        changed = False
+        for k in range(order.size):
+            node = u32(order[k])
+            for i in range(u32(bounds[k]), u32(bounds[k + 1])):
+                weight = at(weights, numbers[i])
+                score = at(best, sources[i]) + weight
+                if score > best[node] and is_better(score, best[node], weight):
+                    best[node], via[node], changed = score, numbers[i], True
+        if not (cyclic and changed):
+            return True
+        work += schedule.size
+        if has_loop(arcs, order, via, stamps) or (
+            work % POLL_EVERY < schedule.size and interrupted()
+        ):
+            return False
+
+
+@kernel
+def spread(
+    schedule: Array, shares: Array, given: Array, sweeps: int, backward: bool, out: Array
+) -> bool:
+    """Solves out[dst] = given[dst] + sum of share * out[src], or its transpose, in at most `sweeps`.
+
+    Returns whether it has settled. Without cycles, one sweep is exact.
+    """
+    order, bounds, numbers, sources = unpack(schedule, out.size)
+    unsent = given.copy()
+    for _ in range(sweeps):
+        change = size = 0.0
+        for turn in range(order.size):
+            k = order.size - 1 - turn if backward else turn
+            node, low, high = u32(order[k]), u32(bounds[k]), u32(bounds[k + 1])
+            if backward:
+                step, unsent[node] = unsent[node], 0.0
+                for i in range(low, high):
+                    unsent[u32(sources[i])] += at(shares, numbers[i]) * step
+            else:
+                step = given[node] - out[node]
+                for i in range(low, high):
+                    step += at(shares, numbers[i]) * at(out, sources[i])
+            out[node] += step
+            change, size = max(change, abs(step)), max(size, abs(out[node]))
+        if change <= 1e-15 * size:
+            return True
+    return False
+
+
+@kernel
+def trace(tails: Array, via: Array, node: int) -> Array:
+    """The arcs that `via` leads back along from a node, in that order."""
+    path, count = empty_ints(via.size), 0
+    while via[node] >= 0:
+        path[count], node = via[node], tails[via[node]]
+        count += 1
+    return path[:count]

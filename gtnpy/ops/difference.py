@@ -1,0 +1,39 @@
+"""The strings of one graph that another does not accept."""
+
+from typing import Any
+
+import numpy as np
+
+from gtnpy.arguments import Unfit
+from gtnpy.draft import Value
+from gtnpy.graph import Graph, wrap
+from gtnpy.kernels.index import ACCEPT, EPSILON, FAILURE, OLABEL, START
+from gtnpy.ops.compose import compose
+from gtnpy.ops.determinize import determinize
+from gtnpy.ops.results import plain
+from gtnpy.parallel import operation
+from gtnpy.topology import Topology, is_acceptor
+
+
+@operation
+def difference(g1: Graph, g2: Graph) -> Graph:
+    """The paths of `g1` whose output the acceptor `g2` does not accept. Its weights play no part."""
+    labels, excluded = np.unique(plain(g1, "g1").topology.arcs[OLABEL]), plain(g2, "g2").topology
+    if not is_acceptor(excluded):
+        raise Unfit(ValueError, "must be an acceptor; project it first", "g2")
+    unweighted = wrap(Value(excluded, np.zeros(excluded.num_arcs, np.float32), None))
+    shape = determinize(unweighted, semiring="tropical")._snapshot().topology
+
+    # Its complement: a label that a node lacks leads to one more node, which accepts anything.
+    labels, nodes = labels[labels != EPSILON], np.arange(shape.num_nodes)
+    extra: list[tuple[Any, ...]] = [
+        (nodes, len(nodes), FAILURE, FAILURE),
+        (len(nodes), len(nodes), labels, labels),
+    ]
+    arcs = np.hstack(
+        [shape.arcs, *(np.array(np.broadcast_arrays(*part), np.int32) for part in extra)]
+    )
+    marks = np.append(shape.marks ^ ACCEPT, np.uint8(ACCEPT if len(nodes) else START | ACCEPT))
+    return compose(
+        g1, wrap(Value(Topology(arcs, marks), np.zeros(arcs.shape[1], np.float32), None))
+    )

@@ -1,0 +1,52 @@
+"""Several of the best paths."""
+
+import numpy as np
+
+from gtnpy import topology
+from gtnpy.arguments import Count, Flag
+from gtnpy.draft import Value
+from gtnpy.graph import Graph, wrap
+from gtnpy.kernels.index import EPSILON, OLABEL
+from gtnpy.kernels.jit import Array
+from gtnpy.kernels.nbest import best_paths
+from gtnpy.ops.compose import compose
+from gtnpy.ops.creations import chain_graph
+from gtnpy.ops.distances import Distances
+from gtnpy.ops.results import mapped, ordinary
+from gtnpy.ops.sample import path_graph
+from gtnpy.ops.scores import forward_score
+from gtnpy.parallel import operation
+from gtnpy.tape.linear import Segments
+
+
+def best_arcs(value: Value, n: int, unique: bool) -> list[Array]:
+    """The arcs of the n best paths, or of the best path of each of the n best output strings."""
+    shape = value.topology
+    onward = Distances(shape, value.weights, "tropical", to_accept=True).weights
+    found = best_paths(shape.arcs, shape.marks, value.weights, onward, n, unique)
+    return [path[:-1] for path in np.split(found, np.flatnonzero(found < 0) + 1)[:-1]]
+
+
+def _string_with_total(value: Value, outputs: Array) -> Graph:
+    outputs = outputs[outputs != EPSILON]
+    total = forward_score(compose(wrap(value), chain_graph(outputs)), allow_cycles=True)
+    labels = outputs if len(outputs) else [EPSILON]
+    return mapped(
+        topology.chain(labels, labels), Segments([0], [1], len(labels)), total._snapshot()
+    )
+
+
+@operation
+def nbest(g: Graph, n: Count, *, unique: Flag = False) -> list[Graph]:
+    """The `n` best paths, or all if there are fewer, as chains, best first. Cycles are fine.
+
+    With `unique`, it finds the `n` output strings with the best paths, and then scores and orders
+    them by the sum over all their paths. Each chain accepts its string, with that sum on its first
+    arc, which for the empty string is an epsilon arc.
+    """
+    value = ordinary(g)
+    paths = best_arcs(value, n, unique)
+    if not unique:
+        return [path_graph(value, arcs) for arcs in paths]
+    strings = [_string_with_total(value, value.topology.arcs[OLABEL, arcs]) for arcs in paths]
+    return sorted(strings, key=lambda chain: -chain._snapshot().weights[0])

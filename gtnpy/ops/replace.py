@@ -1,0 +1,84 @@
+"""Putting graphs in the place of labels."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import numpy as np
+
+from gtnpy.arguments import Unfit, as_count, instance_of, wrong_type
+from gtnpy.graph import Graph
+from gtnpy.kernels.index import ACCEPT, DST, EPSILON, ILABEL, OLABEL, SRC, START
+from gtnpy.ops.creations import scalar_graph
+from gtnpy.ops.results import mapped, plain
+from gtnpy.ops.reweight import epsilon_arcs
+from gtnpy.ops.structure import union
+from gtnpy.parallel import operation
+from gtnpy.tape.linear import Gather
+from gtnpy.topology import Topology, check_size
+
+_DEEPEST = 200
+
+
+def _as_rules(value: Any) -> dict[int, Graph]:
+    if not isinstance(value, Mapping):
+        raise wrong_type("a dict from label to Graph", value)
+    return {as_count(label): instance_of(Graph)(graph) for label, graph in value.items()}
+
+
+def _substituted(g: Graph, rules: dict[int, Graph]) -> Graph:
+    """Each arc with a rule's output label becomes a call, a copy of the rule's graph, and returns."""
+    shape = g._snapshot().topology
+    order = np.argsort(shape.arcs[OLABEL], kind="stable")
+    labels = shape.arcs[OLABEL].take(order)
+    kept = np.flatnonzero(~np.isin(shape.arcs[OLABEL], list(rules)))
+    parts, sources = [shape.arcs.take(kept, axis=1)], [kept]
+    everything = union([g, *rules.values(), scalar_graph(0, calc_grad=False)])._snapshot()
+    nodes, offset, zero = shape.num_nodes, shape.num_arcs, len(everything.weights) - 1
+    for label, graph in rules.items():
+        inner, replaced = (
+            graph._snapshot().topology,
+            order[slice(*labels.searchsorted([label, label + 1]))],
+        )
+        starts, accepts, count = inner.marked(START), inner.marked(ACCEPT), len(replaced)
+        added = count * (inner.num_arcs + len(starts) + len(accepts))
+        check_size("replace", nodes + count * inner.num_nodes, sum(map(len, sources)) + added)
+        firsts, outer = (
+            (nodes + inner.num_nodes * np.arange(count))[:, None],
+            shape.arcs[:, replaced, None],
+        )
+        calls, copies = epsilon_arcs(outer[SRC], firsts + starts), np.tile(inner.arcs, count)
+        calls[ILABEL] = np.where(outer[ILABEL] == label, EPSILON, outer[ILABEL]).repeat(len(starts))
+        copies[:ILABEL] += firsts.repeat(inner.num_arcs).astype(np.int32)
+        parts += [calls, copies, epsilon_arcs(firsts + accepts, outer[DST])]
+        sources += [
+            replaced.repeat(len(starts)),
+            np.tile(offset + np.arange(inner.num_arcs), count),
+        ]
+        sources.append(np.full(count * len(accepts), zero))
+        nodes, offset = nodes + count * inner.num_nodes, offset + inner.num_arcs
+    marks = np.append(shape.marks, np.zeros(nodes - shape.num_nodes, np.uint8))
+    arc_map = Gather(np.concatenate(sources).astype(np.int32)[None], zero + 1)
+    return mapped(Topology(np.ascontiguousarray(np.hstack(parts)), marks), arc_map, everything)
+
+
+@operation
+def replace(g: Graph, replacements: Annotated[Any, _as_rules]) -> Graph:
+    """`g` with a copy of `replacements[label]` in the place of each arc with that output label.
+
+    Epsilon arcs lead in and out. The one in keeps the arc's weight, and its input label if that is
+    another. Replacements may use each other's labels, but not in a circle.
+    """
+    expanded: dict[int, Graph] = {}
+
+    def expand(graph: Graph, within: tuple[int, ...]) -> Graph:
+        outputs = plain(graph, "replacements" if within else "g").topology.arcs[OLABEL]
+        used = [label for label in np.unique(outputs).tolist() if label in replacements]
+        for label in used:
+            if label in within or len(within) > _DEEPEST:
+                why = "is defined by itself" if label in within else f"nests over {_DEEPEST} deep"
+                raise Unfit(ValueError, f"has label {label}, which {why}", "replacements")
+            if label not in expanded:
+                expanded[label] = expand(replacements[label], (*within, label))
+        return _substituted(graph, {label: expanded[label] for label in used})
+
+    return expand(g, ())

@@ -1,0 +1,87 @@
+"""Ops that look at how good the paths through each node are: `prune` and `push`."""
+
+from typing import Annotated, Any
+
+import numpy as np
+
+from gtnpy.arguments import Unfit, as_float
+from gtnpy.draft import Value
+from gtnpy.graph import Graph, wrap
+from gtnpy.kernels.index import ACCEPT, DST, EPSILON, SRC, START
+from gtnpy.kernels.jit import Array
+from gtnpy.ops.arithmetic import scale
+from gtnpy.ops.distances import Distances, Semiring
+from gtnpy.ops.rearrange import trimmed
+from gtnpy.ops.results import in_double, in_precision, mapped, ordinary
+from gtnpy.ops.smooth import Mapped
+from gtnpy.parallel import operation
+from gtnpy.tape.linear import Gather, Segments
+from gtnpy.topology import Topology
+
+
+def _as_beam(value: Any) -> float:
+    if not (beam := as_float(value)) >= 0:
+        raise Unfit(ValueError, f"must be 0 or more, not {beam}")
+    return beam
+
+
+Beam = Annotated[float, _as_beam]
+
+
+@operation
+def prune(g: Graph, beam: Beam) -> Graph:
+    """Only the nodes and arcs on paths whose weight is within `beam` of the best path's."""
+    value = ordinary(g)
+    shape = value.topology
+    before, after = (
+        Distances(shape, value.weights, "tropical", way).weights for way in (False, True)
+    )
+    through = before.take(shape.arcs[SRC]) + value.weights + after.take(shape.arcs[DST])
+    best = after[shape.marked(START)].max(initial=-np.inf)
+    floor = max(best - beam - 1e-11 * (1 + abs(best)), np.finfo(float).min)
+    marks = (shape.marks & START) * (after >= floor) | (shape.marks & ACCEPT) * (before >= floor)
+    return trimmed(Value(Topology(shape.arcs, marks), value.weights, value.node), through >= floor)
+
+
+def epsilon_arcs(src: Any, dst: Any) -> Array:
+    return np.array(np.broadcast_arrays(src, dst, EPSILON, EPSILON), np.int32).reshape(4, -1)
+
+
+def _with_free_ends(value: Value) -> Value:
+    """The same paths, where no arc enters a start node or leaves an accept node but an only start."""
+    shape = value.topology
+    parts, marks = [shape.arcs], shape.marks
+    if (marks.take(shape.arcs[DST]) & START).any():
+        parts.append(epsilon_arcs(len(marks), shape.marked(START)))
+        marks = np.append(marks & ACCEPT, np.uint8(START))
+    if (marks.take(shape.arcs[SRC]) == ACCEPT).any():
+        ends = np.flatnonzero(marks == ACCEPT)
+        parts.append(epsilon_arcs(ends, len(marks)))
+        marks = np.append(marks * (marks != ACCEPT), np.uint8(ACCEPT))
+    arcs = np.concatenate(parts, axis=1)
+    return mapped(
+        Topology(arcs, marks), Segments([0], [shape.num_arcs], arcs.shape[1]), value
+    )._snapshot()
+
+
+@operation
+def push(g: Graph, *, semiring: Semiring = "log") -> Graph:
+    """`g` with its weights moved as early as they can go. Every path keeps its weight.
+
+    From each node but a start, the paths then add up to probability 1 ("log"), or the best weighs 0
+    ("tropical"). If a start node is entered, or an accept node left, epsilon arcs from a new start or
+    into a new accept node hold its weight. They come after the old arcs.
+    """
+    value = in_double(_with_free_ends(ordinary(g)))
+    shape = value.topology
+    distances = Distances(shape, value.weights, semiring, to_accept=True)
+    onward = Mapped.apply(wrap(value), distances)
+    nodes = np.arange(shape.num_nodes, dtype=np.int32)
+    nodes[(shape.marks & START > 0) | (distances.weights == -np.inf)] = -1
+    for side, potentials in ((DST, onward), (SRC, scale(onward, -1))):
+        indexes = np.stack(
+            (np.arange(shape.num_arcs, dtype=np.int32), nodes.take(shape.arcs[side]))
+        )
+        arc_map = Gather(indexes, shape.num_arcs, shape.num_nodes)
+        value = mapped(shape, arc_map, value, potentials._snapshot())._snapshot()
+    return wrap(in_precision(value, g.dtype))
