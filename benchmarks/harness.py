@@ -58,6 +58,12 @@ def _round(contender: Contender) -> float:
     return statistics.median(times)
 
 
+def alternate(contenders: list[Contender]) -> list[float]:
+    """Each one's median time, from rounds in which they take turns."""
+    rounds = [[_round(contender) for contender in contenders] for _ in range(_ROUNDS)]
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+
+
 def _flat(answer: Any) -> np.ndarray:
     parts = answer if isinstance(answer, tuple) else (answer,)
     return np.concatenate([np.asarray(part, float).ravel() for part in parts])
@@ -83,8 +89,7 @@ def measure(row: Row) -> str:
     np.testing.assert_allclose(
         answers[0], answers[-1], row.tolerance, row.tolerance, err_msg=row.name
     )
-    rounds = [[_round(contender) for contender in contenders] for _ in range(_ROUNDS)]
-    ours, *theirs = (statistics.median(times) / row.repeats for times in zip(*rounds, strict=True))
+    ours, *theirs = (seconds / row.repeats for seconds in alternate(contenders))
     if not theirs:
         return f"| {row.name} | {duration(ours)} | {row.against} | {skipped} | | {row.target:g} |"
     ratio = theirs[0] / ours

@@ -96,6 +96,34 @@ NgramLM.load(os.environ["MODEL"])
 print(f"{time.time() - began:.2f} s, {peak():.0f} MB")
 """
 
+REAL_SPEECH = """
+import os, time
+began = time.time()
+import numpy as np
+from gtnpy.speech import Decoder, align
+os.chdir(os.environ["SPEECH"])
+lines = [line.split() for line in open("transcripts.txt")]
+once = np.concatenate([np.load(f"{os.environ['KIND']}/{line[0]}.npy") for line in lines])
+words, hour = [word for line in lines for word in line[1:]], 82
+"""
+
+ALIGN_AN_HOUR = """
+align(once, words, "vocab.json")
+began = time.time()
+found = align(np.tile(once, (hour, 1)), words * hour, "vocab.json")
+print(f"{len(found.words):,} words in {time.time() - began:.1f} s and {peak():.0f} MB")
+"""
+
+DECODE_AN_HOUR = """
+decoder = Decoder("vocab.json", lm="lm_72k.arpa.gz")
+decoder.decode(once[:100])
+print(f"ready in {time.time() - began:.1f} s and {peak():.0f} MB", end="")
+for name, times in (("6 minutes", hour // 10), ("an hour", hour)):
+    scores, began = np.tile(once, (times, 1)), time.time()
+    decoder.decode(scores)
+    print(f"; {name} in {time.time() - began:.2f} s and {peak():.0f} MB", end="")
+"""
+
 
 def run(code, **environment):
     command = [sys.executable, "-c", code]
@@ -141,7 +169,13 @@ def model_loading():
     return f"{figures[1]} for a million n-grams; {figures[2]} for ten million"
 
 
+def on_speech(code, kind):
+    return run(PEAK + REAL_SPEECH + code, SPEECH=str(speech("")), KIND=kind)
+
+
 FIGURES = {
+    "Aligning an hour": lambda: on_speech(ALIGN_AN_HOUR, "clean"),
+    "Decoding, from a new process": lambda: [on_speech(DECODE_AN_HOUR, "noisy") for _ in "12"][1],
     "Lexicon and trigram model: compose, determinise, minimise": decoding_graph,
     "Loading a gzipped ARPA model": model_loading,
     "Start-up: a new process's first CTC gradient": start_up,

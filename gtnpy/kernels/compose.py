@@ -89,6 +89,10 @@ def make_index(arcs: Array, marks: Array, side: int, visiting_order: Array) -> A
 @inline
 def _first_at_least(labels: Array, low: int, high: int, label: int) -> int:
     count = high - low
+    if count > 4 and at(labels, high - 1) - at(labels, low) == count - 1:
+        guess = low + label - at(labels, low)  # The labels look consecutive.
+        if low < guess < high and at(labels, guess - 1) < label <= at(labels, guess):
+            return guess
     while count > 1:
         half = count >> 1
         low += half if at(labels, low + half - 1) < label else 0

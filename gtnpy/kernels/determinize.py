@@ -141,117 +141,128 @@ def subsets(
 
     code = _hash(members, pending, residuals, 0, starts.size, delta)
     table[code & (table.size - 1)] = code << 32 | 1
+    wanted = max(finals.size // 4, 16)
     while subset + 1 < count:
-        subset += 1
-        low, high, wanted = i64(firsts[subset]), i64(firsts[subset + 1]), 1
-        for m in range(low, high):
-            wanted += bounds[members[m] + 1] - bounds[members[m]]
-        if wanted > keys.size:
-            keys, heads = with_room(keys, wanted), with_room(heads, wanted)
-            outputs, scores = with_room(outputs, wanted), with_room(scores, wanted)
-        if firsts[count] + wanted > members.size:
-            room = firsts[count] + wanted
-            members, pending = with_room(members, room), with_room(pending, room)
-            residuals = with_room(residuals, room)
-        if count + wanted >= firsts.size or size + FIELDS * wanted > out.size:
-            firsts, out = (
-                with_room(firsts, count + wanted + 1),
-                with_room(out, size + FIELDS * wanted),
-            )
+        # Arrays grow only out here, so that the loop inside counts no references.
+        keys, heads = with_room(keys, wanted), with_room(heads, wanted)
+        outputs, scores = with_room(outputs, wanted), with_room(scores, wanted)
+        room = firsts[count] + wanted
+        members, pending = with_room(members, room), with_room(pending, room)
+        residuals, firsts = with_room(residuals, room), with_room(firsts, count + wanted + 1)
+        out = with_room(out, size + FIELDS * wanted)
         while 2 * (count + wanted) > table.size:
             table = _rehashed(table)
         if 4 * (num_strings + wanted * longest) > strings.size and not is_acceptor:
             strings = with_room(strings, 4 * (num_strings + wanted * longest))
             string_table = _string_table(strings, num_strings)
 
-        found, ending, last_output, strings_before, most_new = 0, -np.inf, -1, num_strings, 0
-        for m in range(low, high):
-            node = members[m]
-            final = 0.0 if node == drain else finals[node]
-            if final > -np.inf:
-                if last_output >= 0 and last_output != pending[m]:
-                    return out[:0]
-                ending, last_output = _plus(ending, residuals[m] + final, summed), pending[m]
-            for i in range(bounds[node], bounds[node + 1]):
-                arc, string = u32(at(leaving, i)), i64(pending[m])
-                if not is_acceptor and arcs[OLABEL, arc] != EPSILON:
-                    string, num_strings = _append(
-                        strings, string_table, num_strings, string, arcs[OLABEL, arc]
-                    )
-                    most_new = max(most_new, _length(strings, string))
-                keys[found] = i64(arcs[ILABEL, arc]) << 32 | found
-                heads[found], outputs[found] = arcs[DST, arc], string
-                scores[found] = residuals[m] + weights[arc]
-                found += 1
-        longest = max(longest, most_new + 1)
-        if last_output == 0:
-            size = _write(out, size, subset, ENDS, EPSILON, EPSILON, ending)
-        elif last_output > 0:
-            keys[found], heads[found] = i64(EPSILON - 1) << 32 | found, drain
-            outputs[found], scores[found] = last_output, ending
-            found += 1
-        sort_range(keys, 0, found)
-
-        end = 0
-        while end < found:
-            begin, label = end, keys[end] >> 32
-            while end < found and keys[end] >> 32 == label:
-                keys[end] = i64(at(heads, keys[end])) << 32 | u32(keys[end])
-                end += 1
-            sort_range(keys, begin, end)
-            first = top = i64(firsts[count])
-            for k in range(begin, end):
-                candidate = u32(keys[k])
-                if top > first and members[top - 1] == heads[candidate]:
-                    if pending[top - 1] != outputs[candidate]:
+        while subset + 1 < count:
+            low, high, wanted = i64(firsts[subset + 1]), i64(firsts[subset + 2]), 1
+            for m in range(low, high):
+                wanted += at(bounds, at(members, m) + 1) - at(bounds, at(members, m))
+            room = min(keys.size, members.size - firsts[count], firsts.size - count - 1)
+            room = min(room, (out.size - size) // FIELDS, table.size // 2 - count)
+            if wanted > room or not (
+                is_acceptor or 4 * (num_strings + wanted * longest) <= strings.size
+            ):
+                break
+            subset += 1
+            found, ending, last_output, strings_before, most_new = 0, -np.inf, -1, num_strings, 0
+            for m in range(low, high):
+                node = members[m]
+                final = 0.0 if node == drain else finals[node]
+                if final > -np.inf:
+                    if last_output >= 0 and last_output != pending[m]:
                         return out[:0]
-                    residuals[top - 1] = _plus(residuals[top - 1], scores[candidate], summed)
-                else:
-                    members[top], pending[top] = heads[candidate], outputs[candidate]
-                    residuals[top] = scores[candidate]
-                    top += 1
-            weight, output = -np.inf, strings[4 * pending[first] + _FIRST]
-            for m in range(first, top):
-                weight = _plus(weight, residuals[m], summed)
-                output = (
-                    output if pending[m] and strings[4 * pending[m] + _FIRST] == output else EPSILON
-                )
-            for m in range(first, top):
-                residuals[m] -= weight
-                pending[m] = pending[m] if output == EPSILON else strings[4 * pending[m] + _REST]
+                    ending, last_output = _plus(ending, residuals[m] + final, summed), pending[m]
+                for i in range(bounds[node], bounds[node + 1]):
+                    arc, string = u32(at(leaving, i)), i64(pending[m])
+                    if not is_acceptor and arcs[OLABEL, arc] != EPSILON:
+                        string, num_strings = _append(
+                            strings, string_table, num_strings, string, arcs[OLABEL, arc]
+                        )
+                        most_new = max(most_new, _length(strings, string))
+                    keys[found] = i64(arcs[ILABEL, arc]) << 32 | found
+                    heads[found], outputs[found] = arcs[DST, arc], string
+                    scores[found] = residuals[m] + weights[arc]
+                    found += 1
+            longest = max(longest, most_new + 1)
+            if last_output == 0:
+                size = _write(out, size, subset, ENDS, EPSILON, EPSILON, ending)
+            elif last_output > 0:
+                keys[found], heads[found] = i64(EPSILON - 1) << 32 | found, drain
+                outputs[found], scores[found] = last_output, ending
+                found += 1
+            sort_range(keys, 0, found)
 
-            code = _hash(members, pending, residuals, first, top, delta)
-            slot = code & (table.size - 1)
-            while table[slot]:
-                other = i64(u32(table[slot])) - 1
-                same = (
-                    table[slot] >> 32 == code and firsts[other + 1] - firsts[other] == top - first
+            end = 0
+            while end < found:
+                begin, label = end, keys[end] >> 32
+                while end < found and keys[end] >> 32 == label:
+                    keys[end] = i64(at(heads, keys[end])) << 32 | u32(keys[end])
+                    end += 1
+                sort_range(keys, begin, end)
+                first = top = i64(firsts[count])
+                for k in range(begin, end):
+                    candidate = u32(keys[k])
+                    if top > first and members[top - 1] == heads[candidate]:
+                        if pending[top - 1] != outputs[candidate]:
+                            return out[:0]
+                        residuals[top - 1] = _plus(residuals[top - 1], scores[candidate], summed)
+                    else:
+                        members[top], pending[top] = heads[candidate], outputs[candidate]
+                        residuals[top] = scores[candidate]
+                        top += 1
+                weight, output = -np.inf, strings[4 * pending[first] + _FIRST]
+                for m in range(first, top):
+                    weight = _plus(weight, residuals[m], summed)
+                    output = (
+                        output
+                        if pending[m] and strings[4 * pending[m] + _FIRST] == output
+                        else EPSILON
+                    )
+                for m in range(first, top):
+                    residuals[m] -= weight
+                    pending[m] = (
+                        pending[m] if output == EPSILON else strings[4 * pending[m] + _REST]
+                    )
+
+                code = _hash(members, pending, residuals, first, top, delta)
+                slot = code & (table.size - 1)
+                while table[slot]:
+                    other = i64(u32(table[slot])) - 1
+                    same = (
+                        table[slot] >> 32 == code
+                        and firsts[other + 1] - firsts[other] == top - first
+                    )
+                    for m in range(first, top if same else first):
+                        twin = m - first + firsts[other]
+                        same &= members[m] == members[twin] and pending[m] == pending[twin]
+                        same &= abs(residuals[m] - residuals[twin]) <= delta
+                    if same:
+                        break
+                    slot = (slot + 1) & (table.size - 1)
+                if not table[slot]:
+                    count += 1
+                    table[slot], firsts[count] = code << 32 | count, top
+                label = max(label, EPSILON)
+                size = _write(
+                    out,
+                    size,
+                    subset,
+                    u32(table[slot]) - 1,
+                    label,
+                    label if is_acceptor else output,
+                    weight,
                 )
-                for m in range(first, top if same else first):
-                    twin = m - first + firsts[other]
-                    same &= members[m] == members[twin] and pending[m] == pending[twin]
-                    same &= abs(residuals[m] - residuals[twin]) <= delta
-                if same:
-                    break
-                slot = (slot + 1) & (table.size - 1)
-            if not table[slot]:
-                count += 1
-                table[slot], firsts[count] = code << 32 | count, top
-            label = max(label, EPSILON)
-            size = _write(
-                out,
-                size,
-                subset,
-                u32(table[slot]) - 1,
-                label,
-                label if is_acceptor else output,
-                weight,
+
+            before, work = (
+                work,
+                work + wanted + high - low + num_strings - strings_before + most_new,
             )
-
-        before, work = work, work + wanted + high - low + num_strings - strings_before + most_new
-        if work > budget or (work >> _POLL_BITS != before >> _POLL_BITS and interrupted()):
-            status[0] = TOO_MUCH_WORK
-            return out[:0]
+            if work > budget or (work >> _POLL_BITS != before >> _POLL_BITS and interrupted()):
+                status[0] = TOO_MUCH_WORK
+                return out[:0]
     status[0], status[1] = DONE, count
     return out[:size]
 
@@ -270,6 +281,6 @@ def _hash(
 ) -> int:
     bits = np.uint64(0)
     for m in range(first, last):
-        level = np.float64(np.rint(residuals[m] / delta) + 0.0).view(np.uint64)
-        bits = mix(mix(bits ^ level) + np.uint64(i64(members[m]) << 32 | pending[m]))
+        level = np.float64(np.rint(at(residuals, m) * (1 / delta)) + 0.0).view(np.uint64)
+        bits += mix(mix(level) + np.uint64(i64(at(members, m) + 1) << 32 | at(pending, m)))
     return i64(bits >> np.uint64(33))

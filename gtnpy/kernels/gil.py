@@ -36,8 +36,11 @@ class _Lower(lowering.Lower):
     def pre_lower(self) -> None:
         super().pre_lower()
         builder, size = self.builder, self.context.get_constant(types.intp, 0)
-        for kind, value in zip(self.fndesc.argtypes, self.fnargs, strict=True):
-            if isinstance(kind, types.Array):
+        arguments = list(zip(self.fndesc.argtypes, self.fnargs, strict=True))
+        for kind, value in arguments:
+            if isinstance(kind, types.BaseTuple):
+                arguments += zip(kind, cgutils.unpack_tuple(builder, value), strict=True)
+            elif isinstance(kind, types.Array):
                 array = self.context.make_array(kind)(self.context, builder, value)
                 size = builder.add(size, array.nitems)
         self.is_large = builder.icmp_signed(">", size, size.type(RELEASE_ABOVE))

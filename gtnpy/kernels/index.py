@@ -100,36 +100,46 @@ def useful_nodes(arcs: Array, marks: Array) -> Array:
 
 
 @routine
-def _heap_sort(keys: Array, low: int, high: int) -> None:
-    size = high - low
-    for turn in range(size + size // 2 - 1, 0, -1):
-        # The first turns build the heap. Each later one moves its top behind it.
-        parent, end = max(turn - size, 0), min(turn, size)
-        if turn < size:
-            keys[low], keys[low + end] = keys[low + end], keys[low]
-        key = keys[low + parent]
-        while 2 * parent + 1 < end:
-            child = 2 * parent + 1
-            child += child + 1 < end and keys[low + child + 1] > keys[low + child]
-            if keys[low + child] <= key:
-                break
-            keys[low + parent], parent = keys[low + child], child
-        keys[low + parent] = key
+def _radix_sort(keys: Array, low: int, high: int) -> None:
+    """Sorts by just the digits that differ, and by the upper half alone if the lower is in order."""
+    source, target = keys[low:high], np.empty(high - low, np.int64)
+    differing, lower_rises = 0, True
+    for i in range(1, source.size):
+        differing |= source[i] ^ source[0]
+        lower_rises &= u32(source[i]) >= u32(source[i - 1])
+    width = 6 if source.size < 512 else 11
+    counts, mask = empty_ints(1 + (1 << width)), (1 << width) - 1
+    for shift in range(32 if lower_rises else 0, 64, width):
+        if not differing >> shift & mask:
+            continue
+        sign = 1 << (63 - shift) if shift + width > 63 else 0  # Negative keys come first.
+        for digit in range(counts.size):
+            counts[digit] = 0
+        for key in source:
+            counts[u32(((key >> shift) + sign & mask) + 1)] += 1
+        for digit in range(mask):
+            counts[digit + 1] += counts[digit]
+        for key in source:
+            digit = u32((key >> shift) + sign & mask)
+            target[u32(counts[digit])] = key
+            counts[digit] += 1
+        for i in range(source.size):
+            source[i] = target[i]
 
 
 @inline
 def sort_range(keys: Array, low: int, high: int) -> None:
-    """Sorts keys[low:high]: by insertion while that is cheap, as for most nodes' arcs."""
-    budget = 8 * (high - low)
+    """Sorts the int64 keys[low:high]: by insertion while that is cheap, as for most nodes' arcs."""
+    budget = 128 if high - low <= 20 else 0
     for i in range(low + 1, high):
-        key, j = keys[i], i
-        while j > low and keys[j - 1] > key:
-            keys[j] = keys[j - 1]
+        key, j = keys[np.uint64(i)], i
+        while j > low and keys[np.uint64(j - 1)] > key:
+            keys[np.uint64(j)] = keys[np.uint64(j - 1)]
             j -= 1
-        keys[j] = key
+        keys[np.uint64(j)] = key
         budget -= i - j
         if budget < 0:
-            _heap_sort(keys, i64(low), i64(high))
+            _radix_sort(keys, i64(low), i64(high))
             return
 
 

@@ -5,10 +5,10 @@ Scores are added in float64, so that a path of any length is chosen as exactly a
 
 import numpy as np
 
-from gtnpy.kernels.index import empty_ints, with_room
-from gtnpy.kernels.jit import Array, i64, kernel, routine, u32
-from gtnpy.kernels.lanes import LANES, as_double, as_lanes, gather, if_greater, load, store
-from gtnpy.kernels.plan import NEW_LABELS, ORIGIN, SAME_FRAME, Plan, unpack
+from gtnpy.kernels.index import at, empty_ints, with_room
+from gtnpy.kernels.jit import Array, i64, inline, kernel, routine, u32
+from gtnpy.kernels.lanes import LANES, Lanes, as_double, as_lanes, gather, if_greater, load, store
+from gtnpy.kernels.plan import KIND_BITS, NEW_LABELS, ORIGIN, SAME_FRAME, THREE_BANDS, Plan, unpack
 from gtnpy.kernels.sweep import copy, fetch, fill, lay_out, read_frame
 from gtnpy.kernels.wide import maximum
 from gtnpy.kernels.windows import (
@@ -18,6 +18,13 @@ from gtnpy.kernels.windows import (
     open_windows,
     should_stop,
 )
+
+
+@inline
+def _band(state: Array, base: int, laid_out: Array, kinds: Array, slot: int) -> Lanes:
+    return load(state, base + (at(kinds, slot) >> KIND_BITS)) + as_double(
+        load(laid_out, slot * LANES)
+    )
 
 
 @routine
@@ -53,6 +60,16 @@ def _advance(
         row[plan.num_columns] = 0
         state[current + ORIGIN] = -np.inf if step else 0
         for g in range(u32(windows[step, 0]), u32(windows[step, 1])):
+            low = u32(bounds[g])
+            if not choices.size and low < bounds[g + 1] and kinds[low] & THREE_BANDS:
+                # The general case below, unrolled. It adds in the same order, so it has the same bits.
+                best = maximum(
+                    _band(state, previous, laid_out, kinds, low),
+                    _band(state, previous, laid_out, kinds, low + 1),
+                )
+                best = maximum(_band(state, previous, laid_out, kinds, low + 2), best)
+                store(state, current + g * LANES, best + gather(row, 0, emitted, low * LANES))
+                continue
             best = as_lanes(-np.inf, state)
             emission = choice = as_lanes(0, state)
             for slot in range(u32(bounds[g]), u32(bounds[g + 1])):
@@ -62,7 +79,7 @@ def _advance(
                 score = fetch(
                     state, current if kind & SAME_FRAME else previous, kind, sources, slot
                 )
-                score = score + (as_double(load(laid_out, slot * LANES)) + emission)
+                score = score + as_double(load(laid_out, slot * LANES)) + emission
                 if choices.size:
                     choice = if_greater(score, best, slot, choice)
                 best = maximum(score, best)

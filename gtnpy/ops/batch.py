@@ -195,9 +195,12 @@ class Totals(_Applied):
             return total.astype(dtype), gradients
 
 
-def products(function: Callable[..., Graph], *lists: Sequence[Graph]) -> list[Graph] | None:
+def products(function: Callable[..., Graph], *arguments: Any) -> list[Graph] | None:
     """The shortcut for `compose` and `intersect`."""
-    for side in (0, 1) if recording.get() and len(lists[0]) == len(lists[1]) else ():
+    *lists, beam = arguments
+    for side in (
+        (0, 1) if beam is None and recording.get() and len(lists[0]) == len(lists[1]) else ()
+    ):
         frames = batch_of(lists[side], Frames)
         graphs = frames and _packed(lists[1 - side], frames.matrix.dtype)
         if frames and graphs:

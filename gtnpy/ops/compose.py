@@ -11,7 +11,9 @@ from gtnpy.kernels.index import FAILURE, ILABEL, OLABEL, SRC
 from gtnpy.ops import batch
 from gtnpy.ops.deferred import Deferred, Lattice
 from gtnpy.ops.product import build_product
+from gtnpy.ops.pruned import pruned_product
 from gtnpy.ops.results import mapped, refuse_failure, two_operands
+from gtnpy.ops.reweight import Beam
 from gtnpy.parallel import operation, with_shortcut
 from gtnpy.tape.linear import Gather
 from gtnpy.tape.nodes import record
@@ -54,10 +56,14 @@ def _honour_failure(first: Value, second: Value) -> Value:
     return second
 
 
-def _product(g1: Graph, g2: Graph, first_claims: int, second_claims: int) -> Graph:
+def _product(
+    g1: Graph, g2: Graph, first_claims: int, second_claims: int, beam: float | None
+) -> Graph:
     first, second = two_operands(g1, g2)
     if first.topology.failing is not False or second.topology.failing is not False:
         second = _honour_failure(first, second)
+    if beam is not None:
+        return pruned_product(first, second, beam)
     left, right, parents = first.topology, second.topology, (first.node, second.node)
     flags = FIRST_SORTED if left.claims & first_claims else 0
     flags |= SECOND_SORTED if right.claims & second_claims else 0
@@ -71,7 +77,7 @@ def _product(g1: Graph, g2: Graph, first_claims: int, second_claims: int) -> Gra
 
 @operation
 @with_shortcut(batch.products)
-def compose(g1: Graph, g2: Graph) -> Graph:
+def compose(g1: Graph, g2: Graph, *, beam: Beam | None = None) -> Graph:
     """One path for each pair of paths where the output of `g1` is the input of `g2`.
 
     It has the input of the first, the output of the second, and the sum of their weights. Epsilons
@@ -79,12 +85,15 @@ def compose(g1: Graph, g2: Graph) -> Graph:
     path are kept. With a `linear_graph` the result is deferred: scoring it never builds it.
 
     In `g2`, an arc labelled `failure` is followed only to match a label that its node lacks.
+
+    With a `beam`, one graph must be emissions. The result then holds only what stays within `beam` of
+    the best score at each frame, or within a wider beam if that would leave no path.
     """
-    return _product(g1, g2, 1 << OLABEL, 1 << ILABEL)
+    return _product(g1, g2, 1 << OLABEL, 1 << ILABEL, beam)
 
 
 @operation
 @with_shortcut(batch.products)
-def intersect(g1: Graph, g2: Graph) -> Graph:
+def intersect(g1: Graph, g2: Graph, *, beam: Beam | None = None) -> Graph:
     """The strings that both acceptors accept, with summed weights. On transducers, `compose`."""
-    return _product(g1, g2, _EITHER, _EITHER)
+    return _product(g1, g2, _EITHER, _EITHER, beam)

@@ -21,12 +21,12 @@ def _index(topology: Topology, side: int) -> Array:
     return kernels.make_index(topology.arcs, topology.marks, side, topology.visiting_order())
 
 
-def _with_room(rows: Array, used: int, wanted: int) -> Array:
-    """Four times the room at least. Pages that are never written cost nothing."""
+def _with_room(rows: Array, used: int, wanted: int, likely: int) -> Array:
+    """Four times the room at least, or what is `likely` to be needed."""
     if used + wanted <= len(rows):
         return rows
     larger = np.empty(
-        (1 << max(4 * len(rows) - 1, used + wanted).bit_length(), rows.shape[1]), INT32
+        (1 << max(4 * len(rows) - 1, used + wanted, likely).bit_length(), rows.shape[1]), INT32
     )
     larger[:used] = rows[:used]
     return larger
@@ -61,7 +61,8 @@ def build_product(first: Topology, second: Topology, flags: int) -> tuple[Topolo
     while not kernels.expand(index1, index2, flags, nodes, table, found, progress):
         num_nodes, num_arcs, wanted = progress[NUM_NODES : ROOM_WANTED + 1].tolist()
         check_size("compose", num_nodes + wanted, num_arcs + wanted)
-        nodes, found = _with_room(nodes, num_nodes, wanted), _with_room(found, num_arcs, wanted)
+        nodes = _with_room(nodes, num_nodes, wanted, min(first.num_nodes, 64 * len(nodes)))
+        found = _with_room(found, num_arcs, wanted, min(first.num_arcs, 64 * len(found)))
         places = kernels.count_places(index1, index2)
         if len(table) < min(2 * len(nodes), places):
             table = np.zeros(places if places <= _SPARSEST * len(nodes) else 2 * len(nodes), INT32)

@@ -92,6 +92,13 @@ class NgramLM:
             ).sum()
         )
 
+    def score_known(self, labels: Array, ends: bool) -> float:
+        """The total for the labels that are not negative. The others still break the history."""
+        labels = np.append(labels, np.int32(self.end_label)) if ends else labels
+        known, states = labels >= 0, np.array([self.start_state], np.int32)
+        words = np.where(known, labels, np.int32(self.unknown_label))
+        return float(ngrams.score_words(self.links, self.scores, states, words, True) @ known)
+
     @checked
     def graph(self, backoff: Label = FAILURE) -> Graph:
         """The model as a graph over word labels, with a node for each history and one that accepts.

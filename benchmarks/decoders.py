@@ -1,0 +1,127 @@
+"""Word error rate against speed, for gtnpy, flashlight and kaldi-decoder, on one thread.
+
+Run `python -m benchmarks.decoders [CHART.svg]`. Building Kaldi's graph takes a minute or so.
+"""
+
+import functools
+import gzip
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import gtnpy as gtn
+from benchmarks.harness import Missing, alternate, peer, speech
+from gtnpy.speech import Decoder, Lexicon, NgramLM, Tokens, word_errors
+
+LM_WEIGHT, WORD_SCORE = 1.0, 2.0  # The peers' tuned values. The weight is on log10 scores.
+
+
+def spellings(lm, tokens):
+    return {
+        word: [*word.upper(), "|"] for word in lm.words.values() if set(word.upper()) <= set(tokens)
+    }
+
+
+def ours(lm, tokens):
+    decoder = Decoder(tokens, lm=lm)
+    for beam in sorted({4, 5, decoder.beam, 8, 10, 13}):
+        name = f"beam {beam:g}" + " (default)" * (beam == decoder.beam)
+        yield name, lambda scores, beam=beam: decoder.decode(scores, beam=beam).text
+
+
+def flashlight(lm, tokens):
+    fl, dictionary = peer("flashlight.lib.text.decoder"), peer("flashlight.lib.text.dictionary")
+    words = {word: [spelling] for word, spelling in spellings(lm, tokens).items()}
+    numbers = dictionary.create_word_dict(words | {"<unk>": []})
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "lm.arpa").write_bytes(gzip.decompress(speech("lm_72k.arpa.gz").read_bytes()))
+        model = peer("flashlight.lib.text.decoder.kenlm").KenLM(
+            str(Path(folder, "lm.arpa")), numbers
+        )
+    trie, start = fl.Trie(len(tokens), tokens.delimiter), model.start(False)
+    for word, (spelling,) in words.items():
+        label = numbers.get_index(word)
+        trie.insert([*map(tokens.index, spelling)], label, model.score(start, label)[1])
+    trie.smear(fl.SmearingMode.MAX)
+
+    def decode(decoder, scores):
+        best = decoder.decode(scores.ctypes.data, *scores.shape)[0]
+        return " ".join(numbers.get_entry(label) for label in best.words if label >= 0)
+
+    for size, threshold, most_tokens in ((3, 5, 4), (10, 8, 8), (20, 15, 16), (50, 25, 32)):
+        settings = LM_WEIGHT, WORD_SCORE, -np.inf, 0, False, fl.CriterionType.CTC
+        options = fl.LexiconDecoderOptions(size, most_tokens, threshold, *settings)
+        special = tokens.delimiter, tokens.blank, numbers.get_index("<unk>")
+        decoder = fl.LexiconDecoder(options, trie, model, *special, [], False)
+        yield (
+            f"beam {size}, threshold {threshold}, {most_tokens} tokens",
+            functools.partial(decode, decoder),
+        )
+
+
+def kaldi(lm, tokens):
+    kd, kaldifst = peer("kaldi_decoder"), peer("kaldifst")
+    lexicon = Lexicon({word: [tuple(spelling)] for word, spelling in spellings(lm, tokens).items()})
+    spelling = lexicon.graph(tokens, words=lm.words, disambiguate=True, backoff=len(lm.words))
+    grammar = lm.graph(len(lm.words)).detach()
+    grammar.set_weights(
+        grammar.weights_to_numpy() * LM_WEIGHT / np.log(10) + WORD_SCORE * (grammar.olabels >= 0)
+    )
+    graph = gtn.minimize(gtn.compose(spelling, grammar), semiring="tropical")
+    graph = gtn.relabel(graph, dict.fromkeys(range(len(tokens), len(tokens) + 99), gtn.epsilon))
+    graph = gtn.compose(gtn.criterion.ctc_topology(len(tokens), tokens.blank), graph)
+    with tempfile.TemporaryDirectory() as folder:
+        gtn.save_openfst(Path(folder, "TLG"), graph, label_offset=1)
+        graph = kaldifst.StdVectorFst.read(str(Path(folder, "TLG")))
+
+    def decode(decoder, scores, graph=graph):  # A decoder does not keep its graph alive.
+        decoder.decode(kd.DecodableCtc(scores))
+        labels = kaldifst.get_linear_symbol_sequence(decoder.get_best_path()[1])[2]
+        return " ".join(lm.words[label - 1] for label in labels)
+
+    for beam, most in ((6, 10), (8, 25), (10, 100), (14, 500)):
+        decoder = kd.FasterDecoder(
+            graph, kd.FasterDecoderOptions(beam=beam, max_active=most, min_active=most // 5)
+        )
+        yield f"beam {beam}, {most} active", functools.partial(decode, decoder)
+
+
+def draw(points, path):
+    figure, axes = peer("matplotlib.pyplot").subplots(figsize=(6.4, 3.6), layout="constrained")
+    for name, series in points.items():
+        axes.plot(*zip(*series, strict=True), "o-", label=name)
+    axes.set(xscale="log", xlabel="frames a second", ylabel="word error rate on noisy speech (%)")
+    axes.legend()
+    figure.savefig(path, metadata={"Date": None})
+
+
+def main():
+    lm, tokens = NgramLM.load(speech("lm_72k.arpa.gz")), Tokens.load(speech("vocab.json"))
+    truths = dict(line.split(" ", 1) for line in speech("transcripts.txt").read_text().splitlines())
+    utterances = [np.load(speech("noisy") / f"{name}.npy") for name in truths]
+    contenders, points = {}, {}
+    for name, make in (("gtnpy", ours), ("flashlight", flashlight), ("kaldi-decoder", kaldi)):
+        try:
+            contenders |= {(name, setting): decode for setting, decode in make(lm, tokens)}
+        except Missing as missing:
+            print(f"{name} is skipped: {missing}")
+    texts = [[*map(decode, utterances)] for decode in contenders.values()]
+    times = alternate([lambda d=d: lambda: [*map(d, utterances)] for d in contenders.values()])
+    print("| Decoder | Setting | WER | Frames a second |\n|---|---|--:|--:|")
+    for (name, setting), found, seconds in zip(contenders, texts, times, strict=True):
+        rate = (
+            100
+            * sum(map(word_errors, truths.values(), found))
+            / len(" ".join(truths.values()).split())
+        )
+        speed = sum(map(len, utterances)) / seconds
+        points.setdefault(name, []).append((speed, rate))
+        print(f"| {name} | {setting} | {rate:.1f} | {round(speed, -3):,.0f} |")
+    if sys.argv[1:]:
+        draw(points, sys.argv[1])
+
+
+if __name__ == "__main__":
+    main()

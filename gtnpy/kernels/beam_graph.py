@@ -1,0 +1,67 @@
+"""The beam search's moves through a graph. A state's place is a node, and a move's label an arc."""
+
+from typing import Any
+
+from gtnpy.kernels.beam import ENDING, NOTHING, PLACE, SILENT, Frame, put_move, search
+from gtnpy.kernels.index import ACCEPT, DST, EPSILON, SRC, at, group
+from gtnpy.kernels.jit import Array, i64, inline, kernel, u32
+
+
+@inline
+def _moves(
+    model: Any,
+    hyps: Array,
+    h: int,
+    kind: int,
+    frame: Frame,
+    least: float,
+    moves: Array,
+    gains: Array,
+) -> int:
+    bounds, leaving, labels, heads, marks, weights = model
+    node, count = u32(hyps[h, PLACE]), 0
+    if kind == ENDING:
+        return (
+            put_move(moves, gains, 0, (0, 0, 0), NOTHING, NOTHING, 0.0, 0.0)
+            if marks[node] & ACCEPT
+            else 0
+        )
+    for i in range(bounds[node], bounds[node + 1]):
+        arc = u32(at(leaving, i))
+        label = labels[arc]
+        if label == EPSILON if kind == SILENT else 0 <= label < frame.scores.size:
+            count = put_move(
+                moves,
+                gains,
+                count,
+                (0, i64(heads[arc]), 0),
+                i64(label),
+                i64(arc),
+                weights[arc],
+                0.0,
+            )
+    return count
+
+
+@kernel
+def arcs_by_source(arcs: Array, nodes: int, bounds: Array) -> Array:
+    found, leaving = group(arcs[SRC], nodes)
+    for node in range(nodes + 1):
+        bounds[node] = found[node]
+    return leaving
+
+
+@kernel
+def search_graph(
+    bounds: Array,
+    leaving: Array,
+    arcs: Array,
+    side: int,
+    marks: Array,
+    weights: Array,
+    widest: int,
+    run: Any,
+) -> int:
+    """`run` holds the arguments of `search` from `scores` on."""
+    model = bounds, leaving, arcs[side], arcs[DST], marks, weights
+    return search(_moves, model, widest + 1, True, leaving[:0], *run)

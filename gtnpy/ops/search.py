@@ -1,0 +1,79 @@
+"""The memory of one beam search, and the lattice that it can leave."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gtnpy.arguments import INT32
+from gtnpy.kernels import beam as kernels
+from gtnpy.kernels.beam import ACTIVE, ENTRIES, FRAME, FRAMES, LINK, NODES, NOTHING, TARGET
+from gtnpy.kernels.index import ACCEPT, START
+from gtnpy.kernels.jit import Array
+from gtnpy.topology import MAX_COUNT, Topology, check_size
+
+
+def _longer(array: Array) -> Array:
+    longer = np.empty((4 * len(array), *array.shape[1:]), array.dtype)
+    longer[: len(array)] = array
+    return longer
+
+
+class Search:
+    """`kernel(run)` is a model's search kernel, with the model's own arguments filled in."""
+
+    def __init__(
+        self, kernel: Callable[[Any], int], starts: Any, beam: float, most: int, as_lattice: bool
+    ) -> None:
+        self.kernel, self.beam, self.most, self.num_starts = (
+            kernel,
+            beam,
+            min(most, MAX_COUNT),
+            len(starts),
+        )
+        room = max(256, 1 << len(starts).bit_length())
+        self.hyps, self.totals = np.empty((2 * room, LINK + 1), INT32), np.empty((2 * room, 3))
+        self.hyps[: len(starts)], self.totals[: len(starts)] = starts, 0
+        self.entries, self.marks = (
+            np.empty((1024, FRAME + 1 if as_lattice else 4), INT32),
+            np.empty(1024),
+        )
+        self.counts = np.array([len(starts), -1, 0, 0])
+
+    def advance(self, scores: Array, shifts: Array, finish: bool) -> bool:
+        """Takes more frames, and then perhaps ends. False if no hypothesis could go on."""
+        first = max(self.counts.item(FRAMES), 0)
+        while True:
+            state = self.hyps, self.totals, self.entries, self.marks, self.counts
+            outcome = self.kernel((scores, shifts, first, self.beam, self.most, finish, *state))
+            if outcome == kernels.NEEDS_HYPOTHESES:
+                self.hyps, self.totals = _longer(self.hyps), _longer(self.totals)
+            elif outcome == kernels.NEEDS_ENTRIES:
+                check_size("the beam search", self.counts.item(NODES), 4 * len(self.entries))
+                self.entries, self.marks = _longer(self.entries), _longer(self.marks)
+            elif outcome == kernels.ENDLESS:
+                raise ValueError(
+                    "epsilon arcs form a cycle of positive weight, so no path is the best"
+                )
+            else:
+                return outcome == kernels.FINISHED
+
+    def lattice(self, ilabels: Array, olabels: Array) -> Topology:
+        """After the end: the untrimmed graph with an arc for each row of `log`."""
+        log, marks = self.log, np.zeros(self.counts[NODES], np.uint8)
+        marks[: self.num_starts] = START
+        marks[self.hyps[: self.counts[ACTIVE], LINK]] |= ACCEPT
+        return Topology(
+            np.stack((log[:, LINK], log[:, TARGET], ilabels, olabels)), marks, failing=False
+        )
+
+    @property
+    def log(self) -> Array:
+        return self.entries[: self.counts[ENTRIES]]
+
+    def cells(self, num_classes: int) -> Array:
+        """Which arc of the emissions each row of `log` consumes, or -1."""
+        tokens = self.log[:, kernels.TOKEN]
+        return np.where(
+            tokens == NOTHING, np.int32(-1), self.log[:, FRAME] * np.int32(num_classes) + tokens
+        )

@@ -1,0 +1,107 @@
+import itertools
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from reference import close, randoms
+
+from gtnpy.speech import Lexicon, Tokens, align
+
+LETTERS = Tokens(["_", "|", "A", "B", "X", "'"])
+
+
+def certain(tokens, frames):
+    scores = np.full((len(frames), len(tokens)), -12.0)
+    scores[range(len(frames)), [tokens.index(symbol) for symbol in frames]] = 0
+    return scores
+
+
+def spans(found):
+    return [(span.text, span.start, span.end) + ("wildcard",) * span.wildcard for span in found]
+
+
+def test_one_token():
+    found = align(np.log([[0.6, 0.4], [0.1, 0.9], [0.6, 0.4]]), "a", Tokens(["_", "a"]))
+    assert found.path == [0, 1, 0] and spans(found.words) == spans(found.tokens) == [("a", 1, 2)]
+    close([np.exp(found.score), found.words[0].confidence], [0.324, 0.9])
+
+
+@given(randoms)
+def test_the_best_of_every_sequence_that_spells_the_text(rng):
+    tokens = Tokens(["_", "▁a", "▁ab", "b", "▁", "a"])
+    text = " ".join(rng.choice(["a", "ab", "abb"], rng.integers(3)))
+    scores = np.log(rng.dirichlet(np.ones(6), 5))
+    totals = [
+        scores[range(5), path].sum()
+        for path in itertools.product(range(6), repeat=5)
+        if "".join(tokens[x] for x, _ in itertools.groupby(path) if x)
+        == "".join("▁" + w for w in text.split())
+    ]
+    if totals:
+        close(align(scores, text, tokens).score, max(totals), 1e-9)
+    else:
+        with pytest.raises(ValueError, match="frames"):
+            align(scores, text, tokens)
+
+
+@pytest.mark.parametrize("tokens", [LETTERS, Tokens(["_", "A", "B", "X"])])
+def test_a_wildcard(tokens):
+    found = align(certain(tokens, "AXXB"), "a * b", tokens)
+    assert spans(found.words) == [("a", 0, 1), ("*", 1, 3, "wildcard"), ("b", 3, 4)]
+    assert [tokens[token] for token in found.path] == list("AXXB")
+
+
+def test_text_as_people_type_it():
+    frames = "|AB|_XX_X|_A|B_|A'B|X|B|"
+    found = align(certain(LETTERS, frames), "“Ab,” 42 a-b\nA\u2019B! é 'b'", LETTERS)
+    expected = [("“Ab,”", 1, 3), ("42", 5, 9, "wildcard"), ("a-b", 11, 14), ("A\u2019B!", 16, 19)]
+    assert spans(found.words) == [*expected, ("é", 20, 21, "wildcard"), ("'b'", 22, 23)]
+    assert (
+        align(certain(LETTERS, "__"), "", LETTERS).words
+        == align(np.zeros((0, 6)), "", LETTERS).words
+        == []
+    )
+
+
+def test_several_pronunciations():
+    phones = Tokens(["<blk>", "T", "UW", "AH"])
+    lexicon = Lexicon({"to": [("T", "UW"), ("T", "AH")], "ooh": [("UW",)]})
+    found = align(
+        certain(phones, ["T", "AH", "<blk>", "T", "UW", "<blk>", "UW", "T"]),
+        "To to-ooh, zebra",
+        phones,
+        lexicon=lexicon,
+    )
+    assert spans(found.words) == [("To", 0, 2), ("to-ooh,", 3, 7), ("zebra", 7, 8, "wildcard")]
+
+
+def test_errors():
+    with pytest.raises(ValueError, match=r"needs 5 frames for its tokens, but there are 2"):
+        align(certain(LETTERS, "AB"), "aa b", LETTERS)
+    with pytest.raises(ValueError, match="probability 0"):
+        align(np.where(certain(LETTERS, "AA") < 0, -np.inf, 0), "b", LETTERS)
+    with pytest.raises(ValueError, match="no word that can be spelt"):
+        align(certain(LETTERS, "ABABAB"), "это не то", LETTERS)
+    with pytest.raises(ValueError, match="plainly the blank"):
+        align(np.zeros((2, 2)), "a", ["a", "b"])
+
+
+def test_twenty_thousand_tokens():
+    tokens = Tokens(["_", "a", "b"])
+    scores = np.tile(certain(tokens, "aaa_bbb_").astype(np.float32), (10_000, 1))
+    found = align(scores, "ab " * 10_000, tokens)
+    assert [span[1:3] for span in found.tokens] == [(4 * i, 4 * i + 3) for i in range(20_000)]
+
+
+def test_real_speech(shared):
+    folder = shared / "speech"
+    tokens, texts = Tokens.load(folder / "vocab.json"), (folder / "transcripts.txt").read_text()
+    texts = dict(line.split(" ", 1) for line in texts.splitlines())
+    for kind, named in json.loads((folder / "expected.json").read_text())["utterances"].items():
+        for name, facts in named.items():
+            ending = max(("", "_trailing_bar"), key=lambda ending: facts["align_score" + ending])
+            found = align(np.load(folder / kind / f"{name}.npy"), texts[name], tokens)
+            close(found.score, facts["align_score" + ending], 1e-4)
+            assert spans(found.words) == [tuple(word.values()) for word in facts["words" + ending]]
+            assert found.path == facts.get("align_path" + ending, found.path)
