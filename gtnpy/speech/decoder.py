@@ -46,7 +46,6 @@ from gtnpy.tape.linear import Gather, converted
 from gtnpy.topology import EMPTY
 
 _NO_MODEL = np.zeros((0, 4), INT32), np.zeros((0, 2), np.float32)
-_ONE_IN_LOG10 = 1 / math.log(10)  # The weight that other decoders, which use log10, call 1.
 _UNKNOWN_LETTER = -1.0  # The log-probability of each letter of an unknown word.
 _MOST_REPEATS = 64  # How many paths nbest tries for each sentence, as some spell the same one.
 
@@ -109,7 +108,7 @@ class Decoder:
         lm: Model | None = None,
         lexicon: AnyLexicon | None = None,
         beam: Beam = 6.0,
-        lm_weight: Weight = _ONE_IN_LOG10,
+        lm_weight: Weight = 0.43,
         word_score: Weight | None = None,
         hotwords: Phrases = (),
         hotword_score: Weight = 6.0,

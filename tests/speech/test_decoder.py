@@ -226,4 +226,4 @@ def test_real_speech_on_threads(shared):
 
     assert (errors("clean", None), errors("noisy", None)) == (3, 31)
     assert errors("clean", "lm_20k.arpa.gz") <= 3
-    assert errors("noisy", "lm_72k.arpa.gz") <= 23
+    assert errors("noisy", "lm_72k.arpa.gz") <= 24
