@@ -5,6 +5,7 @@ import functools
 import hashlib
 import os
 import pickle
+import sys
 import uuid
 from collections.abc import Callable
 from pathlib import Path
@@ -38,6 +39,13 @@ def source_stamp() -> str:
     return digest.hexdigest()[:12]
 
 
+@functools.cache
+def _announce() -> None:
+    """Explains the wait to someone at a terminal, once."""
+    if sys.stderr is not None and sys.stderr.isatty():
+        print("gtnpy: compiling for this machine; each kernel takes some seconds, once", file=sys.stderr)
+
+
 class _KernelCache(caching.FunctionCache):
     """One file for each compiled signature, with no index for processes to race over."""
 
@@ -50,6 +58,7 @@ class _KernelCache(caching.FunctionCache):
         try:
             payload = pickle.loads(self._path(sig, target_context.codegen()).read_bytes())
         except (OSError, EOFError, pickle.UnpicklingError):
+            _announce()
             return None
         # Numba's own method also imports the whole compiler here, which doubles the start-up time.
         rtsys.initialize(target_context)

@@ -1,0 +1,69 @@
+"""Runs the examples in the docs. A `text` block after one is what it must print."""
+
+import contextlib
+import io
+import re
+import runpy
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+import gtnpy
+from gtnpy.cli import main
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r"^```(python|console)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.M | re.S)
+PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if BLOCK.search(page.read_text("utf-8"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page(page, tmp_path, monkeypatch):
+    text = page.read_text("utf-8")
+    if "import torch" in text:
+        pytest.importorskip("torch")
+    if "--plot" in text:
+        pytest.importorskip("matplotlib")
+    if ("gtn.draw(" in text or "$ gtnpy draw" in text) and not shutil.which("dot"):
+        pytest.skip("needs Graphviz")
+    shutil.copytree(Path(gtnpy.__file__).parent / "data", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    real_gtn = {name: sys.modules.pop(name) for name in [*sys.modules] if name.split(".")[0] == "gtn"}
+    try:
+        names = {}
+        for language, code, expected in BLOCK.findall(text):
+            with contextlib.redirect_stdout(io.StringIO()) as printed:
+                if language == "python":
+                    exec(compile(code, str(page), "exec"), names)
+                for command in re.findall(r"^\$ gtnpy (.*)", code, re.M):
+                    assert main(shlex.split(command, comments=True)) == 0
+            assert not expected or printed.getvalue() == expected
+    finally:
+        for name in [name for name in sys.modules if name.split(".")[0] == "gtn"]:
+            del sys.modules[name]
+        sys.modules.update(real_gtn)
+
+
+def run_example(name, capsys, monkeypatch, *arguments):
+    pytest.importorskip("torch")
+    monkeypatch.setattr(sys, "argv", [name, *arguments])
+    runpy.run_path(str(ROOT / "examples" / name), run_name="__main__")
+    return [float(re.findall(r"[\d.]*\d", line)[-1]) for line in capsys.readouterr().out.splitlines()]
+
+
+def test_a_new_loss_falls(capsys, monkeypatch):
+    losses = run_example("new_loss.py", capsys, monkeypatch)
+    assert losses[-1] < losses[0] / 100
+
+
+def test_a_crf_beats_single_frames(capsys, monkeypatch):
+    alone, together = run_example("crf.py", capsys, monkeypatch)
+    assert together > alone + 15
+
+
+def test_handwriting_is_learnt(capsys, monkeypatch):
+    pytest.importorskip("sklearn")
+    ctc, asg, _, _ = run_example("handwriting.py", capsys, monkeypatch, "200")
+    assert max(ctc, asg) < 25
