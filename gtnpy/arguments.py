@@ -67,7 +67,10 @@ def as_count(value: Any) -> int:
 
 
 def as_label(value: Any) -> int:
-    return FAILURE if as_int(value) == FAILURE else as_int(value, EPSILON)
+    try:
+        return as_int(value, FAILURE, FAILURE)
+    except Unfit:
+        return as_int(value, EPSILON)
 
 
 def as_float(value: Any) -> float:
@@ -208,7 +211,6 @@ Number: TypeAlias = Annotated[float, as_float]
 Flag: TypeAlias = Annotated[bool, as_flag]
 DType: TypeAlias = Annotated[Any, as_dtype]
 FileName: TypeAlias = Annotated[Any, as_path]
-Numbers: TypeAlias = Annotated[Any, as_numbers]
 Weights: TypeAlias = Annotated[Any, as_weights]
 Naturals: TypeAlias = Annotated[Any, as_ints]
 Labels: TypeAlias = Annotated[Any, as_labels]

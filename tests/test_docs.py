@@ -16,7 +16,11 @@ from gtnpy.cli import main
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```(python|console)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.M | re.S)
-PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if BLOCK.search(page.read_text("utf-8"))]
+PAGES = [
+    page
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+    if BLOCK.search(page.read_text("utf-8"))
+]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -30,7 +34,9 @@ def test_page(page, tmp_path, monkeypatch):
         pytest.skip("needs Graphviz")
     shutil.copytree(Path(gtnpy.__file__).parent / "data", tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
-    real_gtn = {name: sys.modules.pop(name) for name in [*sys.modules] if name.split(".")[0] == "gtn"}
+    real_gtn = {
+        name: sys.modules.pop(name) for name in [*sys.modules] if name.split(".")[0] == "gtn"
+    }
     try:
         names = {}
         for language, code, expected in BLOCK.findall(text):
@@ -50,7 +56,9 @@ def run_example(name, capsys, monkeypatch, *arguments):
     pytest.importorskip("torch")
     monkeypatch.setattr(sys, "argv", [name, *arguments])
     runpy.run_path(str(ROOT / "examples" / name), run_name="__main__")
-    return [float(re.findall(r"[\d.]*\d", line)[-1]) for line in capsys.readouterr().out.splitlines()]
+    return [
+        float(re.findall(r"[\d.]*\d", line)[-1]) for line in capsys.readouterr().out.splitlines()
+    ]
 
 
 def test_a_new_loss_falls(capsys, monkeypatch):

@@ -96,6 +96,19 @@ def test_a_task_sees_and_can_edit_its_own_gradients():
     assert [g.grad().item() for g in own[1:]] == [-2, -3, -5]
 
 
+def test_a_task_that_reads_or_replaces_an_older_gradient():
+    infinite, edited = gtn.scalar_graph(0), gtn.scalar_graph(0)
+    gtn.backward([infinite, edited], [gtn.scalar_graph(np.inf), gtn.scalar_graph(10)])
+
+    def task(i):
+        gtn.backward([infinite, edited])
+        infinite.grad(), edited.grad().set_weights([0.0])
+        gtn.backward([infinite, edited])
+
+    gtn.parallel_for(task, range(3))
+    assert (infinite.grad().item(), edited.grad().item()) == (np.inf, 1)
+
+
 def test_finished_tasks_do_not_keep_their_graphs(threads):
     threads(1)
     nodes = []

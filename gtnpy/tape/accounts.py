@@ -9,19 +9,34 @@ import threading
 from collections.abc import Callable, Iterable, MutableMapping
 from typing import Any, TypeAlias
 
+import numpy as np
+
+from gtnpy.tape.lazy import resolve
 from gtnpy.tape.nodes import Account, Gradient, Node, Tracked
-from gtnpy.tape.sums import Sum, accumulate, tracked
+from gtnpy.tape.sums import accumulate, tracked
 
 
 class Pending(Account):
-    """`cleared`: it replaces what the node holds. `borrowed`: it includes a copy of that."""
+    """A task's part of a gradient or, if `cleared`, what replaces the node's.
 
-    __slots__ = ("borrowed", "cleared")
+    If the node has a gradient too, the task's view shows both. `own` is then the task's part alone,
+    and `shown` the view's weights as they were left, so that an edit can be noticed.
+    """
+
+    __slots__ = ("cleared", "own", "shown")
 
     def __init__(self) -> None:
         self.gradient = self.view = None
         self.cleared = False
-        self.borrowed: Any = None
+        self.own: Any = None
+        self.shown: Any = None
+
+    def notice_edit(self) -> None:
+        """Once the whole gradient has been edited, it replaces the node's."""
+        if self.shown is not None:
+            weights = self.view._snapshot().weights
+            if not (weights is self.shown or np.array_equal(weights, self.shown, equal_nan=True)):
+                self.cleared, self.own, self.shown = True, None, None
 
 
 Ledger: TypeAlias = MutableMapping[Node, Pending]
@@ -72,14 +87,21 @@ def _add(account: Account, gradient: Gradient) -> None:
 def _clear(account: Account) -> None:
     account.gradient = account.view = None
     if isinstance(account, Pending):
-        account.cleared, account.borrowed = True, None
+        account.cleared, account.own, account.shown = True, None, None
 
 
 def deposit(gradients: Iterable[tuple[Node, Gradient]]) -> None:
     ledger = task.ledger
     if ledger is not None:
         for node, gradient in gradients:
-            _add(_pending(ledger, node), gradient)
+            account = _pending(ledger, node)
+            account.notice_edit()
+            if account.shown is not None:
+                gradient = resolve(gradient)
+                account.own = accumulate(account.own, gradient)
+            _add(account, gradient)
+            if account.shown is not None:
+                account.shown = account.view._snapshot().weights
         return
     with lock:
         for node, gradient in gradients:
@@ -109,10 +131,13 @@ def view_of(node: Node, show: Callable[[Any, Tracked], Any]) -> Any:
     with lock:
         if own is None:
             return _settle(node, show)
-        if not (own.cleared or own.borrowed is not None or _is_empty(node)):
-            own.borrowed = tracked(_balance(node)).weights
-            own.gradient = accumulate(own.gradient, own.borrowed)
-    return _settle(own, show)
+        own.notice_edit()
+        if not (own.cleared or own.own is not None or _is_empty(node)):
+            own.own = resolve(_balance(own))
+            own.gradient, own.view = accumulate(tracked(_balance(node)).weights, own.own), None
+    view = _settle(own, show)
+    own.shown = None if own.own is None else view._snapshot().weights
+    return view
 
 
 def _settle(account: Account, show: Callable[[Any, Tracked], Any]) -> Any:
@@ -126,12 +151,11 @@ def merge(ledger: Ledger, into: Ledger | None) -> None:
     with lock:
         for node, own in list(ledger.items()):
             target = node if into is None else _pending(into, node)
+            own.notice_edit()
             if own.cleared:
                 _clear(target)
-            if own.borrowed is not None:
-                difference = Sum(_balance(own))
-                difference.append(-own.borrowed)
-                _add(target, difference.resolve())
+            if own.own is not None:
+                _add(target, own.own)
             elif _is_empty(target):
                 target.gradient, target.view = own.gradient, own.view
             elif not _is_empty(own):

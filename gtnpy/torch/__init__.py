@@ -19,7 +19,6 @@ __all__ = [
     "ctc_loss",
     "emissions_graphs",
     "forced_align",
-    "require",
     "rnnt_loss",
     "to_tensor",
     "with_weights",

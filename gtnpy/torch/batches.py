@@ -22,7 +22,7 @@ def _as_integers(value: Any) -> Array:
     return array.astype(np.int64, copy=False)
 
 
-def _as_targets(value: Any) -> Any:
+def as_targets(value: Any) -> Any:
     """An array, or a list of arrays for targets of their own lengths."""
     if isinstance(value, list | tuple) and value and np.ndim(value[0]) == 1:
         return [_as_integers(target).reshape(-1) for target in value]
@@ -31,12 +31,12 @@ def _as_targets(value: Any) -> Any:
 
 def _as_texts(value: Any) -> Any:
     strings = isinstance(value, list | tuple) and value and all(isinstance(x, str) for x in value)
-    return list(value) if strings else _as_targets(value)
+    return list(value) if strings else as_targets(value)
 
 
 Texts: TypeAlias = Annotated[Any, _as_texts]
 Lengths: TypeAlias = Annotated[Any, lambda value: _as_integers(value).reshape(-1)]
-Targets: TypeAlias = Annotated[Any, _as_targets]
+Targets: TypeAlias = Annotated[Any, as_targets]
 
 
 def frame_counts(lengths: Array | None, batch: int, most: int, name: str, least: int = 0) -> Array:

@@ -17,11 +17,13 @@ from gtnpy.pool import pool
 from gtnpy.tape.linear import fitted, pieces
 from gtnpy.tape.nodes import Gradient, Node, Tracked, split
 from gtnpy.tape.sums import accumulate, tracked
-from gtnpy.tape.walk import walk, walk_from
+from gtnpy.tape.walk import RELEASED, walk, walk_from
 from gtnpy.torch.batches import Lengths, frame_counts
 from gtnpy.torch.sources import NEVER, NOW, Scores, Source, TensorLeaf, whole
 
 Entry = TypeVar("Entry", bound=Callable[..., Any])
+
+_is_retained = getattr(torch._C._autograd, "_get_current_graph_task_keep_graph", lambda: True)
 
 
 def eager(function: Entry) -> Entry:
@@ -47,6 +49,11 @@ class _Outputs:
                 elif node is not None:
                     first_seen_from[node] = index
                     waiting += node.parents
+        if torch.is_grad_enabled() and any(node.rule is RELEASED for node in first_seen_from):
+            raise ValueError(
+                "to_tensor(): backward has freed this graph's history, so no gradient could reach "
+                "its tensors; give that pass retain_graph=True, or detach() the graph"
+            )
         leaves = [node for node in first_seen_from if type(node) is TensorLeaf]
         self.sources = list(dict.fromkeys(leaf.source for leaf in leaves))
         self.borrows = any(source.copy == NEVER for source in self.sources)
@@ -131,13 +138,17 @@ class _Crossing(torch.autograd.Function):
     @staticmethod
     @eager
     def backward(ctx: Any, *deltas: torch.Tensor) -> Any:
-        outputs, traced = ctx.outputs, torch.is_grad_enabled()
+        outputs, sources, traced = ctx.outputs, ctx.sources, torch.is_grad_enabled()
+        if outputs is None:
+            raise RuntimeError("backward has freed this loss's history; use retain_graph=True")
+        if not _is_retained():  # As torch does, so that keeping a loss does not keep its inputs.
+            ctx.outputs = ctx.sources = None
         if outputs.borrows or (traced and isinstance(outputs, _Evaluated)):
             _ = ctx.saved_tensors  # They are read again, so let torch refuse if one has changed.
         if traced:
-            return None, None, *outputs.traced_gradients(deltas[0], ctx.sources)
+            return None, None, *outputs.traced_gradients(deltas[0], sources)
         matrices = {
-            source: np.zeros(source.matrix.shape, source.matrix.dtype) for source in ctx.sources
+            source: np.zeros(source.matrix.shape, source.matrix.dtype) for source in sources
         }
         outputs.add_gradients(deltas[0].detach().resolve_neg().numpy(), matrices)
         return None, None, *itertools.starmap(Source.as_tensor, matrices.items())

@@ -1,6 +1,6 @@
 """The functions that stand in for torch's and torchaudio's."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import torch
@@ -16,6 +16,7 @@ from gtnpy.torch.batches import (
     Lengths,
     Reduction,
     Targets,
+    as_targets,
     frame_counts,
     reduced,
     separate,
@@ -103,7 +104,7 @@ def rnnt_loss(
 @checked
 def forced_align(
     log_probs: Scores,
-    targets: Targets,
+    targets: Annotated[Any, lambda value: (as_targets(value), getattr(value, "dtype", None))],
     input_lengths: Lengths | None = None,
     target_lengths: Lengths | None = None,
     blank: Index = 0,
@@ -112,6 +113,7 @@ def forced_align(
 
     `log_probs` is batch x frames x classes. Frames past an item's length get the blank, and 0.
     """
+    targets, kind = targets[0], torch.int32 if targets[1] is torch.int32 else torch.int64
     emissions = utterances(log_probs.detach(), input_lengths, batch_first=True)
     tokens, lengths = unpadded(targets, target_lengths, len(emissions), log_probs.shape[2], blank)
     labels, scores = np.full(log_probs.shape[:2], blank), np.zeros(log_probs.shape[:2])
@@ -126,4 +128,6 @@ def forced_align(
             path.ilabels,
             path.weights_to_numpy(),
         )
-    return torch.from_numpy(labels).to(log_probs.device), torch.from_numpy(scores).to(log_probs)
+    return torch.from_numpy(labels).to(log_probs.device, kind), torch.from_numpy(scores).to(
+        log_probs
+    )

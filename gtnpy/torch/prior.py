@@ -28,7 +28,8 @@ class LabelPrior(torch.nn.Module):
 
     As in batch normalisation, training uses the batch's own mean, differentiates through it, and
     moves the buffer `running_prior` towards it by `momentum`. Evaluation uses the buffer. Under
-    torch.distributed the batch is that of all processes, so all must call it in training.
+    torch.distributed the batch is that of all processes, so all must call it in training, unless
+    `synchronize` is off.
     """
 
     running_prior: torch.Tensor | None
@@ -42,6 +43,7 @@ class LabelPrior(torch.nn.Module):
         track_running_stats: Flag = True,
         *,
         batch_first: Flag = False,
+        synchronize: Flag = True,
     ) -> None:
         super().__init__()
         self.num_classes, self.scale, self.momentum, self.batch_first = (
@@ -50,8 +52,18 @@ class LabelPrior(torch.nn.Module):
             momentum,
             batch_first,
         )
+        self.synchronize = synchronize
         uniform = torch.ones(num_classes) / max(num_classes, 1)
         self.register_buffer("running_prior", uniform if track_running_stats else None)
+
+    def _apply(self, fn: Any, recurse: bool = True) -> Any:
+        """Half precision can hold neither a rare class's prior nor a small step towards a new one."""
+
+        def at_least_single(tensor: torch.Tensor) -> torch.Tensor:
+            moved: torch.Tensor = fn(tensor)
+            return moved if moved.element_size() >= 4 else tensor.to(moved.device, torch.float32)
+
+        return super()._apply(at_least_single, recurse)  # type: ignore[no-untyped-call]
 
     def _batch_prior(self, log_probs: torch.Tensor, lengths: Any) -> torch.Tensor:
         scores = log_probs if self.batch_first or log_probs.ndim == 2 else log_probs.transpose(0, 1)
@@ -61,7 +73,11 @@ class LabelPrior(torch.nn.Module):
         )
         real = (torch.arange(scores.shape[1]) < counts[:, None]).to(scores.device)
         totals = scores[real].softmax(-1, torch.promote_types(scores.dtype, torch.float32)).sum(0)
-        if torch.distributed.is_available() and torch.distributed.is_initialized():
+        if (
+            self.synchronize
+            and torch.distributed.is_available()
+            and torch.distributed.is_initialized()
+        ):
             totals = _SumOverProcesses.apply(totals)  # type: ignore[no-untyped-call]
         prior = totals / totals.sum().clamp(min=0.5)  # Each frame adds up to 1.
         if self.running_prior is not None and prior.sum() > 0.5:  # Not with NaN, or no frames.

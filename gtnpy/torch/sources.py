@@ -23,6 +23,8 @@ def _as_scores(value: Any) -> torch.Tensor:
         raise wrong_type("a Tensor", value)
     if not value.is_floating_point() or value.layout != torch.strided:
         raise Unfit(TypeError, f"must be a dense floating-point tensor, not {value.dtype}")
+    if torch.autograd.forward_ad.unpack_dual(value).tangent is not None:  # type: ignore[no-untyped-call]
+        raise Unfit(TypeError, "has a tangent, but gtnpy has no forward-mode differentiation")
     return value
 
 

@@ -52,6 +52,15 @@ def test_kernels_run_where_nothing_is_writable(copied):
     (blocked := copied.folder / "__pycache__").touch()
     nowhere = {"HOME": str(blocked), "XDG_CACHE_HOME": str(blocked)}
     assert [copied(1, **nowhere), copied(1, **nowhere)] == ["1 0", "1 0"]
+    home = dict.fromkeys(nowhere, str(copied.folder.parents[1] / "home"))
+    assert [copied(1, **home), copied(1, **home)] == ["1 0", "1 1"]
+
+
+def test_a_cache_that_has_become_read_only_still_serves(copied):
+    assert copied(1) == "1 0"
+    (copied.folder / "__pycache__").chmod(0o555)
+    assert copied(1, HOME=os.devnull, XDG_CACHE_HOME=os.devnull) == "1 1"
+    (copied.folder / "__pycache__").chmod(0o755)
 
 
 @kernel

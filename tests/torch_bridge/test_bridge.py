@@ -1,3 +1,5 @@
+import weakref
+
 import numpy as np
 import pytest
 from reference import EPS, close, make
@@ -119,6 +121,24 @@ def test_modes_retention_and_changes_in_place(loss):
     result.backward(retain_graph=True)
     result.backward()
     assert torch.equal(leaf.grad, 2 * expected)
+
+
+def test_backward_frees_the_inputs_and_a_freed_history_is_an_error():
+    scores = random(4, 3, 3) * 1
+    loss, alive = ctc(scores), weakref.ref(scores.untyped_storage())
+    loss.backward()
+    del scores
+    assert alive() is None
+    total = gtn.forward_score(gtn.intersect(gtn.chain_graph([1]), with_weights(LOOPS, random(5))))
+    gtn.backward(total)
+    with pytest.raises(ValueError, match="freed"):
+        to_tensor(total)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_forward_mode_is_refused():
+    with torch.autograd.forward_ad.dual_level(), pytest.raises(TypeError, match="forward-mode"):
+        ctc(torch.autograd.forward_ad.make_dual(torch.zeros(4, 3, 3), torch.ones(4, 3, 3)))
 
 
 def test_the_same_bits_on_any_number_of_threads(threads):

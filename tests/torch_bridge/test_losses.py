@@ -224,6 +224,9 @@ def test_forced_align_and_the_prior():
     prior = gt.LabelPrior(2, scale=1).eval()
     prior.load_state_dict({"running_prior": torch.tensor([0.8, 0.2])})
     assert gt.forced_align(prior(frames)[None], torch.tensor([[1]]))[0].tolist() == [[1, 1, 1]]
+    prior.load_state_dict({"running_prior": torch.tensor([1, 1e-9])})
+    close(prior.half()(frames.half())[0, 1].item(), math.log(0.4e9), 1e-3)
+    assert gt.forced_align(frames[None], torch.ones(1, 1).int())[0].dtype == torch.int32
     with pytest.raises(RuntimeError, match="no running statistics"):
         gt.LabelPrior(2, track_running_stats=False).eval()(frames)
 

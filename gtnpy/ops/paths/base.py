@@ -82,7 +82,7 @@ class Paths:
     def posteriors(self, seed: float, everything: bool = False) -> Gradients:
         """seed * each arc's posterior. Operands that need none get None, unless `everything`."""
         if math.isfinite(self.score):
-            return self._posteriors(seed, everything)
+            return self._posteriors(float(seed), everything)
         return self._undefined()
 
     def curvature(self, directions: Arrays) -> Arrays:
