@@ -1,0 +1,33 @@
+"""NumPy's files of floating-point numbers."""
+
+import io
+import math
+
+import numpy as np
+from numpy.lib import format as npy
+
+from gtnpy.kernels.jit import Array
+
+
+def parse_npy(data: bytes) -> Array:
+    """Unlike `np.load`, this allocates nothing on the header's word. Its errors name no file."""
+    if not data.startswith(npy.MAGIC_PREFIX):
+        raise ValueError("this is not a .npy file; write one with numpy.save")
+    file = io.BytesIO(data)
+    try:
+        old = npy.read_magic(file) == (1, 0)
+        shape, fortran, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(
+            file
+        )
+    except Exception:  # The header is Python source, which can fail to parse in many ways.
+        raise ValueError("the .npy header is damaged") from None
+    if dtype.kind != "f":
+        raise ValueError(f"the array holds {dtype}, not floating-point numbers")
+    size = len(data) - file.tell()
+    if min(shape, default=0) < 0 or math.prod(shape) * dtype.itemsize != size:
+        raise ValueError(
+            f"the header says {dtype} of shape {shape}, which does not fit {size} bytes; "
+            "the file is cut short or damaged"
+        )
+    array = np.frombuffer(data, dtype, offset=file.tell())
+    return array.reshape(shape, order="F" if fortran else "C")
