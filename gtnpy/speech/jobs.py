@@ -1,0 +1,42 @@
+"""What is done to each file of a corpus. A job holds its models, and can be pickled."""
+
+from dataclasses import dataclass
+
+from gtnpy.speech.alignment import Alignment, align
+from gtnpy.speech.corpus import Utterance
+from gtnpy.speech.decoder import Decoder
+from gtnpy.speech.errors import word_errors
+from gtnpy.speech.lexicon import Lexicon
+from gtnpy.speech.timings import FORMATS
+from gtnpy.speech.tokens import Tokens
+
+
+@dataclass(frozen=True)
+class Aligning:
+    """Gives the text in one of `FORMATS`, and if asked to `keep` it, the alignment."""
+
+    tokens: Tokens
+    lexicon: Lexicon | None
+    form: str
+    frame_seconds: float
+    keep: bool
+
+    def __call__(self, utterance: Utterance) -> tuple[str, Alignment | None]:
+        emissions = utterance.emissions()
+        if utterance.text is None:
+            raise ValueError(f"the transcripts have no line for {utterance.id!r}")
+        found = align(emissions, utterance.text, self.tokens, lexicon=self.lexicon)
+        text = FORMATS[self.form].write(utterance.id, found, self.frame_seconds)
+        return text, found if self.keep else None
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """Gives up to `n` sentences, and the first one's word errors if there is a reference."""
+
+    decoder: Decoder
+    n: int
+
+    def __call__(self, utterance: Utterance) -> tuple[list[str], int | None]:
+        texts = [each.text for each in self.decoder.nbest(utterance.emissions(), self.n)]
+        return texts, None if utterance.text is None else word_errors(utterance.text, texts[0])
