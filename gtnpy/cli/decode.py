@@ -1,0 +1,67 @@
+"""Turn emissions into text."""
+
+import argparse
+import collections
+import sys
+
+from gtnpy.cli import batch
+from gtnpy.formats.transcripts import read_transcript, read_transcripts
+from gtnpy.speech import Decoder
+from gtnpy.speech.corpus import Utterance, find_emissions, utterances
+from gtnpy.speech.jobs import Decoding
+
+_NUMBERS = {
+    "beam": "how far behind the best a hypothesis may fall",
+    "lm_weight": "the factor on the model's natural logarithms",
+    "word_score": "added for each word",
+    "hotword_score": "added for each hotword",
+    "unknown_score": "the log-probability of an unknown word",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    batch.add_arguments(parser)
+    add = parser.add_argument
+    add("--lm", metavar="FILE", help="an ARPA n-gram model, plain or gzipped")
+    add("--ref", metavar="FILE", help="`id text` lines, to report the word error rate against")
+    add("--plain", action="store_true", help="the reference has no ids, whatever it looks like")
+    add("--nbest", type=batch.positive(int), default=1, metavar="N", help="sentences for each file")
+    for name, meaning in _NUMBERS.items():
+        add("--" + name.replace("_", "-"), type=float, metavar="X", help=meaning)
+    add(
+        "--hotwords", nargs="+", action="extend", default=[], metavar="WORD", help="words to favour"
+    )
+    add("--closed", action="store_true", help="allow only the lexicon's or the model's words")
+
+
+def run(options: argparse.Namespace) -> int:
+    paths, references = find_emissions(options.emissions), {}
+    if options.ref and len(paths) == 1:
+        references = {paths[0].stem: read_transcript(options.ref, paths[0], plain=options.plain)}
+    elif options.ref:
+        references = read_transcripts(options.ref, [path.stem for path in paths])
+    tokens, lexicon = batch.load_tokens_and_lexicon(options)
+    given = {name: value for name in _NUMBERS if (value := getattr(options, name)) is not None}
+    hotwords = " ".join(options.hotwords).replace(",", " ").split()
+    decoder = Decoder(
+        tokens, lm=options.lm, lexicon=lexicon, hotwords=hotwords, closed=options.closed, **given
+    )
+    totals: collections.Counter[str] = collections.Counter()
+
+    def show(utterance: Utterance, result: tuple[list[str], int | None]) -> None:
+        texts, errors = result
+        for text in texts:
+            print(f"{utterance.id} {text}".rstrip())
+        if utterance.text is not None and errors is not None:
+            totals.update(errors=errors, words=len(utterance.text.split()), files=1)
+        elif options.ref:
+            raise ValueError(f"{options.ref} has no line for {utterance.id!r}")
+
+    job = Decoding(decoder, options.nbest)
+    status = batch.work_through(job, utterances(paths, references), options.scheduler, show)
+    if totals["files"]:
+        errors, words = totals["errors"], totals["words"]
+        rate = f"{errors / words:.2%}" if words else "undefined"
+        counts = f"errors {errors}, words {words}, files {totals['files']} of {len(paths)}"
+        print(f"WER {rate} ({counts})", file=sys.stderr)
+    return status
