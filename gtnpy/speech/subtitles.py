@@ -19,23 +19,36 @@ def _lines(words: Sequence[Span], width: int = _LINE_LETTERS) -> list[str]:
     return textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
 
 
+def _fitted(words: list[Span], frame_seconds: float) -> Iterator[list[Span]]:
+    """Splits at the longest silence near the middle, which leaves no word stranded."""
+    count, brief = len(words), (words[-1].end - words[0].start) * frame_seconds <= _LONGEST
+    if count == 1 or (brief and len(_lines(words)) <= _MOST_LINES):
+        yield words
+        return
+    margin = max(count // 5, 1)
+    cut = max(
+        range(margin, count - margin + 1),
+        key=lambda i: (words[i].start - words[i - 1].end, -abs(2 * i - count)),
+    )
+    yield from _fitted(words[:cut], frame_seconds)
+    yield from _fitted(words[cut:], frame_seconds)
+
+
 def _cues(words: Sequence[Span], frame_seconds: float) -> Iterator[list[Span]]:
-    cue: list[Span] = []
+    phrase: list[Span] = []
     for word in words:
-        if cue and (
-            (word.start - cue[-1].end) * frame_seconds >= _PAUSE
-            or (word.end - cue[0].start) * frame_seconds > _LONGEST
-            or len(_lines([*cue, word])) > _MOST_LINES
+        if phrase and (
+            (word.start - phrase[-1].end) * frame_seconds >= _PAUSE
             or (
-                _SENTENCE_END.search(cue[-1].text)
-                and (word.start - cue[0].start) * frame_seconds >= _SHORTEST
+                _SENTENCE_END.search(phrase[-1].text)
+                and (word.start - phrase[0].start) * frame_seconds >= _SHORTEST
             )
         ):
-            yield cue
-            cue = []
-        cue.append(word)
-    if cue:
-        yield cue
+            yield from _fitted(phrase, frame_seconds)
+            phrase = []
+        phrase.append(word)
+    if phrase:
+        yield from _fitted(phrase, frame_seconds)
 
 
 def _balanced(cue: list[Span]) -> str:

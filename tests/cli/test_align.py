@@ -119,6 +119,12 @@ def test_cues_end_at_sentences_and_pauses():
     )
 
 
+def test_a_long_phrase_splits_at_its_longest_silence():
+    starts = [0, 50, 100, 170, 220, 270, 320]
+    words = [Span(letter, at, at + 45, 1.0) for letter, at in zip("abcdefg", starts, strict=True)]
+    assert srt(words, 0.02, 400).splitlines()[2::4] == ["a b c", "d e f g"]
+
+
 def test_several_utterances_need_several_files(run, folder):
     assert "give --output DIR" in run(ALL + " --format srt")[2]
     assert "needs {id}" in run(ALL + " --plot a.png")[2]
