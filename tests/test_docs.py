@@ -71,6 +71,11 @@ def test_a_crf_beats_single_frames(capsys, monkeypatch):
     assert together > alone + 15
 
 
+def test_minimum_error_training_lowers_the_errors(capsys, monkeypatch):
+    errors = run_example("minimum_error.py", capsys, monkeypatch)
+    assert errors[-1] < errors[0] / 2
+
+
 def test_handwriting_is_learnt(capsys, monkeypatch):
     pytest.importorskip("sklearn")
     ctc, asg, _, _ = run_example("handwriting.py", capsys, monkeypatch, "200")

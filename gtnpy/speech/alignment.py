@@ -1,5 +1,6 @@
 """Forced alignment."""
 
+import functools
 import itertools
 import math
 from collections import defaultdict
@@ -22,6 +23,7 @@ from gtnpy.speech.tokens import Tokens
 _WILDCARD_COST, _WILDCARD_BLANK_COST = math.log(2), 0.01
 _NO_WORD = -1
 Nodes: TypeAlias = list[int]
+_speller = functools.lru_cache(maxsize=2)(Speller)  # Indexing a lexicon costs more than aligning.
 
 
 class Alignment(NamedTuple):
@@ -110,7 +112,7 @@ def align(
     spellings: those in `lexicon`, or else every split into tokens. `*`, and any word that cannot be
     spelt, is a wildcard for one frame or more of anything. The word delimiter is optional at both ends.
     """
-    shifts, speller = normalisers(emissions, tokens), Speller(tokens, lexicon)
+    shifts, speller = normalisers(emissions, tokens), _speller(tokens, lexicon)
     spellings = {word: speller.spellings(word) for word in set(text)}
     if (
         not any(spellings.values())
