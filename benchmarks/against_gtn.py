@@ -61,7 +61,7 @@ def ctc(gtn, frames, length, classes):
     return lambda: work
 
 
-@row("CTC at 1000 frames with an arc added to the emissions", 3, tolerance=1e-2)
+@row("CTC at 1000 frames with an arc added to the emissions", 13, tolerance=1e-2)
 def edited_emissions(gtn):
     scores, target = programs.log_probs(1000, 28), programs.labels(100, 28)
 
@@ -114,6 +114,13 @@ def irregular(gtn, nodes, arcs, score):
     graph = programs.irregular_graph(gtn, nodes, arcs, 40)
     graph.arc_sort()
     return swept(gtn, graph, 200, 40, score)
+
+
+@row("One node with {} loops, {} frames", 15, (500, 200))
+def unigram(gtn, classes, frames):
+    graph = programs.build(gtn, 1, [(0, 0, label, label) for label in range(classes)])
+    graph.arc_sort()
+    return swept(gtn, graph, frames, classes)
 
 
 @row("Back-off trigrams, {} classes, {} bigrams, {:,} trigrams", 15, (40, 300, 1200))

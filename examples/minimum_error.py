@@ -62,4 +62,4 @@ if __name__ == "__main__":
         loss.backward()
         optimiser.step()
         if step % 5 == 0:
-            print(f"step {step}: {loss.item():.3f} expected word errors")
+            print(f"step {step}: expected word errors {loss.item():.3f}")

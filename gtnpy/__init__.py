@@ -1,5 +1,7 @@
 """Weighted finite-state graphs with automatic differentiation."""
 
+import importlib
+
 from gtnpy import creations, criterion, cuda, functions, rand, speech, utils
 from gtnpy.alias import install_as_gtn
 from gtnpy.autograd import backward, grad, no_grad
@@ -34,6 +36,14 @@ from gtnpy.ops.structure import clone, closure, concat, project_input, project_o
 from gtnpy.parallel import get_num_threads, parallel_for, parallel_map, set_num_threads
 
 __version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> object:
+    """`gtnpy.torch` is imported only when it is first used."""
+    if name == "torch":
+        return importlib.import_module("gtnpy.torch")
+    raise AttributeError(f"module 'gtnpy' has no attribute {name!r}")
+
 
 __all__ = [
     "CPU",

@@ -109,7 +109,13 @@ def as_path(value: Any) -> str:
 def as_numbers(value: Any) -> Array:
     """An array of real numbers of any shape, which may share memory with `value`."""
     if getattr(value, "requires_grad", False):
-        raise Unfit(TypeError, "must not require a gradient: pass tensor.detach()")
+        raise Unfit(
+            TypeError,
+            (
+                "needs a gradient, which only gtnpy.torch.emissions_graphs and with_weights carry; "
+                "for its values alone, pass tensor.detach()"
+            ),
+        )
     try:
         array = np.asarray(value)
     except (TypeError, ValueError, RuntimeError) as error:
@@ -198,7 +204,10 @@ def list_of(convert: Converter) -> Converter:
 def instance_of(kind: type) -> Converter:
     def check(value: Any) -> Any:
         if not isinstance(value, kind):
-            raise wrong_type(f"a {kind.__name__}", value)
+            unfit = wrong_type(f"a {kind.__name__}", value)
+            if kind.__name__ == "Graph" and getattr(value, "ndim", 0) >= 2:
+                unfit.problem += "; emissions_graph, or gtnpy.torch.emissions_graphs, makes one"
+            raise unfit
         return value
 
     check.kind = kind  # type: ignore[attr-defined]

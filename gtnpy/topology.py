@@ -135,6 +135,12 @@ def is_acceptor(topology: Topology) -> bool:
     return type(topology) is LinearTopology or np.array_equal(*topology.arcs[ILABEL:])
 
 
+def epsilon_arcs(src: Any, dst: Any) -> Array:
+    return np.array(np.broadcast_arrays(src, dst, index.EPSILON, index.EPSILON), np.int32).reshape(
+        4, -1
+    )
+
+
 def chain_marks(length: int) -> Array:
     marks = np.zeros(length + 1, np.uint8)
     marks[0] = START

@@ -23,6 +23,7 @@ GATHERS, SAME_FRAME, NEW_LABELS = 1, 2, 4
 THREE_BANDS = 8  # On a group's first slot: the group is three loads that share their labels.
 KIND_BITS = 4
 
+ADDED = -2  # For the number of an arc that is not the graph's own, and weighs 0.
 _HEADER = 4
 _GATHER_COST = 2  # Against 1 for a slot that loads.
 
@@ -35,7 +36,7 @@ class Plan(NamedTuple):
     kinds: Array
     sources: Array  # This and the next two have an entry for each lane of each slot.
     tallies: Array  # column * LANES + lane, so that lanes never add to the same place.
-    arcs: Array  # -1 for an empty lane, -2 for an arc of the origin or the sink.
+    arcs: Array  # -1 for an empty lane, or ADDED.
     emitted: Array  # The column of each lane.
     columns: Array  # The label of each column, padded to whole lanes with the last.
     reach: Array  # Three numbers a cell: see _find_reach.
@@ -99,7 +100,7 @@ def _list_arcs(arcs: Array, labels: Array, marks: Array, num_classes: int) -> Ar
             if marks[node] & mark:
                 rows[0, i] = nodes if mark == START else node
                 rows[1, i] = node if mark == START else nodes + 1
-                rows[2, i], rows[3, i] = EPSILON, -2
+                rows[2, i], rows[3, i] = EPSILON, ADDED
                 i += 1
     return rows
 

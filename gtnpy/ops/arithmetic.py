@@ -38,9 +38,10 @@ class _ScalarSum(ArcMap):
 
     def combine(self, g1: Graph, g2: Graph) -> Graph:
         first, second = two_operands(g1, g2)
-        if not len(first.weights) == 1 == len(second.weights):
-            raise _not_scalar(g1=first, g2=second)
-        weights = self.forward(first.weights, second.weights)
+        try:
+            weights = self.forward(first.weights, second.weights)
+        except ValueError:
+            raise _not_scalar(g1=first, g2=second) from None
         return wrap(Value(first.topology, weights, record(self, (first.node, second.node))))
 
 

@@ -10,6 +10,7 @@ from gtnpy.kernels.dag import make_schedule
 from gtnpy.kernels.index import FAILURE, ILABEL, OLABEL, SRC
 from gtnpy.ops import batch
 from gtnpy.ops.deferred import Deferred, Lattice
+from gtnpy.ops.paths.layered import FEWEST_ARCS, layered_side
 from gtnpy.ops.product import build_product
 from gtnpy.ops.pruned import pruned_product
 from gtnpy.ops.results import mapped, refuse_failure, two_operands
@@ -67,8 +68,11 @@ def _product(
     left, right, parents = first.topology, second.topology, (first.node, second.node)
     flags = FIRST_SORTED if left.claims & first_claims else 0
     flags |= SECOND_SORTED if right.claims & second_claims else 0
-    if type(left) is LinearTopology or type(right) is LinearTopology:
-        lattice = Lattice(first, second, flags)
+    side = 0 if type(left) is LinearTopology else 1 if type(right) is LinearTopology else None
+    if side is None and len(first.weights) + len(second.weights) > FEWEST_ARCS:
+        side = layered_side(left, right)
+    if side is not None:
+        lattice = Lattice(first, second, flags, side)
         return wrap(Deferred(lattice, record(lattice, parents)))
     topology, arc_map = build_product(left, right, flags)
     weights = arc_map.forward(first.weights, second.weights)

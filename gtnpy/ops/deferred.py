@@ -1,4 +1,4 @@
-"""A product with a linear graph, which is built only if something looks at its arcs."""
+"""A product with a graph of frames, which is built only if something looks at its arcs."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,7 +12,7 @@ from gtnpy.tape.lazy import Lazy, resolve
 from gtnpy.tape.linear import Gather
 from gtnpy.tape.nodes import Gradient, Gradients, Node, Parents, Rule
 from gtnpy.tape.sums import Sum, accumulate, tracked
-from gtnpy.topology import LinearTopology, Topology
+from gtnpy.topology import Topology
 
 
 class Factored(Lazy):
@@ -35,15 +35,15 @@ class Factored(Lazy):
 class Lattice(Rule):
     """The operands of a deferred product, and the rule of its node on the tape."""
 
-    __slots__ = ("_built", "flags", "linear_side", "needs", "topologies", "weights")
+    __slots__ = ("_built", "flags", "frames_side", "needs", "topologies", "weights")
     takes_lazy = True
 
-    def __init__(self, first: Value, second: Value, flags: int) -> None:
+    def __init__(self, first: Value, second: Value, flags: int, frames_side: int) -> None:
         self.topologies = first.topology, second.topology
         self.weights = first.weights, second.weights
         self.needs = first.node is not None, second.node is not None
         self.flags = flags
-        self.linear_side = 0 if isinstance(first.topology, LinearTopology) else 1
+        self.frames_side = frames_side
         self._built: tuple[Topology, Array, Gather] | None = None
 
     def built(self) -> tuple[Topology, Array, Gather]:

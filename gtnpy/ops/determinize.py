@@ -15,11 +15,10 @@ from gtnpy.ops.distances import Semiring
 from gtnpy.ops.epsilon import closure_of, is_epsilon
 from gtnpy.ops.rearrange import trimmed
 from gtnpy.ops.results import in_double, ordinary
-from gtnpy.ops.reweight import epsilon_arcs
 from gtnpy.parallel import operation
 from gtnpy.tape.linear import converted
 from gtnpy.tape.nodes import NoGradient, record
-from gtnpy.topology import Topology
+from gtnpy.topology import Topology, epsilon_arcs
 
 BASE_WORK, WORK_AN_ARC, MOST_WORK = 10_000_000, 20, 500_000_000
 

@@ -12,11 +12,10 @@ from gtnpy.kernels.jit import Array
 from gtnpy.ops.distances import Distances, Semiring
 from gtnpy.ops.rearrange import trimmed
 from gtnpy.ops.results import mapped, ordinary
-from gtnpy.ops.reweight import epsilon_arcs
 from gtnpy.ops.smooth import Mapped
 from gtnpy.parallel import operation
 from gtnpy.tape.linear import Gather
-from gtnpy.topology import EMPTY, Topology, check_size
+from gtnpy.topology import EMPTY, Topology, check_size, epsilon_arcs
 
 
 class Closure(NamedTuple):

@@ -10,11 +10,10 @@ from gtnpy.graph import Graph
 from gtnpy.kernels.index import ACCEPT, DST, EPSILON, ILABEL, OLABEL, SRC, START
 from gtnpy.ops.creations import scalar_graph
 from gtnpy.ops.results import mapped, plain
-from gtnpy.ops.reweight import epsilon_arcs
 from gtnpy.ops.structure import union
 from gtnpy.parallel import operation
 from gtnpy.tape.linear import Gather
-from gtnpy.topology import Topology, check_size
+from gtnpy.topology import Topology, check_size, epsilon_arcs
 
 _DEEPEST = 200
 

@@ -7,8 +7,7 @@ import numpy as np
 from gtnpy.arguments import Unfit, as_float
 from gtnpy.draft import Value
 from gtnpy.graph import Graph, wrap
-from gtnpy.kernels.index import ACCEPT, DST, EPSILON, SRC, START
-from gtnpy.kernels.jit import Array
+from gtnpy.kernels.index import ACCEPT, DST, SRC, START
 from gtnpy.ops.arithmetic import scale
 from gtnpy.ops.distances import Distances, Semiring
 from gtnpy.ops.rearrange import trimmed
@@ -16,7 +15,7 @@ from gtnpy.ops.results import in_double, in_precision, mapped, ordinary
 from gtnpy.ops.smooth import Mapped
 from gtnpy.parallel import operation
 from gtnpy.tape.linear import Gather, Segments
-from gtnpy.topology import Topology
+from gtnpy.topology import Topology, epsilon_arcs
 
 
 def _as_beam(value: Any) -> float:
@@ -41,10 +40,6 @@ def prune(g: Graph, beam: Beam) -> Graph:
     floor = max(best - beam - 1e-11 * (1 + abs(best)), np.finfo(float).min)
     marks = (shape.marks & START) * (after >= floor) | (shape.marks & ACCEPT) * (before >= floor)
     return trimmed(Value(Topology(shape.arcs, marks), value.weights, value.node), through >= floor)
-
-
-def epsilon_arcs(src: Any, dst: Any) -> Array:
-    return np.array(np.broadcast_arrays(src, dst, EPSILON, EPSILON), np.int32).reshape(4, -1)
 
 
 def _with_free_ends(value: Value) -> Value:

@@ -3,6 +3,7 @@
 import functools
 import math
 import os
+from collections.abc import Mapping
 from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -18,6 +19,8 @@ from gtnpy.arguments import (
     as_items,
     checked,
     convert_argument,
+    instance_of,
+    list_of,
 )
 from gtnpy.draft import Value
 from gtnpy.graph import Graph
@@ -47,6 +50,7 @@ from gtnpy.topology import EMPTY
 
 _NO_MODEL = np.zeros((0, 4), INT32), np.zeros((0, 2), np.float32)
 _UNKNOWN_LETTER = -1.0  # The log-probability of each letter of an unknown word.
+_MOST_ACTIVE = 5000
 _MOST_REPEATS = 64  # How many paths nbest tries for each sentence, as some spell the same one.
 
 
@@ -64,9 +68,17 @@ def _as_model(value: Any) -> NgramLM:
     return NgramLM.load(value)
 
 
+def _as_hotwords(value: Any) -> list[str]:
+    if isinstance(value, Mapping):
+        raise Unfit(TypeError, "must be a list of words; hotword_score is the bonus of them all")
+    return " ".join(
+        list_of(instance_of(str))([value] if isinstance(value, str) else as_items(value))
+    ).split()
+
+
 Weight: TypeAlias = Annotated[float, _as_finite]
 Model: TypeAlias = Annotated[Any, _as_model]
-Phrases: TypeAlias = Annotated[Any, lambda x: x if isinstance(x, str) else as_items(x)]
+Hotwords: TypeAlias = Annotated[Any, _as_hotwords]
 
 
 class Hypothesis(NamedTuple):
@@ -97,7 +109,7 @@ class Decoder:
     path's tokens. A word that it does not know has the log-probability `unknown_score`, less 1 for
     each letter, unless the vocabulary is `closed`, as it is for a lexicon of phones. Each hotword gains
     `hotword_score`. `beam` is how far behind the best a hypothesis may fall, and `max_active`, by
-    default 8 + beam**3 / 20, about how many may go on. Threads can share a Decoder.
+    default 8 + beam**3 / 20 up to 5,000, about how many may go on. Threads can share a Decoder.
     """
 
     @checked
@@ -110,15 +122,12 @@ class Decoder:
         beam: Beam = 6.0,
         lm_weight: Weight = 0.43,
         word_score: Weight | None = None,
-        hotwords: Phrases = (),
+        hotwords: Hotwords = (),
         hotword_score: Weight = 6.0,
         unknown_score: Weight = -20.0,
         closed: Flag = False,
         max_active: Annotated[int, lambda n: as_int(n, 1)] | None = None,
     ) -> None:
-        phrases = [hotwords] if isinstance(hotwords, str) else hotwords
-        if not all(isinstance(phrase, str) for phrase in phrases):
-            raise Unfit(TypeError, "must hold strings", "hotwords")
         if closed and lm is None and lexicon is None:
             raise Unfit(ValueError, "needs a lexicon or a model to give the vocabulary", "closed")
         self.tokens, self.lm, self.max_active = tokens, lm, max_active
@@ -127,8 +136,8 @@ class Decoder:
             lm_weight,
             (2.0 if lm else 0.0) if word_score is None else word_score,
         )
-        self.hotword_score, self.unknown_score = hotword_score * bool(phrases), unknown_score
-        self._vocabulary = words = Vocabulary(tokens, lm, lexicon, " ".join(phrases).split())
+        self.hotword_score, self.unknown_score = hotword_score * bool(hotwords), unknown_score
+        self._vocabulary = words = Vocabulary(tokens, lm, lexicon, list(hotwords))
         self._knows_words = lm is not None or lexicon is not None
         is_open = not closed and (lexicon is None or words.has_boundaries)
         after_unknown = lm.links[1 + lm.unknown_label, ngrams.NEXT_STATE] if lm else 0
@@ -182,7 +191,7 @@ class Decoder:
             kernel,
             self._start,
             width,
-            self.max_active or int(min(width, 1e3) ** 3 / 20) + 8,
+            self.max_active or min(int(min(width, 1e3) ** 3 / 20) + 8, _MOST_ACTIVE),
             as_lattice,
         )
 

@@ -1,6 +1,7 @@
 """An acoustic model's output, as people have it."""
 
 import math
+import warnings
 from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -59,6 +60,11 @@ def _as_tokens(value: Any) -> Tokens:
             ValueError,
             "has no token that is plainly the blank; give it with Tokens(..., blank=INDEX)",
         )
+    if tokens[tokens.blank].isalpha() and len(tokens[tokens.blank]) == 1:
+        named = Tokens(tokens.symbols).blank
+        if named is not None and len(tokens[named]) > 1:
+            problem = f"the blank is given as {tokens[tokens.blank]!r}, but {tokens[named]!r}"
+            warnings.warn(f"{problem}, at index {named}, looks like it", stacklevel=5)
     return tokens
 
 

@@ -7,19 +7,27 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from gtnpy.arguments import FileName, Label, Unfit, checked, instance_of, list_of
+from gtnpy.arguments import FileName, Label, Unfit, checked, instance_of, list_of, wrong_type
 from gtnpy.formats.arpa import Section, read_arpa
 from gtnpy.graph import Graph
 from gtnpy.kernels import ngrams
 from gtnpy.kernels.index import EPSILON, FAILURE
 from gtnpy.kernels.jit import Array
 from gtnpy.kernels.ngrams import BACK_OFF, BACK_OFF_SCORE, FIRST_CHILD, NEXT_STATE, SCORE, WORD_OF
+from gtnpy.speech.spelling import case_of
 from gtnpy.topology import check_size
 
 # The three special words, and the log10 scores that they get if a file lacks them.
 _SPECIAL = {"<s>": -99.0, "</s>": 0.0, "<unk>": -100.0}
 
-Words = Annotated[Any, lambda x: x.split() if isinstance(x, str) else list_of(instance_of(str))(x)]
+
+def _as_words(value: Any) -> Any:
+    if not isinstance(value, str | list | tuple):
+        raise wrong_type("a string or a list of words", value)
+    return value.split() if isinstance(value, str) else list_of(instance_of(str))(value)
+
+
+Words = Annotated[Any, _as_words]
 
 
 def _trie(name: str, num_words: int, sections: list[Section]) -> tuple[Array, Array]:
@@ -69,6 +77,7 @@ class NgramLM:
         self.begin_label, self.end_label, self.unknown_label = special
         self.words, self.order = dict(enumerate(vocabulary)), len(sections)
         self.labels = {word: label for label, word in self.words.items()}
+        self._in_own_case = case_of("".join(word for word in vocabulary if word[:1] not in "<["))
         self.links, self.scores = _trie(name, len(vocabulary), sections)
         self.start_state = int(self.links[1 + self.begin_label, NEXT_STATE])
 
@@ -83,8 +92,13 @@ class NgramLM:
 
     @checked
     def score(self, words: Words) -> float:
-        """A sentence's natural-log probability, between <s> and </s>. Unknown words are <unk>."""
-        labels = [self.labels.get(word, self.unknown_label) for word in words] + [self.end_label]
+        """A sentence's natural-log probability, between <s> and </s>. Unknown words are <unk>.
+
+        If the model's words are all in one letter case, others are read in that case.
+        """
+        known, unknown = self.labels, self.unknown_label
+        labels = [known.get(word, known.get(self._in_own_case(word), unknown)) for word in words]
+        labels.append(self.end_label)
         states = np.array([self.start_state], np.int32)
         return float(
             ngrams.score_words(

@@ -3,6 +3,7 @@
 import os
 import unicodedata
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Annotated, Any, TypeAlias
 
 from gtnpy.speech.lexicon import Lexicon
@@ -34,6 +35,11 @@ def _is_punctuation(letter: str) -> bool:
     )
 
 
+def case_of(text: str) -> Callable[[str], str]:
+    """What puts a word in the letter case of `text`, if that has only one."""
+    return str.upper if text.isupper() else str.lower if text.islower() else str
+
+
 def without_delimiters(spelling: tuple[int, ...], tokens: Tokens) -> tuple[int, ...]:
     """Some lexicons end each word with the delimiter. Alignment and decoding add their own."""
     inner = [i for i, token in enumerate(spelling) if token != tokens.delimiter]
@@ -61,6 +67,8 @@ class Speller:
     def spellings(self, word: str) -> list[Spelling]:
         """Each is a small graph that ends at its highest place. None at all if it cannot be spelt."""
         word = folded(word)
+        if word[:1] + word[-1:] == "[]" and word not in (self.listed or ()):
+            return []  # A tag for a sound, such as [noise].
         inner = [i for i, letter in enumerate(word) if not _is_punctuation(letter)]
         bare = word[inner[0] : inner[-1] + 1] if inner else ""
         if self.listed is not None:
@@ -72,6 +80,18 @@ class Speller:
                 ]
         texts = dict.fromkeys(map(self._spoken, (word, bare))) if bare else ()
         return [spelling for text in texts if (spelling := self._segmentations(text))]
+
+    def one_spelling(self, word: str) -> tuple[int, ...]:
+        """The split into the longest tokens first. Empty if there is none."""
+        longest = {
+            start: (end, token)
+            for start, end, token in sorted(self._segmentations(self._spoken(folded(word))))
+        }
+        place, tokens = 0, []
+        while place in longest:
+            place, token = longest[place]
+            tokens.append(token)
+        return tuple(tokens)
 
     def _compound(self, word: str) -> list[tuple[int, ...]]:
         """A hyphenated word, from the first pronunciation of each part."""

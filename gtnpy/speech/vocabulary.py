@@ -12,7 +12,7 @@ from gtnpy.kernels.jit import Array
 from gtnpy.kernels.ngrams import SCORE
 from gtnpy.speech.lexicon import Lexicon
 from gtnpy.speech.ngram import NgramLM
-from gtnpy.speech.spelling import folded, without_delimiters
+from gtnpy.speech.spelling import Speller, case_of, folded, without_delimiters
 from gtnpy.speech.tokens import Tokens
 
 UNKNOWN_WORD = "<unk>"
@@ -24,6 +24,21 @@ def _code_points(text: str) -> Array:
 
 def _all_folded(words: list[str]) -> list[str]:
     return folded("\n".join(words)).split("\n") if words else []
+
+
+def _missing_hotwords(
+    tokens: Tokens, lexicon: Lexicon, hotwords: list[str]
+) -> list[tuple[str, tuple[int, ...]]]:
+    """Spellings for those that the lexicon lacks. Only tokens that mark words can be letters."""
+    listed = set(_all_folded(list(lexicon.words.values()))) if hotwords else set()
+    speller, are_letters = Speller(tokens, None), tokens.delimiter is not None or tokens.word_mark
+    missing = [
+        (word, speller.one_spelling(word)) for word in hotwords if folded(word) not in listed
+    ]
+    for word, spelling in missing:
+        if not (spelling and are_letters):
+            raise Unfit(ValueError, f"has {word!r}, which is not in the lexicon", "hotwords")
+    return missing
 
 
 class Vocabulary:
@@ -50,6 +65,13 @@ class Vocabulary:
                 for w, full, p in lexicon.indexed(tokens)
                 if (s := without_delimiters(full, tokens))
             ]
+            written = case_of(
+                "".join(word for word in lexicon.words.values() if word[:1] not in "<[")
+            )
+            self.texts = list(map(written, self.texts))
+            entries += [
+                (written(w), s, 0.0) for w, s in _missing_hotwords(tokens, lexicon, hotwords)
+            ]
             names, chances = [entry[0] for entry in entries], [entry[2] for entry in entries]
             keys, lengths = _all_folded(names), [len(entry[1]) for entry in entries]
             symbols = np.fromiter(
@@ -66,8 +88,6 @@ class Vocabulary:
                 for i in range(len(tokens))
             ]
             labels = self._model_labels(lm, names, keys)
-            for word in {*map(folded, hotwords)}.difference(keys):
-                raise Unfit(ValueError, f"has {word!r}, which is not in the lexicon", "hotwords")
 
         numbers = {
             word: number for number, word in enumerate(dict.fromkeys([*names, UNKNOWN_WORD]))
@@ -92,10 +112,7 @@ class Vocabulary:
     def _spelt_out(self, lm: NgramLM | None, hotwords: list[str]) -> tuple[list[str], list[int]]:
         """The words of the model and the hotwords that the tokens can spell, and their model labels."""
         letters = "".join(self.texts)
-        known, written = (
-            set(folded(letters)),
-            str.upper if letters.isupper() else str.lower if letters.islower() else str,
-        )
+        known, written = set(folded(letters)), case_of(letters)
         skipped = (lm.begin_label, lm.end_label, lm.unknown_label) if lm else ()
         listed = list(lm.words.values()) if lm else []
         keys = _all_folded(listed)

@@ -39,11 +39,15 @@ Lengths: TypeAlias = Annotated[Any, lambda value: _as_integers(value).reshape(-1
 Targets: TypeAlias = Annotated[Any, as_targets]
 
 
+def _for_batch(size: int) -> str:
+    return f"for a batch of {size}; check the order of the scores' batch and frame axes"
+
+
 def frame_counts(lengths: Array | None, batch: int, most: int, name: str, least: int = 0) -> Array:
     if lengths is None:
         return np.full(batch, most)
     if len(lengths) != batch:
-        raise Unfit(BatchError, f"has {len(lengths)} entries for a batch of {batch}", name)
+        raise Unfit(BatchError, f"has {len(lengths)} entries {_for_batch(batch)}", name)
     wrong = (lengths < least) | (lengths > most)
     if np.count_nonzero(wrong):
         item = int(wrong.argmax())
@@ -61,6 +65,8 @@ def unpadded(
         raise Unfit(BatchError, f"is {blank}, but there are {classes} classes", "blank")
     if isinstance(targets, list):
         own = np.array([len(target) for target in targets])
+        if len(own) != batch:
+            raise Unfit(BatchError, f"has {len(own)} entries {_for_batch(batch)}", "targets")
         if lengths is not None and not np.array_equal(lengths, own):
             raise Unfit(BatchError, "must be the lengths of the lists in targets", "target_lengths")
         targets, lengths = np.concatenate(targets), own

@@ -111,7 +111,22 @@ def back_off(rng):
     return arcs + [(s, 30 if s < 6 else s % 6, EPS) for s in range(30)], [30], range(31)
 
 
-SHAPES = [banded, backwards, shuffled, one_long_arc, some_epsilons, dense, irregular, back_off]
+def hubs(rng):
+    arcs = [(s, d, label) for s in range(3) for d in (0, 1) for label in [*range(5)] * 9]
+    return [*arcs, (0, 2, 3), *[(2, 1, EPS)] * 30], [0], [1]
+
+
+SHAPES = [
+    hubs,
+    banded,
+    backwards,
+    shuffled,
+    one_long_arc,
+    some_epsilons,
+    dense,
+    irregular,
+    back_off,
+]
 
 
 def problem(shape, frames, dtype=np.float64, spread=3):
@@ -216,6 +231,28 @@ def test_looking_changes_nothing_and_editing_takes_effect():
     assert results(gtn.forward_score, deferred, emissions).tobytes() == before.tobytes()
     deferred.set_weights(deferred.weights_to_numpy() + 1)
     close(results(gtn.forward_score, deferred, emissions), [before[0] + 40, *before[1:]], 1e-4)
+
+
+@pytest.mark.parametrize("side", [0, 1])
+@pytest.mark.parametrize("shape", [banded, some_epsilons, dense])
+def test_emissions_with_added_arcs_are_still_swept(monkeypatch, side, shape):
+    monkeypatch.setattr("gtnpy.ops.compose.FEWEST_ARCS", 0)
+    emissions, graph = problem(shape, 30)
+    for frame, ilabel, olabel in ((3, 2, 2), (3, 2, 2), (7, 1, 4), (29, 9, 9)):
+        emissions.add_arc(
+            frame, frame + 1, ilabel, olabel, 4 + frame / 10 + emissions.num_arcs() % 2
+        )
+    with monkeypatch.context() as patch:
+        patch.setattr("gtnpy.ops.deferred.Lattice.built", None)
+        gtn.backward(gtn.forward_score(product(emissions, graph, side)))
+    deferred = product(emissions, graph, side)
+    twin = built(product(emissions, graph, side))
+    for op in (gtn.forward_score, gtn.viterbi_score, gtn.entropy):
+        close(
+            *(results(op, lattice, emissions, graph, lattice) for lattice in (deferred, twin)),
+            1e-10,
+        )
+    assert gtn.equal(gtn.viterbi_path(deferred), gtn.viterbi_path(twin))
 
 
 def test_both_operands_linear_and_an_epsilon_cycle_off_every_path():

@@ -62,6 +62,7 @@ def test_text_as_people_type_it():
         == align(np.zeros((0, 6)), "", LETTERS).words
         == []
     )
+    assert align(certain(LETTERS, "A|X"), "a [bab]", LETTERS).words[1].wildcard
 
 
 def test_several_pronunciations():

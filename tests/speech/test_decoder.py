@@ -118,6 +118,19 @@ def test_unknown_words_and_hotwords(model):
         Decoder(LETTERS, hotwords=["z"])
 
 
+def test_a_lexicon_sets_the_case_and_takes_new_hotwords():
+    lexicon, doubtful = (
+        Lexicon({"ab": [("A", "B", "|")]}),
+        np.logaddexp(certain(LETTERS, "AB"), certain(LETTERS, "AC")),
+    )
+    assert Decoder(LETTERS, lexicon=lexicon).decode(certain(LETTERS, "AB|CC")).text == "ab c"
+    assert Decoder(LETTERS, lexicon=lexicon, hotwords=["Ac"]).decode(doubtful).text == "ac"
+    with pytest.raises(TypeError, match="hotword_score"):
+        Decoder(LETTERS, hotwords={"ac": -5})
+    with pytest.warns(UserWarning, match="'<pad>', at index 0, looks like it"):
+        Decoder(Tokens(["<pad>", "a"], blank=1))
+
+
 def test_emissions_in_any_form():
     decoder, scores = Decoder(LETTERS), certain(LETTERS, "AB|C", -5.2)
     logs = scores - np.logaddexp.reduce(scores, axis=1, keepdims=True)

@@ -64,7 +64,7 @@ def by_definition(text, words):
 
 def test_exact_back_off_and_its_approximation(load):
     lm = load(SMALL)
-    close([lm.score(["x"]), composed(lm, lm.graph(), ["x"])], -3.6841, 1e-4)
+    close([lm.score(["x"]), lm.score("X"), composed(lm, lm.graph(), ["x"])], -3.6841, 1e-4)
     close(composed(lm, lm.graph(gtn.epsilon), ["x"], gtn.viterbi_score), -1.0 * LN10)
     close(composed(lm, lm.graph(gtn.epsilon), ["x"]), -0.6016 * LN10, 1e-4)
     close(pickle.loads(pickle.dumps(lm)).score("y"), -100.7 * LN10)

@@ -6,7 +6,8 @@ from gtnpy.ops.paths.base import Paths
 from gtnpy.ops.paths.cyclic import CyclicPaths
 from gtnpy.ops.paths.dag import DagPaths, is_acyclic
 from gtnpy.ops.paths.frames import FramePaths
-from gtnpy.ops.paths.sweep import sweep_paths
+from gtnpy.ops.paths.layered import LayeredPaths
+from gtnpy.ops.paths.sweep import SweepPaths
 from gtnpy.ops.results import refuse_failure
 from gtnpy.topology import LinearTopology
 
@@ -14,8 +15,14 @@ __all__ = ["Paths", "paths_of"]
 
 
 def paths_of(value: Value, allow_cycles: bool = False) -> Paths:
-    if type(value) is Deferred and (paths := sweep_paths(value.lattice)) is not None:
-        return paths
+    if type(value) is Deferred:
+        lattice, side = value.lattice, value.lattice.frames_side
+        frames, graph = lattice.topologies[side], lattice.topologies[1 - side]
+        paths = (SweepPaths if type(frames) is LinearTopology else LayeredPaths)(
+            lattice, frames, graph
+        )
+        if paths.layout:
+            return paths
     topology = value.topology
     if type(topology) is LinearTopology:
         return FramePaths(topology, (value.weights,))

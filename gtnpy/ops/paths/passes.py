@@ -7,24 +7,14 @@ import numpy as np
 
 from gtnpy.kernels import curvature, sweep, viterbi
 from gtnpy.kernels.jit import Array
-from gtnpy.kernels.plan import summary, unpack
+from gtnpy.kernels.plan import unpack
 from gtnpy.kernels.windows import block_length, block_steps, count_blocks
+from gtnpy.ops.paths.layout import Layout
 from gtnpy.tape.lazy import Sparse
 
 # Recomputing costs less than touching fresh memory, so only a small record is kept whole.
 WHOLE_BYTES = 1 << 19
 BLOCK_BYTES = 1 << 16  # A block's record, unless that would take too many checkpoints.
-
-
-class Layout:
-    """A packed plan, and what Python needs of it."""
-
-    __slots__ = ("cells", "columns", "lanes", "packed", "step_lanes")
-
-    def __init__(self, packed: Array) -> None:
-        self.packed = packed
-        self.cells, self.lanes, self.step_lanes, start, stop = summary(packed)
-        self.columns = packed[start:stop]
 
 
 def _block_length(steps: int, state: int, record: int, keep: bool) -> int:

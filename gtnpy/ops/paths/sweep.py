@@ -6,60 +6,45 @@ from typing import Any
 import numpy as np
 
 from gtnpy.arguments import FLOAT64
-from gtnpy.kernels import plan
 from gtnpy.kernels.index import DST, EPSILON, ILABEL, OLABEL, SRC, START
 from gtnpy.kernels.jit import Array
 from gtnpy.ops.deferred import Factored, Lattice
 from gtnpy.ops.paths.base import Arrays, Derivation, Paths
 from gtnpy.ops.paths.dag import DagPaths
 from gtnpy.ops.paths.dense import DensePass, Matrix, as_matrix
-from gtnpy.ops.paths.passes import Layout, SumPass, best_path
+from gtnpy.ops.paths.layout import Layout, lay_out
+from gtnpy.ops.paths.passes import SumPass, best_path
 from gtnpy.tape.lazy import Columns, resolve
 from gtnpy.tape.nodes import Gradient, Gradients
-from gtnpy.topology import LinearTopology, Topology
-
-_MOST_NODES_AND_ARCS = 1 << 24  # Past this, a plan's 32-bit offsets could overflow.
-
-
-def _layout(topology: Topology, row: int, num_classes: int) -> Layout | bool:
-    if topology.num_nodes + topology.num_arcs > _MOST_NODES_AND_ARCS:
-        return False
-    packed = plan.make_plan(topology.arcs, row, topology.marks, num_classes)
-    return Layout(packed) if len(packed) else False
+from gtnpy.topology import Topology
 
 
 def _quickest_layout(topology: Topology, row: int, num_classes: int) -> Matrix | Layout | bool:
-    return as_matrix(topology, row, num_classes) or topology.cached(_layout, row, num_classes)
-
-
-def sweep_paths(lattice: Lattice) -> "SweepPaths | None":
-    """None if the graph cannot be swept, as when its epsilon arcs form a cycle."""
-    side = lattice.linear_side
-    linear, graph = lattice.topologies[side], lattice.topologies[1 - side]
-    assert isinstance(linear, LinearTopology)
-    options = OLABEL if side else ILABEL, linear.num_classes if linear.num_frames else 0
-    layout = graph.cached(_quickest_layout, *options)
-    return SweepPaths(lattice, linear, options, layout) if layout else None
+    return as_matrix(topology, row, num_classes) or topology.cached(lay_out, row, num_classes)
 
 
 class SweepPaths(Paths):
+    """`topology` is swept against `linear`. `layout` is False if that cannot be done."""
+
     __slots__ = ("lattice", "layout", "options", "shape", "side", "sums")
 
-    def __init__(
-        self, lattice: Lattice, linear: LinearTopology, options: tuple[int, int], layout: Any
-    ) -> None:
-        self.lattice, self.options, self.layout = lattice, options, layout
-        self.side = side = lattice.linear_side
-        self.topology, self.weights = lattice.topologies[1 - side], lattice.weights
-        self.shape = linear.num_frames, linear.num_classes
+    def __init__(self, lattice: Lattice, linear: Any, topology: Topology) -> None:
+        self.lattice, self.topology, self.weights = lattice, topology, lattice.weights
+        self.side, self.shape = lattice.frames_side, (linear.num_frames, linear.num_classes)
+        self.options = (
+            OLABEL if self.side else ILABEL,
+            linear.num_classes if linear.num_frames else 0,
+        )
+        self.layout = topology.cached(_quickest_layout, *self.options)
 
     def _layout(self) -> Any:
         """The layout for anything but the sum over a dense graph."""
         if type(self.layout) is Layout:
             return self.layout
-        return self.topology.cached(_layout, *self.options)
+        return self.topology.cached(lay_out, *self.options)
 
-    def _inputs(self, weights: Arrays) -> tuple[Array, Array]:
+    def _inputs(self, weights: Arrays, absent: float = -np.inf) -> tuple[Array, Array]:
+        """The scores of the frames, and the weights of `topology`."""
         return weights[self.side].reshape(self.shape), weights[1 - self.side]
 
     def _in_order(self, for_frames: Any, for_graph: Any) -> tuple[Any, Any]:
@@ -87,7 +72,7 @@ class SweepPaths(Paths):
     def _posteriors(self, seed: float, everything: bool) -> Gradients:
         weights = self.weights[1 - self.side]
         wanted = everything or self.lattice.needs[1 - self.side]
-        by_column, by_arc = self.sums.posteriors(seed, len(weights) if wanted else 0)
+        by_column, by_arc = self.sums.posteriors(seed, self.topology.num_arcs if wanted else 0)
         if by_arc.dtype != weights.dtype:
             by_column, by_arc = by_column.astype(weights.dtype), by_arc.astype(weights.dtype)
         return self._in_order(self._by_class(self.sums, by_column), by_arc if wanted else None)
@@ -96,7 +81,7 @@ class SweepPaths(Paths):
         sums = self.sums
         if not isinstance(sums, SumPass):
             sums = SumPass(self._layout(), sums.scores, sums.weights, keep=True)
-        by_column, by_arc = sums.curvature(*self._inputs(directions))
+        by_column, by_arc = sums.curvature(*self._inputs(directions, absent=0))
         return self._in_order(resolve(self._by_class(sums, by_column)), by_arc)
 
     def _best(self, weights: Arrays, keep: bool) -> tuple[float, Array]:
