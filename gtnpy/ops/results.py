@@ -14,6 +14,7 @@ from gtnpy.tape.nodes import record
 from gtnpy.topology import Topology
 
 _FLOAT32_OVERFLOW = 2.0**128 - 2.0**103  # The least number that rounds to infinity.
+_SAFE_TO_ADD = 1e290  # Sums along paths are in float64.
 
 
 def one_weight(number: float, dtype: np.dtype[Any]) -> Array:
@@ -50,11 +51,20 @@ def refuse_failure(topology: Topology, name: str) -> None:
         raise Unfit(ValueError, problem, name)
 
 
-def ordinary(graph: Graph) -> Value:
-    """`plain`, for an op that has no answer for NaN or +inf."""
+def ordinary(graph: Graph, subtracts: bool = False) -> Value:
+    """`plain`, for an op that has no answer for NaN or +inf, or for a sum that overflows.
+
+    Overflowing to -inf does no harm unless the op `subtracts` one sum from another.
+    """
     value = plain(graph)
-    for arc in np.flatnonzero(~(value.weights < np.inf))[:1]:
-        raise Unfit(ValueError, f"has the weight {value.weights[arc]}, on arc {arc}", "g")
+    weights = value.weights
+    limit = _SAFE_TO_ADD if weights.dtype == FLOAT64 else np.inf
+    unfit = ~(weights < limit)
+    if subtracts:
+        unfit |= (weights < -limit) & (weights > -np.inf)
+    for arc in np.flatnonzero(unfit)[:1]:
+        why = ", so large that sums could overflow" if np.isfinite(weights[arc]) else ""
+        raise Unfit(ValueError, f"has the weight {weights[arc]}, on arc {arc}{why}", "g")
     return value
 
 

@@ -36,8 +36,9 @@ def prune(g: Graph, beam: Beam) -> Graph:
     before, after = (
         Distances(shape, value.weights, "tropical", way).weights for way in (False, True)
     )
-    through = before.take(shape.arcs[SRC]) + value.weights + after.take(shape.arcs[DST])
-    best = after[shape.marked(START)].max(initial=-np.inf)
+    with np.errstate(over="ignore"):
+        through = before.take(shape.arcs[SRC]) + value.weights + after.take(shape.arcs[DST])
+    best = float(after[shape.marked(START)].max(initial=-np.inf))
     floor = max(best - beam - 1e-11 * (1 + abs(best)), np.finfo(float).min)
     marks = (shape.marks & START) * (after >= floor) | (shape.marks & ACCEPT) * (before >= floor)
     return trimmed(Value(Topology(shape.arcs, marks), value.weights, value.node), through >= floor)
@@ -72,7 +73,7 @@ def push(g: Graph, *, semiring: Semiring = "log") -> Graph:
     ("tropical"). If a start node is entered, or an accept node left, epsilon arcs from a new start or
     into a new accept node hold its weight. They come after the old arcs.
     """
-    value = in_double(_with_free_ends(ordinary(g)))
+    value = in_double(_with_free_ends(ordinary(g, subtracts=True)))
     shape = value.topology
     distances = Distances(shape, value.weights, semiring, to_accept=True)
     onward = Mapped.apply(wrap(value), distances)

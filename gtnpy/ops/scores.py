@@ -27,7 +27,8 @@ def _posteriors(paths: Paths, seed: float) -> list[Array]:
 
 def _scaled_curvature(paths: Paths, directions: Arrays, seed: float, dtype: Any) -> Any:
     def derive(of: Paths, along: Arrays) -> Gradients:
-        return [converted(part * seed, len(part), dtype) for part in of.curvature(along)]
+        with np.errstate(over="ignore", invalid="ignore"):
+            return [converted(part * seed, len(part), dtype) for part in of.curvature(along)]
 
     return paths.gradient(derive, directions)
 

@@ -2,11 +2,14 @@
 
 from typing import Any
 
+import numpy as np
+
 from gtnpy.draft import Value
 from gtnpy.function import Function
 from gtnpy.graph import Graph, wrap
 from gtnpy.kernels.jit import Array
 from gtnpy.tape.lazy import resolve
+from gtnpy.tape.linear import converted
 from gtnpy.tape.nodes import recording
 from gtnpy.topology import Topology
 
@@ -37,23 +40,27 @@ class Mapped(Function):
 
     def forward(self, *inputs: Any) -> Graph:
         self.graph, self.map = inputs
+        weights = self.map.weights.flatten()
         return wrap(
-            Value(self.map.topology, self.map.weights.astype(self.graph.dtype).ravel(), None)
+            Value(self.map.topology, converted(weights, len(weights), self.graph.dtype), None)
         )
 
     def backward(self, *deltas: Any) -> Any:
         if recording.get():
             return _Pulled.apply(self.graph, deltas[0], self.map), None
-        return self.map.pull(deltas[0]._snapshot().weights), None
+        with np.errstate(over="ignore", invalid="ignore"):
+            return self.map.pull(deltas[0]._snapshot().weights), None
 
 
 class _Pulled(Function):
     def forward(self, *inputs: Any) -> Graph:
         graph, delta, self.map = inputs
         self.delta, result = delta.weights_to_numpy(), graph.detach()
-        result.set_weights(resolve(self.map.pull(self.delta)))
+        with np.errstate(over="ignore", invalid="ignore"):
+            result.set_weights(resolve(self.map.pull(self.delta)))
         return result
 
     def backward(self, *deltas: Any) -> Any:
         direction = deltas[0].weights_to_numpy()
-        return self.map.bend(self.delta, direction), self.map.push(direction), None
+        with np.errstate(over="ignore", invalid="ignore"):
+            return self.map.bend(self.delta, direction), self.map.push(direction), None

@@ -101,7 +101,8 @@ class Total(ArcMap):
     __slots__ = ()
 
     def forward(self, *weights: Array) -> Array:
-        return sum(weights[1:], weights[0])
+        with np.errstate(over="ignore", invalid="ignore"):
+            return sum(weights[1:], weights[0])
 
     def backward(self, delta: Array, parents: Parents) -> Gradients:
         return (delta,) * len(parents)

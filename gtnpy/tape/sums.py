@@ -41,11 +41,12 @@ class Sum(Lazy):
         if any(isinstance(term, Tracked) for term in terms):
             return Total().of(*[fitted(tracked(term), size, dtype) for term in terms])
         total = np.zeros(size, dtype)
-        for term in terms:
-            if isinstance(term, Partial):
-                term.add_to(total)
-            else:
-                total[: len(term)] += term
+        with np.errstate(over="ignore", invalid="ignore"):
+            for term in terms:
+                if isinstance(term, Partial):
+                    term.add_to(total)
+                else:
+                    total[: len(term)] += term
         return total
 
 
@@ -60,7 +61,8 @@ def accumulate(total: Gradient | None, term: Gradient) -> Gradient:
     if total is None:
         return term
     if type(total) is np.ndarray and type(term) is np.ndarray and len(total) == len(term):
-        return total + term
+        with np.errstate(over="ignore", invalid="ignore"):
+            return total + term
     if not isinstance(total, Sum):
         total = Sum(total)
     total.append(term)

@@ -94,9 +94,10 @@ class Paths:
         if self.weights[0].dtype != np.float64:
             exact = self.in_double()
             exact.total(keep=True)
-        return exact._curvature(
-            [np.where(np.isfinite(w), d, 0).astype(np.float64) for w, d in pairs]
-        )
+        with np.errstate(over="ignore", invalid="ignore"):
+            return exact._curvature(
+                [np.where(np.isfinite(w), d, 0).astype(np.float64) for w, d in pairs]
+            )
 
     def _undefined(self, dtype: Any = None) -> list[Array]:
         value = 0 if self.score == -math.inf else np.nan

@@ -48,7 +48,8 @@ class CyclicPaths(Paths):
         return (math.inf if (weights[path] > -np.inf).all() else math.nan), path[None]
 
     def _posteriors(self, seed: float, everything: bool) -> Gradients:
-        return (self.distances.pull(seed * self.endings).astype(self.weights[0].dtype),)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return (self.distances.pull(seed * self.endings).astype(self.weights[0].dtype),)
 
     def _curvature(self, directions: Arrays) -> Arrays:
         mean = self.distances.push(directions[0])
