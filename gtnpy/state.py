@@ -4,12 +4,22 @@ from typing import Any
 
 import numpy as np
 
-from gtnpy.arguments import RangeError, Unfit, as_count, as_dtype, as_ints, as_labels, own_floats
+from gtnpy.arguments import (
+    RangeError,
+    Unfit,
+    as_count,
+    as_dtype,
+    as_flag,
+    as_ints,
+    as_labels,
+    as_numbers,
+    own_floats,
+)
 from gtnpy.draft import Value
 from gtnpy.kernels.index import ACCEPT, ILABEL, OLABEL, START
 from gtnpy.kernels.jit import Array
 from gtnpy.tape.nodes import Node
-from gtnpy.topology import MAX_COUNT, LinearTopology, Topology
+from gtnpy.topology import MAX_COUNT, LinearTopology, Topology, check_size
 
 PICKLE_FORMAT = 1
 
@@ -33,7 +43,9 @@ def topology_from_arrays(
         if needed > limit:
             problem = f"is {needed - 1}, but the graph has {limit} nodes"
             raise Unfit(RangeError, problem, name).at(int(nodes.argmax()))
-    marks = np.zeros(needed if num_nodes is None else num_nodes, np.uint8)
+    num_nodes = needed if num_nodes is None else num_nodes
+    check_size("from_arrays", num_nodes, len(src), 32)
+    marks = np.zeros(num_nodes, np.uint8)
     marks[start] = START
     marks[accept] |= ACCEPT
     return Topology(np.stack((src, dst, ilabels, olabels)), marks)
@@ -58,22 +70,30 @@ def to_state(value: Value) -> dict[str, Any]:
 
 
 def from_state(state: dict[str, Any]) -> Value:
-    if state["format"] != PICKLE_FORMAT:
-        raise ValueError(f"this graph was pickled in format {state['format']}, by a newer gtnpy")
     try:
+        if (version := as_count(state["format"])) != PICKLE_FORMAT:
+            raise ValueError(f"this graph was pickled in format {version}, by a newer gtnpy")
         topology = _topology_from_state(state)
-        weights = own_floats(state["weights"], as_dtype(state["weights"].dtype.newbyteorder("=")))
+        weights = as_numbers(state["weights"])
+        weights = own_floats(weights, as_dtype(weights.dtype.newbyteorder("=")))
         if len(weights) != topology.num_arcs or topology.sorted_by not in (0, ILABEL, OLABEL):
             raise Unfit(ValueError, "does not match the arcs")
+        return Value(topology, weights, Node() if as_flag(state["calc_grad"]) else None)
     except Unfit as unfit:
         raise ValueError(f"this pickled graph is damaged: one field {unfit.problem}") from None
-    return Value(topology, weights, Node() if state["calc_grad"] else None)
+    except KeyError as error:
+        raise ValueError(f"this pickled graph is damaged: it lacks the field {error}") from None
 
 
 def _topology_from_state(state: dict[str, Any]) -> Topology:
     if "frames" in state:
-        return LinearTopology(as_count(state["frames"]), as_count(state["classes"]))
-    src, dst, ilabels, olabels = state["arcs"]
+        linear = LinearTopology(as_count(state["frames"]), as_count(state["classes"]))
+        check_size("linear_graph", linear.num_nodes, 0)
+        return linear
+    arcs = as_numbers(state["arcs"])
+    if arcs.shape[:1] != (4,):
+        raise Unfit(ValueError, "must have four rows")
+    src, dst, ilabels, olabels = arcs
     return topology_from_arrays(
         as_ints(src),
         as_ints(dst),
@@ -82,4 +102,4 @@ def _topology_from_state(state: dict[str, Any]) -> Topology:
         as_ints(state["start"]),
         as_ints(state["accept"]),
         as_count(state["num_nodes"]),
-    ).with_sorting(state["sorted_by"], state["claims"])
+    ).with_sorting(as_count(state["sorted_by"]), as_count(state["claims"]))

@@ -5,20 +5,36 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from gtnpy import memory
 from gtnpy.kernels import index
 from gtnpy.kernels.index import ACCEPT, DST, ILABEL, OLABEL, SRC, START
 from gtnpy.kernels.jit import Array
 
 MAX_COUNT = 2**31 - 1  # Nodes and arcs are numbered in 32 bits.
+# At the peak: what an op needs to visit a node, and what most need to make an arc.
+NODE_BYTES, ARC_BYTES = 32, 64
+_ALWAYS_FITS = 1 << 20
 NO_ARCS = np.zeros(0, np.int32)
 Result = TypeVar("Result")
 
 
-def check_size(name: str, num_nodes: int, num_arcs: int) -> None:
+def most_arcs(arc_bytes: int = ARC_BYTES) -> int:
+    """Where to stop counting or growing, since `check_size` refuses any more."""
+    return min(max(memory.limit() // arc_bytes, _ALWAYS_FITS), MAX_COUNT)
+
+
+def check_size(name: str, num_nodes: int, num_arcs: int, arc_bytes: int = ARC_BYTES) -> None:
+    """Refuses a graph of at least this size, if it is too large to number or to hold."""
+    if num_nodes + num_arcs <= _ALWAYS_FITS:
+        return
     if num_nodes > MAX_COUNT or num_arcs > MAX_COUNT:
         raise ValueError(
             f"{name}(): a graph holds at most {MAX_COUNT:,} nodes and as many arcs, "
             f"and this one needs {num_nodes:,} nodes and {num_arcs:,} arcs"
+        )
+    if num_nodes * NODE_BYTES + num_arcs * arc_bytes > memory.limit():
+        raise memory.exhausted(
+            name, f"a graph of {num_nodes:,} nodes and {num_arcs:,} arcs or more"
         )
 
 
@@ -123,6 +139,7 @@ class LinearTopology(Topology):
 
 
 def _linear_arcs(linear: LinearTopology) -> Array:
+    check_size("linear_graph", linear.num_nodes, linear.num_arcs, 24)
     arcs = np.empty((4, linear.num_frames, linear.num_classes), np.int32)
     if arcs.size:
         arcs[SRC] = np.arange(linear.num_frames)[:, None]

@@ -1,6 +1,7 @@
 """The ARPA format for back-off n-gram models, plain or gzipped."""
 
 import gzip
+import io
 import re
 import warnings
 import zlib
@@ -10,11 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gtnpy import memory
 from gtnpy.formats.files import naming
 from gtnpy.kernels import ngrams
 from gtnpy.kernels.jit import Array
 
 HIGHEST_ORDER = 64
+MOST_EXPANSION, _ALWAYS_UNPACKED = 100, 1 << 26  # Real models unpack to a few times their size.
 _COUNT = rb"[ \t\r\n]*ngram[ \t]*(\d{1,9})[ \t]*=[ \t]*(\d{1,18})[ \t\r]*\n"
 _HEADER = re.compile(rb"\\data\\[ \t\r]*\n(?:%s)+" % _COUNT, re.IGNORECASE)
 _MARKER = re.compile(rb"\\(?:(\d{1,9})-grams:|end\\)[ \t\r]*\n", re.IGNORECASE)
@@ -36,10 +39,24 @@ class _File:
             self.path, self.data = path, Path(path).read_bytes()
         if self.data.startswith(b"\x1f\x8b"):
             try:
-                self.data = gzip.decompress(self.data)
+                self.data = self._unpacked()
             except (OSError, EOFError, zlib.error) as error:
                 raise ValueError(f"{path}: the gzip file is damaged or cut off ({error})") from None
         self.data += b"" if self.data.endswith(b"\n") else b"\n"
+
+    def _unpacked(self) -> bytes:
+        most = max(MOST_EXPANSION * len(self.data), _ALWAYS_UNPACKED)
+        unpacked = io.BytesIO()
+        with gzip.GzipFile(fileobj=io.BytesIO(self.data)) as file:
+            while unpacked.write(file.read(1 << 20)):
+                if unpacked.tell() > most:
+                    raise ValueError(
+                        f"{self.path}: the gzip file unpacks to over {MOST_EXPANSION} times its "
+                        "size, unlike any real model; if you trust it, unpack it first"
+                    )
+                if unpacked.tell() > memory.limit() // 2:
+                    raise memory.exhausted("load", f"{self.path}, once unpacked,")
+        return unpacked.getvalue()
 
     def error(self, at: int, problem: str) -> ValueError:
         line = self.data.count(b"\n", 0, at) + 1

@@ -18,13 +18,14 @@ from gtnpy.kernels.jit import Array, kernel, u32
 
 @kernel
 def unfold(
-    arcs: Array, marks: Array, roots: Array, routes: Array, exits: Array
+    arcs: Array, marks: Array, roots: Array, routes: Array, exits: Array, most: int
 ) -> tuple[int, int, int]:
     """Lays out a graph of routes: for each root, its own copy of the epsilon arcs that it reaches.
 
     Root r begins at node r of that graph, and node len(roots) + r is its acceptance. Columns of
     `routes` are (src, dst, the arc copied or -1), and of `exits` (root, node, a real arc from there).
-    Returns the counts of nodes, routes and exits, even past the room for them.
+    Returns the counts of nodes, routes and exits, even past the room for them, until the last
+    two add up to more than `most`.
     """
     bounds, leaving = group(arcs[SRC], marks.size)
     owner, copy_of, queue = (
@@ -61,6 +62,6 @@ def unfold(
                     routes[2, num_routes] = arc
                 num_routes += 1
         work = num_routes + num_exits
-        if work >> 31 or (work // POLL_EVERY != before // POLL_EVERY and interrupted()):
+        if work > most or (work // POLL_EVERY != before // POLL_EVERY and interrupted()):
             break
     return nodes, num_routes, num_exits

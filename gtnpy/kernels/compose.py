@@ -178,7 +178,7 @@ def expand(
                 count += 1
 
     keys = np.empty(max(one.labels.size, two.labels.size), np.int64)
-    finished = True
+    finished, work = True, 0
     while node < count:
         u, v, mode = nodes[node, 0], nodes[node, 1], nodes[node, 2]
         low1, high1 = i64(at(one.bounds, u)), i64(at(one.bounds, u + 1))
@@ -216,8 +216,12 @@ def expand(
             found[arc, 0], found[arc, 1] = node, head
         nodes[node, 3] = size
         node += 1
-        if size >> _POLL_BITS != size_before >> _POLL_BITS and interrupted():
-            break
+        # Looking for matches takes time even where there are none.
+        work += 1 + size - size_before + min(high1 - low1, high2 - low2 + 1)
+        if work >> _POLL_BITS:
+            work = 0
+            if interrupted():
+                break
     progress[EXPANDED], progress[NUM_NODES], progress[NUM_ARCS] = node, count, size
     progress[HASHED] = count
     return finished
@@ -258,8 +262,10 @@ def _match(
             continue
         j = _first_at_least(inner.labels, inner_low, inner_high, label)
         while j < inner_high and at(inner.labels, j) == label:
-            if size < len(found):
-                found[size, outer_column], found[size, inner_column] = i, j
+            if size >= len(found):
+                size += _first_at_least(inner.labels, j, inner_high, i64(label) + 1) - j
+                break
+            found[size, outer_column], found[size, inner_column] = i, j
             size, j = size + 1, j + 1
     return size
 
@@ -276,8 +282,10 @@ def _match_failing(
             first, end = i64(at(two.bounds, node)), i64(at(two.bounds, node + 1))
             j, before = _first_at_least(two.labels, first, end, label), size
             while j < end and at(two.labels, j) == label:
-                if size < len(found):
-                    found[size, 2], found[size, 3] = i, j
+                if size >= len(found):
+                    size += _first_at_least(two.labels, j, end, i64(label) + 1) - j
+                    break
+                found[size, 2], found[size, 3] = i, j
                 size, j = size + 1, j + 1
             if size > before or label == EPSILON or _after_failure(two, node) == first:
                 break
@@ -362,9 +370,12 @@ def write_out(
 
 @kernel
 def failures_taken(
-    index2: Array, arcs2: Array, nodes: Array, found: Array, progress: Array
+    index2: Array, arcs2: Array, nodes: Array, found: Array, progress: Array, most: int
 ) -> Array:
-    """After `trim`: pairs, end to end, of a product's arc and a failure arc that it goes over."""
+    """After `trim`: pairs, end to end, of a product's arc and a failure arc that it goes over.
+
+    It stops once there are more than `most`.
+    """
     two, pairs, count, kept = _unpack(index2), empty_ints(16), 0, 0
     for arc in range(progress[NUM_ARCS]):
         if nodes[found[arc, 1], 0] >= 0:
@@ -375,4 +386,6 @@ def failures_taken(
                 pairs[count], pairs[count + 1] = kept, two.numbers[two.bounds[node]]
                 count, node = count + 2, two.heads[two.bounds[node]]
             kept += 1
+            if count > 2 * most:
+                break
     return pairs[:count]

@@ -9,8 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gtnpy.kernels.gil import interrupted
 from gtnpy.kernels.index import empty_ints, filled_ints, group, mix
 from gtnpy.kernels.jit import Array, kernel, routine
+
+_POLL_LINKS = 1 << 20
 
 
 class _Partition(NamedTuple):
@@ -120,8 +123,12 @@ def same_shape(marks: Array, tails: Array, heads: Array, kinds: Array, budget: i
 
     guesses = empty_ints(5 * nodes).reshape(nodes, 5)  # Cells before, place, node, first, latest.
     depth = place = 0
-    pair = empty_ints(2)
+    pair, polled_at = empty_ints(2), budget
     while budget > 0:
+        if polled_at - budget > _POLL_LINKS:
+            polled_at = budget
+            if interrupted():
+                break
         if p.counts[1]:
             p.counts[1] -= 1
             splitter = p.queue[p.counts[1]]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gtnpy.kernels.gil import interrupted
+from gtnpy.kernels.gil import POLL_EVERY, interrupted
 from gtnpy.kernels.index import (
     DST,
     EPSILON,
@@ -44,9 +44,11 @@ def push_outputs(arcs: Array, fixed: Array) -> None:
     stack, waiting = empty_ints(nodes), filled_ints(nodes, 1)
     for node in range(nodes):
         stack[node] = node
-    height = nodes
+    height, turn = nodes, 0
     while height:
-        height -= 1
+        height, turn = height - 1, turn + 1
+        if not turn % (POLL_EVERY // 8) and interrupted():
+            return
         node = stack[height]
         waiting[node], low, high = 0, out_bounds[node], out_bounds[node + 1]
         label = EPSILON if fixed[node] or low == high else arcs[OLABEL, leaving[low]]

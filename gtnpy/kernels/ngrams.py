@@ -15,6 +15,7 @@ from gtnpy.kernels.text import NEWLINE, WORD, is_blank, parse_number
 WORD_OF, FIRST_CHILD, NEXT_STATE, BACK_OFF = range(4)
 SCORE, BACK_OFF_SCORE = range(2)
 FINE, WRONG_WIDTH, NOT_A_NUMBER, UNKNOWN_WORD = range(4)
+_HIGHEST_LOG10 = 1e30  # Sums of scores must stay below float32's +inf.
 
 
 @inline
@@ -64,7 +65,7 @@ def read_section(
                 words[field - 1, count] = table[slot]
             else:
                 value, kind = parse_number(text, begin, at)
-                if kind == WORD or not value < np.inf:
+                if kind == WORD or not value < _HIGHEST_LOG10:
                     return count, NOT_A_NUMBER, begin
                 scores[count, BACK_OFF_SCORE] = 0
                 scores[count, BACK_OFF_SCORE if field else SCORE] = value * np.log(10.0)

@@ -52,7 +52,7 @@ def spread(
     """
     order, bounds, numbers, sources = unpack(schedule, out.size)
     unsent = given.copy()
-    for _ in range(sweeps):
+    for sweep in range(1, sweeps + 1):
         change = size = 0.0
         for turn in range(order.size):
             k = order.size - 1 - turn if backward else turn
@@ -69,6 +69,8 @@ def spread(
             change, size = max(change, abs(step)), max(size, abs(out[node]))
         if change <= 1e-15 * size:
             return True
+        if sweep * schedule.size % POLL_EVERY < schedule.size and interrupted():
+            break
     return False
 
 

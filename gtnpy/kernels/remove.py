@@ -6,6 +6,7 @@ that is -1. A step always comes later than the one before it.
 
 import numpy as np
 
+from gtnpy.kernels.gil import POLL_EVERY, interrupted
 from gtnpy.kernels.index import (
     ACCEPT,
     DST,
@@ -75,9 +76,11 @@ def bypass(
     survivors: Array,
     found: Array,
     steps: Array,
+    most: int,
 ) -> tuple[int, int, int]:
     """Returns how many survivors, arcs and steps there are, even past the room for the last two.
 
+    It stops counting once either of those is above `most`.
     Rows of `survivors` are (marks, last step to acceptance), and columns of `found` are
     (src, dst, ilabel, olabel, the arc it copies, last step before that).
     """
@@ -96,7 +99,7 @@ def bypass(
 
     owner, queue, via = filled_ints(nodes, -1), empty_ints(nodes), empty_ints(nodes)
     step_of, scratch, best = empty_ints(nodes), empty_ints(nodes), np.empty(nodes)
-    size = count = 0
+    size = count = work = 0
     for root in range(nodes):
         if numbers[root] < 0:
             continue
@@ -107,6 +110,7 @@ def bypass(
             while done < reached:
                 node = u32(queue[done])
                 done += 1
+                work += 1 + bounds[node + 1] - bounds[node]
                 for i in range(u32(bounds[node]), u32(bounds[node + 1])):
                     arc = u32(leaving[i])
                     if removable[arc]:
@@ -119,6 +123,10 @@ def bypass(
                             best[head], via[head], changed = score, arc, True
             if changed and has_loop(arcs, queue[:reached], via, scratch):
                 return POSITIVE_CYCLE, 0, 0
+            if work > POLL_EVERY:
+                work = 0
+                if interrupted():
+                    return 0, 0, 0
 
         ending = -1
         for k in range(reached):
@@ -141,7 +149,7 @@ def bypass(
             count = _route_to(ending, arcs, via, step_of, scratch, steps, count)
             survivors[numbers[root], 0] |= ACCEPT
             survivors[numbers[root], 1] = step_of[ending]
-        if size >> 31 or count >> 31:
+        if max(size, count) > most:
             break
     return kept, size, count
 

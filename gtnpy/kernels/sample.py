@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gtnpy.kernels.gil import POLL_EVERY, interrupted
 from gtnpy.kernels.index import ACCEPT, DST, SRC, START, empty_ints, group_by, mix
 from gtnpy.kernels.jit import Array, inline, kernel
 
@@ -59,7 +60,7 @@ def walk(
     for length in range(-1, limit + 1):
         if length >= 0 and marks[node] & ACCEPT:
             accepted = length
-        if length == limit:
+        if length == limit or (length % POLL_EVERY == POLL_EVERY - 1 and interrupted()):
             break
         low, high = choices[node], choices[node + 1]
         if low == high:

@@ -60,7 +60,7 @@ def isomorphic(g1: Graph, g2: Graph) -> bool:
         return one.num_nodes == two.num_nodes == 0
     if np.isnan(first.weights).any():
         return False
-    topology.check_size("isomorphic", 5 * one.num_nodes, 4 * one.num_arcs)
+    topology.check_size("isomorphic", 5 * one.num_nodes, 4 * one.num_arcs, 32)
     arcs = np.concatenate((one.arcs, two.arcs), axis=1)
     arcs[:ILABEL, one.num_arcs :] += one.num_nodes
     kinds = 2 * _kinds(arcs[ILABEL:], np.concatenate((first.weights, second.weights)))

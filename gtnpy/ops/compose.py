@@ -17,7 +17,7 @@ from gtnpy.ops.reweight import Beam
 from gtnpy.parallel import operation, with_shortcut
 from gtnpy.tape.linear import Gather
 from gtnpy.tape.nodes import record
-from gtnpy.topology import EMPTY, NO_ARCS, LinearTopology, Topology, chain_marks
+from gtnpy.topology import EMPTY, NO_ARCS, LinearTopology, Topology, chain_marks, check_size
 
 _EITHER = 1 << ILABEL | 1 << OLABEL
 
@@ -37,6 +37,7 @@ def _check_failure_arcs(topology: Topology) -> bool:
 
 def _spelt_out(topology: Topology, num_classes: int) -> tuple[Topology, Gather]:
     """The graph with an arc of its own for each class that a node reaches by failure arcs."""
+    check_size("compose", 1, num_classes)
     loops = np.zeros((4, num_classes), np.int32)
     loops[ILABEL:] = np.arange(num_classes)
     return build_product(Topology(loops, chain_marks(0)), topology, 0)
@@ -48,7 +49,7 @@ def _honour_failure(first: Value, second: Value) -> Value:
     if second.topology.has_failure():
         second.topology.cached(_check_failure_arcs)
         if isinstance(first.topology, LinearTopology):
-            classes = first.topology.num_classes
+            classes = first.topology.num_classes if first.topology.num_frames else 0
             topology, arc_map = second.topology.cached(_spelt_out, classes)
             return mapped(
                 topology, arc_map, Value(EMPTY, np.zeros(classes, first.dtype), None), second

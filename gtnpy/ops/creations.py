@@ -70,7 +70,7 @@ def linear_graph(
 
     `calc_grad`, True by default, may stand in the place of `device`.
     """
-    topology.check_size("linear_graph", M + 1, M * N)
+    topology.check_size("linear_graph", M + 1, M * N, dtype.itemsize)
     shape = topology.LinearTopology(M, N)
     return leaf(shape, np.zeros(M * N, dtype), _wants_gradient(device, calc_grad))
 
@@ -81,7 +81,7 @@ def emissions_graph(scores: Weights, calc_grad: Flag = True) -> Graph:
     matrix, dtype = scores
     if matrix.ndim != 2:
         raise Unfit(ValueError, f"must have shape (frames, classes), not {matrix.shape}", "scores")
-    topology.check_size("emissions_graph", len(matrix) + 1, matrix.size)
+    topology.check_size("emissions_graph", len(matrix) + 1, matrix.size, dtype.itemsize)
     return leaf(topology.LinearTopology(*matrix.shape), own_floats(matrix, dtype), calc_grad)
 
 

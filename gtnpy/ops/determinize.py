@@ -4,6 +4,7 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
+from gtnpy import memory
 from gtnpy.arguments import FLOAT32, Unfit, as_float, as_int
 from gtnpy.draft import Value
 from gtnpy.graph import Graph, wrap
@@ -19,9 +20,10 @@ from gtnpy.ops.reweight import epsilon_arcs
 from gtnpy.parallel import operation
 from gtnpy.tape.linear import converted
 from gtnpy.tape.nodes import NoGradient, record
-from gtnpy.topology import Topology
+from gtnpy.topology import Topology, check_size, most_arcs
 
 BASE_WORK, WORK_AN_ARC, MOST_WORK = 10_000_000, 20, 500_000_000
+_STEP_BYTES = 64
 
 
 def _as_delta(value: Any) -> float:
@@ -102,11 +104,19 @@ def _determinized(machine: _Machine, semiring: str, delta: float, max_work: int 
         max_work or min(BASE_WORK + WORK_AN_ARC * len(machine.weights), MOST_WORK),
         np.zeros(2, int),
     )
-    options = np.array_equal(*machine.arcs[ILABEL:]), semiring == "log", delta, limit
+    affordable = most_arcs(_STEP_BYTES)
+    options = (
+        np.array_equal(*machine.arcs[ILABEL:]),
+        semiring == "log",
+        delta,
+        min(limit, affordable),
+    )
     records = subsets.subsets(*machine, *options, status).reshape(-1, subsets.FIELDS)
     if status[0] == subsets.NOT_FUNCTIONAL:
         problem = "gives one input several outputs, so it cannot be determinised; homophones need"
         raise Unfit(ValueError, f"{problem} disambiguation labels", "g")
+    if status[0] == subsets.TOO_MUCH_WORK and affordable < limit:
+        raise memory.exhausted("determinize", f"the nodes made in over {affordable:,} steps")
     if status[0] == subsets.TOO_MUCH_WORK:
         problem = (
             f"was not determinised within the work limit of {limit:,} steps. It probably cannot be, "
@@ -140,7 +150,7 @@ def determinize(
     go on epsilon arcs at the end. Weights within `delta` (2e-5, or 1e-10 in float64) count as equal.
     Past `max_work` steps, by default ten million and 20 for each arc, it is a ValueError.
     """
-    value = ordinary(g)
+    value = ordinary(g, subtracts=True)
     delta = delta or _default_delta(value)
     return _graph(
         _determinized(_machine(value, semiring), semiring, delta, max_work),
@@ -160,6 +170,7 @@ def _clusters(weights: Array, delta: float) -> Array:
 
 def _merged(machine: _Machine, repeated: Array, delta: float) -> _Machine:
     arcs, weights, starts, finals = machine
+    check_size("minimize", 3 * len(finals), 3 * len(weights), 32)  # A set has three 32-bit offsets.
     if not np.array_equal(*arcs[ILABEL:]):
         arcs, fixed = arcs.copy(), finals > -np.inf
         fixed[starts] = True
@@ -201,7 +212,7 @@ def minimize(
     A graph that is not deterministic goes through `determinize` first, with these options. A
     transducer's outputs move as early as they can at one to an arc. Weights are not pushed.
     """
-    value = ordinary(g)
+    value = ordinary(g, subtracts=True)
     delta, machine = delta or _default_delta(value), _machine(value, semiring)
     repeated = merging.repeated_labels(machine.arcs, len(machine.finals))
     if len(machine.starts) > 1 or len(repeated):

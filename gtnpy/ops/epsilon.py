@@ -16,7 +16,9 @@ from gtnpy.ops.reweight import epsilon_arcs
 from gtnpy.ops.smooth import Mapped
 from gtnpy.parallel import operation
 from gtnpy.tape.linear import Gather
-from gtnpy.topology import EMPTY, Topology, check_size
+from gtnpy.topology import EMPTY, Topology, check_size, most_arcs
+
+_ARC_BYTES = 128
 
 
 class Closure(NamedTuple):
@@ -40,10 +42,11 @@ def closure_of(value: Value, semiring: str) -> Closure:
     survives[shape.arcs[DST][~is_epsilon(shape.arcs)]] = True
     roots = np.flatnonzero(survives).astype(np.int32)
     room, count = [2 * size + len(survives)] * 2, len(roots)
+    most = most_arcs(_ARC_BYTES)
     while True:
         routes, exits = np.empty((3, room[0]), np.int32), np.empty((3, room[1]), np.int32)
-        nodes, *needed = closure.unfold(shape.arcs, shape.marks, roots, routes, exits)
-        check_size("remove_epsilon", nodes + 1, sum(needed))
+        nodes, *needed = closure.unfold(shape.arcs, shape.marks, roots, routes, exits, most)
+        check_size("remove_epsilon", nodes + 1, sum(needed), _ARC_BYTES)
         if needed[0] <= room[0] and needed[1] <= room[1]:
             break
         room = needed

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from gtnpy import topology
+from gtnpy import memory, topology
 from gtnpy.arguments import Count, Flag
 from gtnpy.draft import Value
 from gtnpy.graph import Graph, wrap
 from gtnpy.kernels.index import EPSILON, OLABEL
 from gtnpy.kernels.jit import Array
-from gtnpy.kernels.nbest import best_paths
+from gtnpy.kernels.nbest import TOO_MANY, best_paths
 from gtnpy.ops.compose import compose
 from gtnpy.ops.creations import chain_graph
 from gtnpy.ops.distances import Distances
@@ -18,12 +18,17 @@ from gtnpy.ops.scores import forward_score
 from gtnpy.parallel import operation
 from gtnpy.tape.linear import Segments
 
+_STEP_BYTES = 160
+
 
 def best_arcs(value: Value, n: int, unique: bool) -> list[Array]:
     """The arcs of the n best paths, or of the best path of each of the n best output strings."""
     shape = value.topology
     onward = Distances(shape, value.weights, "tropical", to_accept=True).weights
-    found = best_paths(shape.arcs, shape.marks, value.weights, onward, n, unique)
+    most = topology.most_arcs(_STEP_BYTES)
+    found = best_paths(shape.arcs, shape.marks, value.weights, onward, n, unique, most)
+    if len(found) and found[0] == TOO_MANY:
+        raise memory.exhausted("nbest", f"the search for n={n:,} paths")
     return [path[:-1] for path in np.split(found, np.flatnonzero(found < 0) + 1)[:-1]]
 
 

@@ -11,7 +11,7 @@ from gtnpy.tape.lazy import Sparse
 from gtnpy.tape.linear import Gather
 from gtnpy.tape.nodes import Gradients, Parents
 from gtnpy.tape.sums import accumulate
-from gtnpy.topology import Topology, check_size
+from gtnpy.topology import Topology, check_size, most_arcs
 
 _FIRST_ROOM = (1024, 4)
 _SPARSEST = 32  # Table entries a node, up to which a place for every possible node beats hashing.
@@ -21,13 +21,12 @@ def _index(topology: Topology, side: int) -> Array:
     return kernels.make_index(topology.arcs, topology.marks, side, topology.visiting_order())
 
 
-def _with_room(rows: Array, used: int, wanted: int, likely: int) -> Array:
-    """Four times the room at least, or what is `likely` to be needed."""
+def _with_room(rows: Array, used: int, wanted: int, likely: int, most: int) -> Array:
+    """Four times the room at least, or what is `likely` to be needed, but no more than `most`."""
     if used + wanted <= len(rows):
         return rows
-    larger = np.empty(
-        (1 << max(4 * len(rows) - 1, used + wanted, likely).bit_length(), rows.shape[1]), INT32
-    )
+    room = 1 << max(4 * len(rows) - 1, used + wanted, likely).bit_length()
+    larger = np.empty((min(room, most), rows.shape[1]), INT32)
     larger[:used] = rows[:used]
     return larger
 
@@ -61,11 +60,15 @@ def build_product(first: Topology, second: Topology, flags: int) -> tuple[Topolo
     while not kernels.expand(index1, index2, flags, nodes, table, found, progress):
         num_nodes, num_arcs, wanted = progress[NUM_NODES : ROOM_WANTED + 1].tolist()
         check_size("compose", num_nodes + wanted, num_arcs + wanted)
-        nodes = _with_room(nodes, num_nodes, wanted, min(first.num_nodes, 64 * len(nodes)))
-        found = _with_room(found, num_arcs, wanted, min(first.num_arcs, 64 * len(found)))
+        nodes = _with_room(nodes, num_nodes, wanted, min(first.num_nodes, 64 * len(nodes)), 1 << 31)
+        found = _with_room(
+            found, num_arcs, wanted, min(first.num_arcs, 64 * len(found)), most_arcs()
+        )
         places = kernels.count_places(index1, index2)
         if len(table) < min(2 * len(nodes), places):
-            table = np.zeros(places if places <= _SPARSEST * len(nodes) else 2 * len(nodes), INT32)
+            # A place for every node must fit in a part of the memory, and in a 32-bit index.
+            direct = places <= min(_SPARSEST * len(nodes), most_arcs(16))
+            table = np.zeros(places if direct else 2 * len(nodes), INT32)
             progress[kernels.HASHED] = 0
     num_nodes, num_arcs = kernels.trim(first.marks, second.marks, nodes, found, progress)
     marks, rows = np.empty(num_nodes, np.uint8), np.empty((6, num_arcs), INT32)
@@ -73,6 +76,7 @@ def build_product(first: Topology, second: Topology, flags: int) -> tuple[Topolo
     kernels.write_out(arcs1, arcs2, nodes, found, progress, marks, rows)
     topology, sizes = Topology(rows[:4], marks, 0, 0, False), (arcs1.shape[1], arcs2.shape[1])
     if second.failing:
-        taken = kernels.failures_taken(index2, arcs2, nodes, found, progress)
+        taken = kernels.failures_taken(index2, arcs2, nodes, found, progress, most_arcs())
+        check_size("compose", 0, len(taken) // 2)
         return topology, _GatherWithFailures(rows[4:], taken, *sizes)
     return topology, Gather(rows[4:], *sizes)

@@ -15,9 +15,10 @@ from gtnpy.parallel import operation
 from gtnpy.tape.lazy import Sparse
 from gtnpy.tape.linear import ArcMap, Gather, converted
 from gtnpy.tape.nodes import Gradients, Parents
-from gtnpy.topology import Topology, check_size
+from gtnpy.topology import Topology, check_size, most_arcs
 
 _COPIED, _ROUTE = 4, 5  # The rows after a topology's four.
+_ARC_BYTES = 96
 
 
 class _Routes(ArcMap):
@@ -34,7 +35,7 @@ class _Routes(ArcMap):
     def forward(self, *weights: Array) -> Array:
         own = weights[0].take(self.copied)
         routes, total = _route_weights(self.steps, weights[0]), own.astype(np.float64)
-        with np.errstate(invalid="ignore"):
+        with np.errstate(over="ignore", invalid="ignore"):
             for sign, ends in self.terms:
                 total += (sign * routes).take(ends)
         return converted(total, len(own), own.dtype)
@@ -60,14 +61,15 @@ def _bypass(
     survivors = np.empty((topology.num_nodes, 2), np.int32)
     graph = (topology.arcs, topology.marks, topology.visiting_order(), weights)
     room = [4 * len(weights) + 256] * 2  # Pages that are never written cost nothing.
+    most = most_arcs(_ARC_BYTES)
     while True:
         found, steps = np.empty((6, room[0]), np.int32), np.empty((room[1], 2), np.int32)
-        kept, size, count = kernels.bypass(*graph, ilabel, olabel, survivors, found, steps)
+        kept, size, count = kernels.bypass(*graph, ilabel, olabel, survivors, found, steps, most)
         if kept == kernels.POSITIVE_CYCLE:
             raise ValueError(
                 "remove(): removable arcs form a cycle of positive weight, so no route is the best"
             )
-        check_size("remove", kept, max(size, count))
+        check_size("remove", kept, max(size, count), _ARC_BYTES)
         if size <= room[0] and count <= room[1]:
             return survivors[:kept], np.ascontiguousarray(found[:, :size]), steps[:count].copy()
         room = [size, count]

@@ -41,7 +41,7 @@ def _substituted(g: Graph, rules: dict[int, Graph]) -> Graph:
         )
         starts, accepts, count = inner.marked(START), inner.marked(ACCEPT), len(replaced)
         added = count * (inner.num_arcs + len(starts) + len(accepts))
-        check_size("replace", nodes + count * inner.num_nodes, sum(map(len, sources)) + added)
+        check_size("replace", nodes + count * inner.num_nodes, sum(map(len, sources)) + added, 96)
         firsts, outer = (
             (nodes + inner.num_nodes * np.arange(count))[:, None],
             shape.arcs[:, replaced, None],

@@ -23,6 +23,7 @@ _seeds = random.Random(0)  # As in GTN, each process draws the same sequence.
 
 
 def _choices(shape: topology.Topology) -> Array:
+    topology.check_size("sample", 0, 3 * shape.num_nodes + 2 + shape.num_arcs, 8)
     return kernels.list_choices(shape.arcs, shape.marks, shape.visiting_order())
 
 
@@ -34,9 +35,11 @@ def _cumulative(value: Value) -> Array:
     choices, nodes = shape.cached(_choices), shape.num_nodes
     onward = Distances(shape, value.weights, "log", to_accept=True).weights
     chosen, first_start = choices[nodes + 2 :], choices[nodes] - nodes - 2
-    by_arc = np.append(value.weights + onward[shape.arcs[DST]], 0)  # The last is for stopping.
+    with np.errstate(over="ignore"):
+        by_arc = np.append(value.weights + onward[shape.arcs[DST]], 0)  # The last is for stopping.
     scores = np.concatenate((by_arc[chosen[:first_start]], onward[chosen[first_start:]]))
-    tops = np.append(onward, scores[first_start:].max(initial=-np.inf))
+    # Each node's best choice is the yardstick: with huge weights, rounding puts its total far off.
+    tops = np.maximum.reduceat(np.append(scores, -np.inf), choices[: nodes + 1] - nodes - 2)
     tops = np.where(tops > -np.inf, tops, np.inf).repeat(np.diff(choices[: nodes + 2]))
     chances = np.concatenate((np.zeros(nodes + 2), np.exp(scores - tops)))
     kernels.add_up_choices(choices, nodes, chances)
@@ -59,6 +62,7 @@ def random_walk(
     path = np.empty(min(max_length, 1024), np.int32)
     length = kernels.walk(*walk, path)
     if length > len(path):
+        topology.check_size("sample", length + 1, length, 32)
         path = np.empty(length, np.int32)
         kernels.walk(*walk, path)
     return path[:length] if length >= 0 else None

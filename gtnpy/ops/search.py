@@ -47,9 +47,10 @@ class Search:
             state = self.hyps, self.totals, self.entries, self.marks, self.counts
             outcome = self.kernel((scores, shifts, first, self.beam, self.most, finish, *state))
             if outcome == kernels.NEEDS_HYPOTHESES:
+                check_size("the beam search", 4 * len(self.hyps), 0)
                 self.hyps, self.totals = _longer(self.hyps), _longer(self.totals)
             elif outcome == kernels.NEEDS_ENTRIES:
-                check_size("the beam search", self.counts.item(NODES), 4 * len(self.entries))
+                check_size("the beam search", self.counts.item(NODES), 4 * len(self.entries), 32)
                 self.entries, self.marks = _longer(self.entries), _longer(self.marks)
             elif outcome == kernels.ENDLESS:
                 raise ValueError(

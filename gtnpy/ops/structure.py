@@ -60,7 +60,7 @@ class _Assembly:
         self.sizes = [len(value.weights) for value in values]
         counts = (value.topology.num_nodes for value in values)
         self.first_nodes = list(itertools.accumulate(counts, initial=first_node))
-        check_size(name, self.first_nodes[-1], sum(self.sizes) + links)
+        check_size(name, self.first_nodes[-1], sum(self.sizes) + links, 32)
         self.arcs = np.empty((4, sum(self.sizes) + links), np.int32)
         self.offsets: list[int] = []
         self.filled = 0

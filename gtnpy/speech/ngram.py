@@ -35,7 +35,7 @@ def _trie(name: str, num_words: int, sections: list[Section]) -> tuple[Array, Ar
         entries[place:] = np.split(numbers + size, np.cumsum([len(each) for each in keys[:-1]]))
         levels.append(unique)
         size += len(unique)
-    check_size(name, size + 1, size)
+    check_size(name, size + 1, size, 32)
     parents, words = np.divmod(np.concatenate(levels), num_words)
     links, scores = np.zeros((size + 1, 4), np.int32), np.zeros((size + 1, 2), np.float32)
     links[1:size, WORD_OF], scores[1:size, SCORE] = words, np.nan
