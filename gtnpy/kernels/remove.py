@@ -30,7 +30,7 @@ def is_better(score: float, best: float, weight: float) -> bool:
     """Whether a route, whose last arc has `weight`, gains more than rounding could. NaN wins."""
     if score != score or score == np.inf:
         return best == best and best != score
-    return score - best > 1e-14 * (abs(score) + abs(weight))
+    return score - best > 1e-14 * abs(score) + 1e-14 * abs(weight)
 
 
 @routine

@@ -176,6 +176,9 @@ def _merged(machine: _Machine, repeated: Array, delta: float) -> _Machine:
         fixed[starts] = True
         merging.push_outputs(arcs, fixed)
     onward = merging.potentials(arcs, weights, finals)
+    # Subtracting a huge potential, as from a masking weight, would round real differences away.
+    huge = abs(onward) > delta * 2.0**52
+    onward[huge] = 0
     kinds = np.empty((3, len(weights)), np.int32)
     kinds[:2], kinds[2] = (
         arcs[ILABEL:],
@@ -184,6 +187,8 @@ def _merged(machine: _Machine, repeated: Array, delta: float) -> _Machine:
     kinds[2, repeated] = -1 - repeated  # Splitting needs each node's arcs to be of different kinds.
     kinds, blocks = number_columns(kinds), (finals > -np.inf).astype(np.int32)
     blocks -= blocks.min()
+    if huge.any():
+        blocks = number_columns(_clusters(finals - onward, delta)[None])
     merging.refine(arcs, blocks, kinds)
 
     # Each block keeps one node's own arcs, corrected where the others' futures differ by a constant.

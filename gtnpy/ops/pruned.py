@@ -13,7 +13,7 @@ from gtnpy.kernels.beam_graph import arcs_by_source, search_graph
 from gtnpy.kernels.index import ACCEPT, ILABEL, OLABEL, START, number_columns
 from gtnpy.kernels.jit import Array
 from gtnpy.ops.rearrange import trimmed
-from gtnpy.ops.results import mapped
+from gtnpy.ops.results import SAFE_TO_ADD, mapped
 from gtnpy.ops.search import Search
 from gtnpy.tape.linear import Gather
 from gtnpy.topology import MAX_COUNT, LinearTopology, Topology
@@ -34,8 +34,12 @@ def pruned_product(first: Value, second: Value, beam: float) -> Graph:
             ValueError, "needs one of the graphs to be emissions; otherwise use prune", "beam"
         )
     for name, value in (("g1", first), ("g2", second)):
-        if not value.weights.max(initial=0) < np.inf:
+        if not (top := float(value.weights.max(initial=0))) < np.inf:
             raise Unfit(ValueError, "has a NaN or +inf weight, which no beam can rank", name)
+        if top >= SAFE_TO_ADD:
+            raise Unfit(
+                ValueError, f"has the weight {top}, so large that sums could overflow", name
+            )
     bounds, leaving, widest, start_nodes = shape.cached(_outgoing)
     kernel = functools.partial(
         search_graph,

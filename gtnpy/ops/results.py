@@ -14,7 +14,7 @@ from gtnpy.tape.nodes import record
 from gtnpy.topology import Topology
 
 _FLOAT32_OVERFLOW = 2.0**128 - 2.0**103  # The least number that rounds to infinity.
-_SAFE_TO_ADD = 1e290  # Sums along paths are in float64.
+SAFE_TO_ADD = 1e290  # Sums along paths are in float64.
 
 
 def one_weight(number: float, dtype: np.dtype[Any]) -> Array:
@@ -58,7 +58,7 @@ def ordinary(graph: Graph, subtracts: bool = False) -> Value:
     """
     value = plain(graph)
     weights = value.weights
-    limit = _SAFE_TO_ADD if weights.dtype == FLOAT64 else np.inf
+    limit = SAFE_TO_ADD if weights.dtype == FLOAT64 else np.inf
     unfit = ~(weights < limit)
     if subtracts:
         unfit |= (weights < -limit) & (weights > -np.inf)

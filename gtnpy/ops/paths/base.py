@@ -67,7 +67,10 @@ class Paths:
         if score == math.inf:
             score = self._worst_case()[0]
             if score < math.inf:
-                score = self._total(self._ordinary_weights(), keep)
+                weights = self._ordinary_weights()
+                score = self._total(weights, keep)
+                if score == math.inf and self._best(weights, False)[0] < math.inf:
+                    raise ValueError("the weights are so large that the sum over paths overflows")
         self.score = score
         return score
 

@@ -29,7 +29,8 @@ class FramePaths(Paths):
             return -math.inf if len(matrix) else 0.0, np.zeros((1, 0), np.int32)
         arcs = matrix.argmax(axis=1) + np.arange(0, matrix.size, matrix.shape[1])
         along = weights[0][arcs]
-        score = float(along.sum(dtype=np.float64)) if (along < np.inf).all() else math.inf
+        with np.errstate(over="ignore", invalid="ignore"):
+            score = float(along.sum(dtype=np.float64)) if (along < np.inf).all() else math.inf
         return score, arcs[None, : len(arcs) * (score > -math.inf)].astype(np.int32)
 
     def _softmax(self, seed: float) -> Array:
