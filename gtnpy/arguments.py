@@ -67,7 +67,12 @@ def as_count(value: Any) -> int:
 
 
 def as_label(value: Any) -> int:
-    return FAILURE if as_int(value) == FAILURE else as_int(value, EPSILON)
+    try:
+        return as_int(value, EPSILON)
+    except Unfit as unfit:
+        if unfit.kind is RangeError and operator.index(value) == FAILURE:
+            return FAILURE
+        raise
 
 
 def as_float(value: Any) -> float:
