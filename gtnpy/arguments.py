@@ -68,9 +68,11 @@ def as_count(value: Any) -> int:
 
 def as_label(value: Any) -> int:
     try:
-        return as_int(value, FAILURE, FAILURE)
-    except Unfit:
         return as_int(value, EPSILON)
+    except Unfit as unfit:
+        if unfit.kind is RangeError and operator.index(value) == FAILURE:
+            return FAILURE
+        raise
 
 
 def as_float(value: Any) -> float:

@@ -4,6 +4,7 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
+from gtnpy import memory
 from gtnpy.arguments import FLOAT32, Unfit, as_float, as_int
 from gtnpy.draft import Value
 from gtnpy.graph import Graph, wrap
@@ -18,9 +19,10 @@ from gtnpy.ops.results import in_double, ordinary
 from gtnpy.parallel import operation
 from gtnpy.tape.linear import converted
 from gtnpy.tape.nodes import NoGradient, record
-from gtnpy.topology import Topology, epsilon_arcs
+from gtnpy.topology import Topology, check_size, epsilon_arcs, most_arcs
 
 BASE_WORK, WORK_AN_ARC, MOST_WORK = 10_000_000, 20, 500_000_000
+_STEP_BYTES = 64
 
 
 def _as_delta(value: Any) -> float:
@@ -101,11 +103,19 @@ def _determinized(machine: _Machine, semiring: str, delta: float, max_work: int 
         max_work or min(BASE_WORK + WORK_AN_ARC * len(machine.weights), MOST_WORK),
         np.zeros(2, int),
     )
-    options = np.array_equal(*machine.arcs[ILABEL:]), semiring == "log", delta, limit
+    affordable = most_arcs(_STEP_BYTES)
+    options = (
+        np.array_equal(*machine.arcs[ILABEL:]),
+        semiring == "log",
+        delta,
+        min(limit, affordable),
+    )
     records = subsets.subsets(*machine, *options, status).reshape(-1, subsets.FIELDS)
     if status[0] == subsets.NOT_FUNCTIONAL:
         problem = "gives one input several outputs, so it cannot be determinised; homophones need"
         raise Unfit(ValueError, f"{problem} disambiguation labels", "g")
+    if status[0] == subsets.TOO_MUCH_WORK and affordable < limit:
+        raise memory.exhausted("determinize", f"the nodes made in over {affordable:,} steps")
     if status[0] == subsets.TOO_MUCH_WORK:
         problem = (
             f"was not determinised within the work limit of {limit:,} steps. It probably cannot be, "
@@ -139,7 +149,7 @@ def determinize(
     go on epsilon arcs at the end. Weights within `delta` (2e-5, or 1e-10 in float64) count as equal.
     Past `max_work` steps, by default ten million and 20 for each arc, it is a ValueError.
     """
-    value = ordinary(g)
+    value = ordinary(g, subtracts=True)
     delta = delta or _default_delta(value)
     return _graph(
         _determinized(_machine(value, semiring), semiring, delta, max_work),
@@ -159,11 +169,15 @@ def _clusters(weights: Array, delta: float) -> Array:
 
 def _merged(machine: _Machine, repeated: Array, delta: float) -> _Machine:
     arcs, weights, starts, finals = machine
+    check_size("minimize", 3 * len(finals), 3 * len(weights), 32)  # A set has three 32-bit offsets.
     if not np.array_equal(*arcs[ILABEL:]):
         arcs, fixed = arcs.copy(), finals > -np.inf
         fixed[starts] = True
         merging.push_outputs(arcs, fixed)
     onward = merging.potentials(arcs, weights, finals)
+    # Subtracting a huge potential, as from a masking weight, would round real differences away.
+    huge = abs(onward) > delta * 2.0**52
+    onward[huge] = 0
     kinds = np.empty((3, len(weights)), np.int32)
     kinds[:2], kinds[2] = (
         arcs[ILABEL:],
@@ -172,6 +186,8 @@ def _merged(machine: _Machine, repeated: Array, delta: float) -> _Machine:
     kinds[2, repeated] = -1 - repeated  # Splitting needs each node's arcs to be of different kinds.
     kinds, blocks = number_columns(kinds), (finals > -np.inf).astype(np.int32)
     blocks -= blocks.min()
+    if huge.any():
+        blocks = number_columns(_clusters(finals - onward, delta)[None])
     merging.refine(arcs, blocks, kinds)
 
     # Each block keeps one node's own arcs, corrected where the others' futures differ by a constant.
@@ -200,7 +216,7 @@ def minimize(
     A graph that is not deterministic goes through `determinize` first, with these options. A
     transducer's outputs move as early as they can at one to an arc. Weights are not pushed.
     """
-    value = ordinary(g)
+    value = ordinary(g, subtracts=True)
     delta, machine = delta or _default_delta(value), _machine(value, semiring)
     repeated = merging.repeated_labels(machine.arcs, len(machine.finals))
     if len(machine.starts) > 1 or len(repeated):

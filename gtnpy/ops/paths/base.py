@@ -67,7 +67,10 @@ class Paths:
         if score == math.inf:
             score = self._worst_case()[0]
             if score < math.inf:
-                score = self._total(self._ordinary_weights(), keep)
+                weights = self._ordinary_weights()
+                score = self._total(weights, keep)
+                if score == math.inf and self._best(weights, False)[0] < math.inf:
+                    raise ValueError("the weights are so large that the sum over paths overflows")
         self.score = score
         return score
 
@@ -94,9 +97,10 @@ class Paths:
         if self.weights[0].dtype != np.float64:
             exact = self.in_double()
             exact.total(keep=True)
-        return exact._curvature(
-            [np.where(np.isfinite(w), d, 0).astype(np.float64) for w, d in pairs]
-        )
+        with np.errstate(over="ignore", invalid="ignore"):
+            return exact._curvature(
+                [np.where(np.isfinite(w), d, 0).astype(np.float64) for w, d in pairs]
+            )
 
     def _undefined(self, dtype: Any = None) -> list[Array]:
         value = 0 if self.score == -math.inf else np.nan
