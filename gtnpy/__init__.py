@@ -5,6 +5,7 @@ import importlib
 from gtnpy import creations, criterion, cuda, functions, rand, speech, utils
 from gtnpy.alias import install_as_gtn
 from gtnpy.autograd import backward, grad, no_grad
+from gtnpy.custom import Function, checkpoint
 from gtnpy.device import CPU, CUDA, Device, DeviceType
 from gtnpy.formats.dot import draw, write_dot
 from gtnpy.formats.gtn_binary import load, save
@@ -12,7 +13,6 @@ from gtnpy.formats.gtn_text import loadtxt, savetxt
 from gtnpy.formats.k2 import load_k2, save_k2
 from gtnpy.formats.openfst import load_openfst, save_openfst
 from gtnpy.formats.symbols import load_symbols
-from gtnpy.function import Function, checkpoint
 from gtnpy.gradcheck import GradcheckError, gradcheck, gradgradcheck
 from gtnpy.graph import Graph
 from gtnpy.kernels.index import EPSILON as epsilon

@@ -233,7 +233,7 @@ def _unchanged(value: Any) -> Any:
     return value
 
 
-def _one_of(choices: tuple[str, ...]) -> Converter:
+def one_of(*choices: str) -> Converter:
     def check(value: Any) -> str:
         if not (isinstance(value, str) and value in choices):
             raise Unfit(ValueError, f"must be {' or '.join(map(repr, choices))}, not {value!r}")
@@ -247,7 +247,7 @@ def _converter(annotation: Any) -> Converter:
     if origin is Annotated:
         return typing.cast(Converter, parts[1])
     if origin is typing.Literal:
-        return _one_of(parts)
+        return one_of(*parts)
     if origin is Sequence:
         return list_of(_converter(parts[0]))
     if origin in (typing.Union, types.UnionType):  # Only `X | None`.

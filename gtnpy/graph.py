@@ -1,6 +1,7 @@
 """Graph: a mutable handle on a topology, weights and a gradient."""
 
 import operator
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -239,7 +240,7 @@ class Graph:
                 raise Unfit(ValueError, problem)
         except Unfit as unfit:
             raise unfit.error("set_weights", 1, "weights") from None
-        self._edit().set_weights(values)
+        self._write(Draft.set_weights, values)
 
     def _read_weights(self, address: Any) -> None:
         if self.dtype != FLOAT32:
@@ -248,7 +249,13 @@ class Graph:
             return
         if not _LOWEST_ADDRESS <= address < 1 << 63:
             raise Unfit(ValueError, f"is an integer, which means an address, and {address} is none")
-        self._edit().read_weights(operator.index(address))
+        self._write(Draft.read_weights, operator.index(address))
+
+    def _write(self, write: Callable[[Draft, Any], None], source: Any) -> None:
+        """A long copy must not hold the lock, so it is redone if a reader froze the draft."""
+        draft = None
+        while draft is None or draft is not self._draft:
+            write(draft := self._edit(), source)
 
     @checked
     def arc_sort(self, olabel: Flag = False) -> None:
@@ -257,17 +264,19 @@ class Graph:
         No op needs this. It only decides ties, and how results are numbered.
         """
         side = OLABEL if olabel else ILABEL
-        topology = self._snapshot().topology
-        if not topology.claims >> side & 1:
-            self._edit().topology = topology.with_sorting(side, 1 << side)
+        with accounts.lock:  # Tasks often sort a graph that they share.
+            topology = self._snapshot().topology
+            if not topology.claims >> side & 1:
+                self._edit().topology = topology.with_sorting(side, 1 << side)
 
     @checked
     def mark_arc_sorted(self, olabel: Flag = False) -> None:
         """Says that the arcs are sorted. No op relies on it, so a false claim loses nothing."""
-        topology = self._snapshot().topology
-        claims = topology.claims | 1 << (OLABEL if olabel else ILABEL)
-        if claims != topology.claims:
-            self._edit().topology = topology.with_sorting(topology.sorted_by, claims)
+        with accounts.lock:
+            topology = self._snapshot().topology
+            claims = topology.claims | 1 << (OLABEL if olabel else ILABEL)
+            if claims != topology.claims:
+                self._edit().topology = topology.with_sorting(topology.sorted_by, claims)
 
     @property
     def calc_grad(self) -> bool:

@@ -17,7 +17,7 @@ from gtnpy.arguments import (
 )
 from gtnpy.autograd import OneOrMoreGraphs
 from gtnpy.criterion.frames import frame_scores, softmax
-from gtnpy.function import Function
+from gtnpy.custom import Function
 from gtnpy.graph import Graph
 from gtnpy.kernels.jit import Array
 from gtnpy.ops.creations import emissions_graph

@@ -117,6 +117,6 @@ def rnnt_loss(
             f"has {len(scores)} rows, but needs {width} for each of one or more frames",
             "logits",
         )
-    check_size("rnnt_loss", len(scores) + 1, 2 * len(scores))
+    check_size("rnnt_loss", len(scores) + 1, 2 * len(scores), 32)
     grid = _Grid(scores, width, target, blank_idx, fused_log_softmax, clamp)
     return negate(forward_score(Mapped.apply(logits, grid)))

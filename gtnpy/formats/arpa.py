@@ -21,6 +21,11 @@ MOST_EXPANSION, _ALWAYS_UNPACKED = 100, 1 << 26  # Real models unpack to a few t
 _COUNT = rb"[ \t\r\n]*ngram[ \t]*(\d{1,9})[ \t]*=[ \t]*(\d{1,18})[ \t\r]*\n"
 _HEADER = re.compile(rb"\\data\\[ \t\r]*\n(?:%s)+" % _COUNT, re.IGNORECASE)
 _MARKER = re.compile(rb"\\(?:(\d{1,9})-grams:|end\\)[ \t\r]*\n", re.IGNORECASE)
+_OTHER_KINDS = {
+    b"mmap lm ": "KenLM's binary format",
+    b"BZh": "compressed with bzip2",
+    b"\xfd7zXZ": "compressed with xz",
+}
 _PROBLEMS = {
     ngrams.WRONG_WIDTH: "a line of {order}-grams has a score, {order} words and perhaps a back-off",
     ngrams.NOT_A_NUMBER: "{word} should be a number, in a line of {order}-grams",
@@ -70,6 +75,11 @@ class _File:
             raise self.error(
                 0, f"this is IRSTLM's {kind}, not ARPA; convert it with compile-lm --text"
             )
+        for magic, what in _OTHER_KINDS.items():
+            if self.data.startswith(magic):
+                raise ValueError(
+                    f"{self.path}: this is {what}; give the ARPA text, plain or gzipped"
+                )
         header = _HEADER.search(self.data)
         if header is None:
             raise ValueError(

@@ -4,10 +4,20 @@ import os
 from collections.abc import Mapping
 from typing import Annotated, Any, TypeAlias
 
-from gtnpy.arguments import FLOAT32, DType, FileName, Flag, as_int, as_path, checked, wrong_type
+from gtnpy.arguments import (
+    FLOAT32,
+    DType,
+    FileName,
+    Flag,
+    as_int,
+    as_path,
+    checked,
+    one_of,
+    wrong_type,
+)
 from gtnpy.formats import openfst_binary, openfst_text
 from gtnpy.formats.openfst_machine import from_graph, to_graph
-from gtnpy.formats.symbols import as_symbol_table, load_symbols, one_of
+from gtnpy.formats.symbols import as_symbol_table, load_symbols
 from gtnpy.graph import Graph
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, TypeAlias
 
-from gtnpy.arguments import INT32_MAX, Converter, FileName, Unfit, as_count, checked, wrong_type
+from gtnpy.arguments import INT32_MAX, FileName, Unfit, as_count, checked, one_of, wrong_type
 from gtnpy.formats import openfst_binary
 from gtnpy.formats.files import read_text
 
@@ -18,15 +18,6 @@ WORD_MARK = "\u2581"
 _FIELD = re.compile(r"[^ \t]+")
 _ID = re.compile(r"[0-9]{1,18}")
 _JSON_START = re.compile(r'\s*(\{\s*"([^"\\\n]|\\.)*"\s*:|\[\s*"([^"\\\n]|\\.)*"\s*,)')
-
-
-def one_of(*choices: str) -> Converter:
-    def check(value: Any) -> str:
-        if not isinstance(value, str) or value not in choices:
-            raise Unfit(ValueError, f"must be {' or '.join(map(repr, choices))}, not {value!r}")
-        return value
-
-    return check
 
 
 def split_fields(line: str) -> list[str]:

@@ -25,6 +25,12 @@ def add_at_pairs(first: Array, second: Array, indexes: Array, values: Array) -> 
 
 
 @kernel
+def add_vectors(first: Array, second: Array, out: Array) -> None:
+    for i in range(out.size):
+        out[i] = first[i] + second[i]
+
+
+@kernel
 def add_at(total: Array, indexes: Array, values: Array) -> None:
     """total[indexes] += values, where indexes may repeat."""
     for i in range(values.size):

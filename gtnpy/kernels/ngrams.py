@@ -9,13 +9,19 @@ import numpy as np
 
 from gtnpy.kernels.index import mix
 from gtnpy.kernels.jit import Array, i64, inline, kernel, u32
-from gtnpy.kernels.text import NEWLINE, WORD, is_blank, parse_number
+from gtnpy.kernels.text import NEWLINE, RETURN, SPACE, TAB, WORD, parse_number
 
 # Its last word, its first child, the state after it, and the state that it backs off to.
 WORD_OF, FIRST_CHILD, NEXT_STATE, BACK_OFF = range(4)
 SCORE, BACK_OFF_SCORE = range(2)
 FINE, WRONG_WIDTH, NOT_A_NUMBER, UNKNOWN_WORD = range(4)
 _HIGHEST_LOG10 = 1e30  # Sums of scores must stay below float32's +inf.
+
+
+@inline
+def _separates(byte: int) -> bool:
+    """Other control characters, such as a form feed, turn up inside words from the web."""
+    return byte <= SPACE and byte in (SPACE, TAB, NEWLINE, RETURN)
 
 
 @inline
@@ -49,7 +55,7 @@ def read_section(
     order, count, field, vocabulary = len(words), 0, 0, 0
     while at < end:
         begin, code = at, np.uint64(0)
-        while not is_blank(text[np.uint64(at)]):
+        while not _separates(text[np.uint64(at)]):
             code = code * np.uint64(1099511628211) + np.uint64(text[np.uint64(at)])
             at += 1
         if at > begin:

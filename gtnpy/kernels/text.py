@@ -6,7 +6,7 @@ from gtnpy.kernels.jit import Array, i64, inline, kernel
 
 # What a field holds. The value of a ROUGH number is right to a float32's precision, and more.
 INTEGER, EXACT, ROUGH, WORD = range(4)
-NEWLINE, SPACE, TAB, PLUS, MINUS, POINT, ZERO, LETTER_E = b"\n \t+-.0e"
+NEWLINE, RETURN, SPACE, TAB, PLUS, MINUS, POINT, ZERO, LETTER_E = b"\n\r \t+-.0e"
 WIDEST_INTEGER, WIDEST_FLOAT = 12, 17  # With the separator after them.
 
 _TENS = np.array([float(f"1e{power}") for power in range(309)])
@@ -15,7 +15,7 @@ _INFINITY, _NAN = (np.array(list(word), np.uint8) for word in (b"infinity", b"na
 
 @inline
 def is_blank(byte: int) -> bool:
-    return byte == SPACE or TAB <= byte <= 13
+    return byte == SPACE or TAB <= byte <= RETURN
 
 
 @inline

@@ -9,9 +9,9 @@ from gtnpy.draft import Value
 from gtnpy.graph import Graph, wrap
 from gtnpy.kernels.jit import Array
 from gtnpy.ops import batch
-from gtnpy.ops.results import mapped, one_weight, two_operands
+from gtnpy.ops.results import mapped, two_operands
 from gtnpy.parallel import operation, with_shortcut
-from gtnpy.tape.linear import ArcMap, Scale
+from gtnpy.tape.linear import ArcMap, Scale, one_weight
 from gtnpy.tape.nodes import Gradients, Parents, Rule, Tracked, link, record
 from gtnpy.topology import SCORE
 

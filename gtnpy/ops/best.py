@@ -12,9 +12,8 @@ from gtnpy.graph import Graph, wrap
 from gtnpy.kernels.jit import Array
 from gtnpy.ops.deferred import Factored
 from gtnpy.ops.paths import Paths, paths_of
-from gtnpy.ops.results import one_weight
 from gtnpy.parallel import operation
-from gtnpy.tape.linear import ArcMap, Gather
+from gtnpy.tape.linear import ArcMap, Gather, one_weight
 from gtnpy.tape.nodes import Gradients, Parents, Rule, Tracked, record, recording
 
 

@@ -21,7 +21,7 @@ from gtnpy.arguments import (
 from gtnpy.device import Device, require_cpu
 from gtnpy.draft import Value
 from gtnpy.graph import Graph, leaf, wrap
-from gtnpy.ops.results import one_weight
+from gtnpy.tape.linear import one_weight
 from gtnpy.tape.nodes import Node
 
 

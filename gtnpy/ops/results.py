@@ -5,24 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from gtnpy.arguments import FLOAT32, FLOAT64, Unfit
+from gtnpy.arguments import FLOAT64, Unfit
 from gtnpy.draft import Value
 from gtnpy.graph import Graph, wrap
-from gtnpy.kernels.jit import Array
 from gtnpy.tape.linear import ArcMap, Convert
 from gtnpy.tape.nodes import record
 from gtnpy.topology import Topology
 
-_FLOAT32_OVERFLOW = 2.0**128 - 2.0**103  # The least number that rounds to infinity.
 SAFE_TO_ADD = 1e290  # Sums along paths are in float64.
-
-
-def one_weight(number: float, dtype: np.dtype[Any]) -> Array:
-    if not -_FLOAT32_OVERFLOW < number < _FLOAT32_OVERFLOW and dtype == FLOAT32:
-        number *= np.inf  # As the cast would, but without its warning.
-    weights = np.empty(1, dtype)
-    weights[0] = number
-    return weights
 
 
 def in_precision(value: Value, dtype: np.dtype[Any]) -> Value:

@@ -13,10 +13,9 @@ from gtnpy.ops import batch
 from gtnpy.ops.arithmetic import dot, inner
 from gtnpy.ops.paths import Paths, paths_of
 from gtnpy.ops.paths.base import Arrays
-from gtnpy.ops.results import one_weight
 from gtnpy.parallel import operation, with_shortcut
 from gtnpy.tape.lazy import resolve
-from gtnpy.tape.linear import converted
+from gtnpy.tape.linear import converted, one_weight
 from gtnpy.tape.nodes import Gradients, Parents, Rule, Tracked, link, outputs_of, record, split
 from gtnpy.topology import SCORE
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from gtnpy.custom import Function
 from gtnpy.draft import Value
-from gtnpy.function import Function
 from gtnpy.graph import Graph, wrap
 from gtnpy.kernels.jit import Array
 from gtnpy.tape.lazy import resolve

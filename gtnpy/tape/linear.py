@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from gtnpy.arguments import FLOAT32
 from gtnpy.kernels import maps
 from gtnpy.kernels.jit import Array
 from gtnpy.tape.lazy import Sparse, resolve
 from gtnpy.tape.nodes import Gradients, Node, Parents, Rule, Tracked, link, outputs_of, split
 
 _WANTED = Node()
+_FLOAT32_OVERFLOW = 2.0**128 - 2.0**103  # The least number that rounds to infinity.
 
 
 class ArcMap(Rule):
@@ -62,6 +64,14 @@ class _Identity(ArcMap):
 
 
 IDENTITY = _Identity()
+
+
+def one_weight(number: float, dtype: np.dtype[Any]) -> Array:
+    if not -_FLOAT32_OVERFLOW < number < _FLOAT32_OVERFLOW and dtype == FLOAT32:
+        number *= np.inf  # As the cast would, but without its warning.
+    weights = np.empty(1, dtype)
+    weights[0] = number
+    return weights
 
 
 def converted(weights: Array, size: int, dtype: Any) -> Array:

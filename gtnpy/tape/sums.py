@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from gtnpy.kernels import maps
 from gtnpy.tape.lazy import Lazy, Partial, resolve
-from gtnpy.tape.linear import Total, fitted
+from gtnpy.tape.linear import Total, fitted, one_weight
 from gtnpy.tape.nodes import Gradient, Tracked
 
 _TERM_COST = 64  # What keeping one more term apart is worth, in array entries.
@@ -60,9 +61,14 @@ def accumulate(total: Gradient | None, term: Gradient) -> Gradient:
     """total + term. If `total` is a Sum it is extended in place, so it must have one owner."""
     if total is None:
         return term
-    if type(total) is np.ndarray and type(term) is np.ndarray and len(total) == len(term):
-        with np.errstate(over="ignore", invalid="ignore"):
-            return total + term
+    if type(total) is np.ndarray and type(term) is np.ndarray and total.nbytes == term.nbytes:
+        # Unlike NumPy's addition, neither of these has warnings that are slow to silence.
+        if len(total) == 1 == len(term):
+            return one_weight(total.item() + term.item(), total.dtype)
+        if len(total) == len(term):
+            result = np.empty_like(total)
+            maps.add_vectors(total, term, result)
+            return result
     if not isinstance(total, Sum):
         total = Sum(total)
     total.append(term)

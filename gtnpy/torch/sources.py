@@ -43,7 +43,7 @@ class Source(Frames):
     def __init__(self, tensor: torch.Tensor, lengths: Array, copy: int) -> None:
         super().__init__(len(tensor))
         self.device, self.copy, (batch, frames, classes) = tensor.device, copy, tensor.shape
-        check_size("emissions_graphs", frames + 1, max(frames, batch) * classes)
+        check_size("emissions_graphs", frames + 1, max(frames, batch) * classes, 8)
         self.needs_gradient = tensor.requires_grad and torch.is_grad_enabled()
         # Torch differentiates these copies itself.
         self.tensor = tensor.to(

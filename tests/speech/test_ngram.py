@@ -1,3 +1,4 @@
+import bz2
 import gzip
 import itertools
 import json
@@ -96,6 +97,7 @@ def test_files_as_toolkits_write_them(load, text):
         ("iARPA\n\n" + SMALL, "line 1: this is IRSTLM's iARPA"),
         (SMALL[:-8], "cut off"),
         (gzip.compress(SMALL.encode())[:-20], "cut off"),
+        (bz2.compress(SMALL.encode()), "compressed with bzip2"),
         ("a b c\n", "not an ARPA model"),
         (SMALL.replace("2=2", "2=200"), "part of the file is missing"),
         (SMALL.replace("-0.3", "-0,3"), "line 7: '-0,3' should be a number"),
@@ -107,6 +109,10 @@ def test_files_as_toolkits_write_them(load, text):
 def test_refusals(load, text, message):
     with pytest.raises(ValueError, match=message):
         load(text)
+
+
+def test_a_form_feed_inside_a_word(load):
+    close(load(SMALL.replace("x", "a\fb")).score(["a\fb"]), -1.6 * LN10)
 
 
 def test_a_count_that_is_a_little_off_is_a_warning(load):
