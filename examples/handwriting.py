@@ -82,6 +82,9 @@ def train(loss, lines, targets, steps):
 
 
 def main(steps=800):
+    torch.set_num_threads(
+        1
+    )  # The network is too small to gain from more, and the loss uses the cores.
     data, rng = load_digits(), np.random.default_rng(0)
     lines, whole = make_lines(data.images[:1400], data.target[:1400], 6000, rng)
     test_lines, truths = make_lines(data.images[1400:], data.target[1400:], 500, rng)

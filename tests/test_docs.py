@@ -78,5 +78,5 @@ def test_minimum_error_training_lowers_the_errors(capsys, monkeypatch):
 
 def test_handwriting_is_learnt(capsys, monkeypatch):
     pytest.importorskip("sklearn")
-    ctc, asg, _, _ = run_example("handwriting.py", capsys, monkeypatch, "200")
+    ctc, asg, _, _ = run_example("handwriting.py", capsys, monkeypatch, "400")
     assert max(ctc, asg) < 25

@@ -72,7 +72,7 @@ def nth_from_last(size):
 
 
 TOO_LARGE = {
-    "compose": lambda: gtn.compose(hub(200_000), hub(200_000)),
+    "compose": lambda: gtn.compose(gtn.closure(hub(200_000)), gtn.closure(hub(200_000))),
     "compose_rings": lambda: gtn.compose(ring(40_001), ring(40_000)),
     "compose_starts": lambda: gtn.compose(loose_ends(40_000), loose_ends(40_000)),
     "lattice": lambda: gtn.compose(

@@ -47,12 +47,19 @@ def group_by(keys: Array, num_keys: int, order: Array) -> tuple[Array, Array]:
 
     They come in the order that `order` lists them, or rising if it is empty.
     """
-    bounds = filled_ints(num_keys + 2, 0)
+    bounds, items, falls = filled_ints(num_keys + 2, 0), empty_ints(keys.size), order.size
+    for i in range(1, keys.size):
+        falls += keys[i] < keys[i - 1]
+    if not falls:  # As for the sources of most ops' results. Counting would stall on each run.
+        for i in range(keys.size):
+            items[i], bounds[u32(keys[i]) + 1] = i, i + 1
+        for key in range(num_keys + 1):
+            bounds[key + 1] = max(bounds[key + 1], bounds[key])
+        return bounds, items
     for i in range(keys.size):
         bounds[u32(keys[i]) + 2] += 1
     for key in range(num_keys):
         bounds[key + 2] += bounds[key + 1]
-    items = empty_ints(keys.size)
     for i in range(keys.size):
         item = order[i] if order.size else i
         cursor = u32(at(keys, item)) + 1
