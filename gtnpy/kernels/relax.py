@@ -1,12 +1,40 @@
 """Sweeps over a schedule that may have cycles, to be repeated until nothing changes."""
 
+import heapq
+
 import numpy as np
 
 from gtnpy.kernels.dag import unpack
 from gtnpy.kernels.gil import POLL_EVERY, interrupted
-from gtnpy.kernels.index import START, at, empty_ints
-from gtnpy.kernels.jit import Array, kernel, u32
+from gtnpy.kernels.index import DST, SRC, START, at, empty_ints, group
+from gtnpy.kernels.jit import Array, i64, kernel, u32
 from gtnpy.kernels.remove import has_loop, is_better
+
+
+@kernel
+def nearest_first(arcs: Array, marks: Array, weights: Array) -> Array:
+    """The reachable nodes in the order of Dijkstra's search, with positive weights taken as 0.
+
+    If none is positive, every best path follows this order, so one sweep in it finds them all.
+    """
+    bounds, leaving = group(arcs[SRC], marks.size)
+    costs, order, count = np.full(marks.size, np.inf), empty_ints(marks.size), 0
+    heap = [(0.0, node) for node in range(marks.size) if marks[node] & START]
+    for _, node in heap:
+        costs[node] = 0
+    while heap:
+        cost, node = heapq.heappop(heap)
+        if cost > costs[node]:
+            continue
+        order[count], costs[node] = node, -1
+        count += 1
+        for arc in leaving[bounds[node] : bounds[node + 1]]:
+            # The small extra makes the search breadth first among equals.
+            head, onward = i64(arcs[DST, arc]), cost + min(max(-weights[arc], 0), 1e290) + 1e-9
+            if onward < costs[head] and weights[arc] > -np.inf:
+                costs[head] = onward
+                heapq.heappush(heap, (onward, head))
+    return order[:count]
 
 
 @kernel
@@ -15,25 +43,31 @@ def longest(
     arcs: Array,
     marks: Array,
     weights: Array,
-    cyclic: bool,
+    turns: Array,
     best: Array,
     via: Array,
 ) -> bool:
-    """Fills in each node's best score, and its last arc or -1. False for a positive cycle."""
+    """Fills in each node's best score, and its last arc or -1. False for a positive cycle.
+
+    With cycles, `turns` lists the nodes to visit, again and again. Without, it is empty.
+    """
     order, bounds, numbers, sources = unpack(schedule, marks.size)
     for node in range(marks.size):
         best[node], via[node] = 0.0 if marks[node] & START else -np.inf, -1
-    stamps, work = empty_ints(marks.size), 0
+    stamps, places, work = empty_ints(marks.size), empty_ints(marks.size if turns.size else 0), 0
+    for k in range(places.size):
+        places[order[k]] = k
     while True:
         changed = False
-        for k in range(order.size):
+        for turn in range(turns.size or order.size):
+            k = at(places, turns[turn]) if turns.size else turn
             node = u32(order[k])
             for i in range(u32(bounds[k]), u32(bounds[k + 1])):
                 weight = at(weights, numbers[i])
                 score = at(best, sources[i]) + weight
                 if score > best[node] and is_better(score, best[node], weight):
                     best[node], via[node], changed = score, numbers[i], True
-        if not (cyclic and changed):
+        if not (turns.size and changed):
             return True
         work += schedule.size
         if has_loop(arcs, order, via, stamps) or (

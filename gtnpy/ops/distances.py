@@ -58,8 +58,9 @@ class Distances(SmoothMap):
             self.weights = results[len(weights) + LANES :][:nodes].copy()
             return
         self.weights, self.via = np.empty(nodes), np.empty(nodes, np.int32)
-        arrays = self.schedule, graph.arcs, graph.marks, weights
-        if not relax.longest(*arrays, self.cyclic, self.weights, self.via):
+        arrays = graph.arcs, graph.marks, weights
+        turns = relax.nearest_first(*arrays) if self.cyclic else NO_ARCS
+        if not relax.longest(self.schedule, *arrays, turns, self.weights, self.via):
             raise ValueError("a cycle has positive weight, so the score over its paths diverges")
         if self.summed:
             self._sum_over_cycles()

@@ -179,6 +179,13 @@ def test_cycles_that_converge_and_diverge():
     close(gtn.forward_score(long, allow_cycles=True).item(), -3000 * HALF)
 
 
+def test_a_long_two_way_chain_needs_few_sweeps():
+    nodes = np.arange(300_000)
+    src, dst = np.append(nodes, nodes + 1), np.append(nodes + 1, nodes)
+    g = gtn.Graph.from_arrays(src, dst, 0 * src, weights=0 * src - 1, start=[0], accept=[300_000])
+    assert gtn.viterbi_score(g, allow_cycles=True).item() == -300_000
+
+
 @given(randoms, st.integers(0, 12))
 def test_nbest(rng, n):
     g = dag(rng)
