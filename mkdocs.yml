@@ -33,3 +33,4 @@ nav:
   - limits.md
   - architecture.md
   - reference.md
+extra_css: [tables.css]

@@ -292,7 +292,7 @@ def small(gtn, kind):
     return lambda: work
 
 
-@row("The same as list forms of 1,000, {}", 0.4, ("built",), ("linear",), repeats=1000)
+@row("List forms of 1,000 15-arc graphs, {}", 0.4, ("built",), ("linear",), repeats=1000)
 def small_lists(gtn, kind):
     firsts, seconds = map(list, zip(*(small_pair(gtn, kind) for _ in range(1000)), strict=True))
 
