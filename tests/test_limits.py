@@ -118,10 +118,12 @@ def against_frames(size):
     return gtn.compose(gtn.linear_graph(4 * size, 3), criterion.ctc_graph([1, 2] * size, 0))
 
 
-def two_way_chain(size):
-    nodes = np.arange(size)
-    both = np.concatenate((nodes, nodes + 1)), np.concatenate((nodes + 1, nodes))
-    return graph_of(*both, 0, -1.0, start=[0], accept=[size])
+def gaining_backwards(size):
+    """The best path gains at each step from the farthest node to the nearest: a step for each sweep."""
+    nodes = np.arange(1, size + 1)
+    weights = np.concatenate((nodes / -2, np.where(nodes > 1, 1.0, -size)))
+    src, dst = np.concatenate((0 * nodes, nodes)), np.concatenate((nodes, nodes - 1))
+    return graph_of(src, dst, 0, weights, start=[0], accept=[1])
 
 
 def late_outputs(size):
@@ -144,8 +146,8 @@ LONG = {
     "determinize": (lambda n: gtn.determinize(nth_from_last(n), max_work=10**8), 40),
     "minimize": (lambda n: gtn.minimize(late_outputs(n)), 60_000),
     "nbest": (lambda n: gtn.nbest(gtn.linear_graph(40, 2), n), 10**6),
-    "cycles": (lambda n: gtn.viterbi_score(two_way_chain(n), allow_cycles=True), 200_000),
-    "isomorphic": (lambda n: gtn.isomorphic(scattered(n), gtn.reverse(scattered(n))), 30_000),
+    "cycles": (lambda n: gtn.viterbi_score(gaining_backwards(n), allow_cycles=True), 200_000),
+    "isomorphic": (lambda n: gtn.isomorphic(scattered(n), gtn.reverse(scattered(n))), 200_000),
     "sample": (lambda n: gtn.sample(graph_of([0], [0], [0], accept=[]), n), TOP),
     "beam": (
         lambda n: gtn.compose(
