@@ -199,7 +199,7 @@ def search(
                     if has_silent_moves and phase != ENDING and not queued[new - room]:
                         queue[tail & (room - 1)], queued[new - room] = new - room, 1
                         tail += 1
-            work += found
+            work += found + (most_moves >> 9)  # Looking takes time even where no move fits.
 
         if not count:
             return STUCK
