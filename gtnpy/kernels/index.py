@@ -109,12 +109,14 @@ def useful_nodes(arcs: Array, marks: Array) -> Array:
 @routine
 def _radix_sort(keys: Array, low: int, high: int) -> None:
     """Sorts by just the digits that differ, and by the upper half alone if the lower is in order."""
-    source, target = keys[low:high], np.empty(high - low, np.int64)
-    differing, lower_rises = 0, True
+    source, differing, rises, lower_rises = keys[low:high], 0, True, True
     for i in range(1, source.size):
         differing |= source[i] ^ source[0]
+        rises &= source[i] >= source[i - 1]
         lower_rises &= u32(source[i]) >= u32(source[i - 1])
-    width = 6 if source.size < 512 else 11
+    if rises:
+        return
+    target, width = np.empty(source.size, np.int64), 6 if source.size < 512 else 11
     counts, mask = empty_ints(1 + (1 << width)), (1 << width) - 1
     for shift in range(32 if lower_rises else 0, 64, width):
         if not differing >> shift & mask:
@@ -136,18 +138,16 @@ def _radix_sort(keys: Array, low: int, high: int) -> None:
 
 @inline
 def sort_range(keys: Array, low: int, high: int) -> None:
-    """Sorts the int64 keys[low:high]: by insertion while that is cheap, as for most nodes' arcs."""
-    budget = 128 if high - low <= 20 else 0
+    """Sorts the int64 keys[low:high]: by insertion if they are few, as most nodes' arcs are."""
+    if high - low > 20:
+        _radix_sort(keys, i64(low), i64(high))
+        return
     for i in range(low + 1, high):
         key, j = keys[np.uint64(i)], i
         while j > low and keys[np.uint64(j - 1)] > key:
             keys[np.uint64(j)] = keys[np.uint64(j - 1)]
             j -= 1
         keys[np.uint64(j)] = key
-        budget -= i - j
-        if budget < 0:
-            _radix_sort(keys, i64(low), i64(high))
-            return
 
 
 @kernel
