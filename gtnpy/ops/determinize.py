@@ -123,15 +123,11 @@ def _determinized(machine: _Machine, semiring: str, delta: float, max_work: int 
             "if it can, raise max_work"
         )
         raise Unfit(ValueError, problem, "g")
-    weights, ends = records.view(np.float64)[:, 2], records[:, DST] == subsets.ENDS
-    finals, arcs = (
-        np.full(status[1], -np.inf),
-        np.empty((4, len(ends) - np.count_nonzero(ends)), np.int32),
-    )
-    finals[records[:, SRC][ends]], ends = weights[ends], ~ends
-    for row in range(4):
-        arcs[row] = records[:, row][ends]
-    return _Machine(arcs, weights[ends], np.zeros(1, np.int32), finals)
+    ends, finals = records[:, DST] == subsets.ENDS, np.full(status[1], -np.inf)
+    endings, records = records.compress(ends, axis=0), records.compress(~ends, axis=0)
+    finals[endings[:, SRC]] = endings.view(np.float64)[:, 2]
+    arcs, weights = records[:, :4].T.copy(), records.view(np.float64)[:, 2].copy()
+    return _Machine(arcs, weights, np.zeros(1, np.int32), finals)
 
 
 @operation
