@@ -1,13 +1,17 @@
 """A damaged file either loads or raises a ValueError that names it."""
 
+import io
 import random
 import struct
 
+import numpy as np
 import pytest
 
 from gtnpy.formats.k2 import load_k2
+from gtnpy.formats.npy import parse_npy
 from gtnpy.formats.openfst import load_openfst
 from gtnpy.formats.symbols import load_symbols
+from gtnpy.formats.transcripts import read_transcripts
 from gtnpy.speech.lexicon import Lexicon
 from gtnpy.speech.tokens import Tokens
 
@@ -39,6 +43,7 @@ SAMPLES = [
     (Tokens.load, b'{"<pad>": 0, "|": 1, "a": 2}'),
     (Lexicon.load, b";;; a\na(2) EY # old name\n# SH\n1 1 |\n"),
     (Lexicon.load, b"a 0.5 0.1 1.0 2.5 EY\nb 1 B IY\n"),
+    (lambda path: read_transcripts(str(path), ["u1", "u 2"]), b"u1 go on\nu 2 stop\n"),
 ]
 PIECES = [
     *(bytes([byte]) for byte in b'\0\x01\x7f\x80\xff\n\t #-.,019e"{}[]'),
@@ -46,21 +51,33 @@ PIECES = [
 ]
 
 
-@pytest.mark.parametrize("sample", range(len(SAMPLES)))
-def test_mutations(tmp_path, sample):
-    (load, whole), path, rng = SAMPLES[sample], tmp_path / "file", random.Random(sample)
-    path.write_bytes(whole)
-    load(path)
-    damaged = [whole[:size] for size in range(len(whole))]
+def damaged(whole, rng):
+    yield from (whole[:size] for size in range(len(whole)))
     for _ in range(400):
         data = bytearray(whole)
         for _ in range(rng.randint(1, 3)):
             at, piece = rng.randrange(len(data)), rng.choice(PIECES)
             data[at : at + rng.choice([0, 1, len(piece), len(piece)])] = piece
-        damaged.append(data)
-    for data in damaged:
+        yield bytes(data)
+
+
+@pytest.mark.parametrize("sample", range(len(SAMPLES)))
+def test_mutations(tmp_path, sample):
+    (load, whole), path = SAMPLES[sample], tmp_path / "file"
+    path.write_bytes(whole)
+    load(path)
+    for data in damaged(whole, random.Random(sample)):
         path.write_bytes(data)
         try:
             load(path)
         except ValueError as error:
             assert str(path) in str(error), data
+
+
+def test_arrays():
+    np.save(file := io.BytesIO(), np.ones((2, 3), np.float32))
+    for data in damaged(file.getvalue(), random.Random(0)):
+        try:
+            assert parse_npy(data).nbytes < len(data)
+        except ValueError as error:
+            assert ".npy" in str(error) or "header" in str(error) or "holds" in str(error), data
