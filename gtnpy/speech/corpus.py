@@ -149,7 +149,7 @@ def _in_processes(job: Job, waiting: Iterator[Batch], workers: int) -> Results:
     finally:
         for end in ends:
             os.close(end)
-        pool.shutdown(wait=False)
+        pool.shutdown()  # Quick by now. Left to Python's exit, it can race and print a traceback.
 
 
 def _in_threads(job: Job, waiting: Iterator[Batch], workers: int) -> Results:
