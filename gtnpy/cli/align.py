@@ -7,7 +7,6 @@ from pathlib import Path
 
 from gtnpy.cli import batch
 from gtnpy.formats.files import writing
-from gtnpy.formats.transcripts import read_transcript, read_transcripts
 from gtnpy.speech import Alignment
 from gtnpy.speech.corpus import Utterance, find_emissions, utterances
 from gtnpy.speech.jobs import Aligning
@@ -58,10 +57,7 @@ def run(options: argparse.Namespace) -> int:
     paths = find_emissions(options.emissions)
     _check(options, paths)
     tokens, lexicon = batch.load_tokens_and_lexicon(options)
-    if len(paths) == 1:
-        texts = {paths[0].stem: read_transcript(options.text, paths[0], plain=options.plain)}
-    else:
-        texts = read_transcripts(options.text, [path.stem for path in paths])
+    texts = batch.load_texts(options.text, paths, options.plain)
     if options.output:
         os.makedirs(options.output, exist_ok=True)
 

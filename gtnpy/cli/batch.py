@@ -6,9 +6,11 @@ import logging
 import math
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from gtnpy.cli import console
+from gtnpy.formats.transcripts import read_transcript, read_transcripts
 from gtnpy.speech import Lexicon, Tokens
 from gtnpy.speech.corpus import Failure, Job, Results, Utterance, run_locally
 
@@ -41,6 +43,13 @@ def load_tokens_and_lexicon(options: argparse.Namespace) -> tuple[Tokens, Lexico
     lexicon = Lexicon.load(options.lexicon)
     lexicon.indexed(tokens)
     return tokens, lexicon
+
+
+def load_texts(name: str, paths: Sequence[Path], plain: bool) -> dict[str, str]:
+    """The text for each emissions file, by its stem. That of a single file needs no id."""
+    if len(paths) == 1:
+        return {paths[0].stem: read_transcript(name, paths[0], plain=plain)}
+    return read_transcripts(name, [path.stem for path in paths])
 
 
 def _results(job: Job, corpus: Sequence[Utterance], scheduler: str | None) -> Results:

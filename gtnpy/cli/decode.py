@@ -5,7 +5,6 @@ import collections
 import sys
 
 from gtnpy.cli import batch
-from gtnpy.formats.transcripts import read_transcript, read_transcripts
 from gtnpy.speech import Decoder
 from gtnpy.speech.corpus import Utterance, find_emissions, utterances
 from gtnpy.speech.jobs import Decoding
@@ -35,11 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    paths, references = find_emissions(options.emissions), {}
-    if options.ref and len(paths) == 1:
-        references = {paths[0].stem: read_transcript(options.ref, paths[0], plain=options.plain)}
-    elif options.ref:
-        references = read_transcripts(options.ref, [path.stem for path in paths])
+    paths = find_emissions(options.emissions)
+    references = batch.load_texts(options.ref, paths, options.plain) if options.ref else {}
     tokens, lexicon = batch.load_tokens_and_lexicon(options)
     given = {name: value for name in _NUMBERS if (value := getattr(options, name)) is not None}
     hotwords = " ".join(options.hotwords).replace(",", " ").split()
