@@ -6,9 +6,14 @@ import shutil
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO, TypeGuard
 
 MOST_UNUSED_NODES = 10_000_000
+
+
+def is_path(value: object) -> TypeGuard[Any]:
+    """For arguments that take either a file's name or what it would hold."""
+    return isinstance(value, str | bytes | os.PathLike)
 
 
 class FileError(OSError, ValueError, RuntimeError):

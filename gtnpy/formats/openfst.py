@@ -1,6 +1,5 @@
 """Reading and writing OpenFst's files, as text or binary."""
 
-import os
 from collections.abc import Mapping
 from typing import Annotated, Any, TypeAlias
 
@@ -16,6 +15,7 @@ from gtnpy.arguments import (
     wrong_type,
 )
 from gtnpy.formats import openfst_binary, openfst_text
+from gtnpy.formats.files import is_path
 from gtnpy.formats.openfst_machine import from_graph, to_graph
 from gtnpy.formats.symbols import as_symbol_table, load_symbols
 from gtnpy.graph import Graph
@@ -24,7 +24,7 @@ from gtnpy.graph import Graph
 def _as_table_or_path(value: Any) -> dict[int, str] | str:
     if isinstance(value, Mapping):
         return as_symbol_table(value)
-    if isinstance(value, str | bytes | os.PathLike):
+    if is_path(value):
         return as_path(value)
     raise wrong_type("a file name or a dict", value)
 

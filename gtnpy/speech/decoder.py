@@ -2,7 +2,6 @@
 
 import functools
 import math
-import os
 from collections.abc import Mapping
 from typing import Annotated, Any, NamedTuple, TypeAlias
 
@@ -23,6 +22,7 @@ from gtnpy.arguments import (
     list_of,
 )
 from gtnpy.draft import Value
+from gtnpy.formats.files import is_path
 from gtnpy.graph import Graph
 from gtnpy.kernels import beam, beam_words, ngrams
 from gtnpy.kernels.beam import ACOUSTIC, FRAMES, LABEL, LINK, NOTHING, PLACE, SCORE, TOKEN
@@ -63,7 +63,7 @@ def _as_finite(value: Any) -> float:
 def _as_model(value: Any) -> NgramLM:
     if isinstance(value, NgramLM):
         return value
-    if not isinstance(value, str | bytes | os.PathLike):
+    if not is_path(value):
         raise Unfit(TypeError, f"must be an NgramLM or a file name, not {type(value).__name__}")
     return NgramLM.load(value)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from gtnpy.arguments import FLOAT32, FLOAT64, Unfit, as_numbers
 from gtnpy.criterion.frames import frame_scores
+from gtnpy.formats.files import is_path
 from gtnpy.graph import Graph
 from gtnpy.kernels.jit import Array
 from gtnpy.kernels.rows import log_sum_rows
@@ -51,9 +52,12 @@ Emissions: TypeAlias = Annotated[Any, as_matrix]
 
 
 def _as_tokens(value: Any) -> Tokens:
-    is_path = isinstance(value, str | bytes) or hasattr(value, "__fspath__")
     tokens = (
-        value if isinstance(value, Tokens) else Tokens.load(value) if is_path else Tokens(value)
+        value
+        if isinstance(value, Tokens)
+        else Tokens.load(value)
+        if is_path(value)
+        else Tokens(value)
     )
     if tokens.blank is None:
         raise Unfit(

@@ -1,11 +1,11 @@
 """From words as people type them to the sequences of tokens that could spell them."""
 
-import os
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Annotated, Any, TypeAlias
 
+from gtnpy.formats.files import is_path
 from gtnpy.speech.lexicon import Lexicon
 from gtnpy.speech.tokens import Tokens
 
@@ -17,7 +17,7 @@ _SPOKEN, _JOINERS = "%&@#", "/\u2026"
 def _as_lexicon(value: Any) -> Lexicon:
     if isinstance(value, Lexicon):
         return value
-    return Lexicon.load(value) if isinstance(value, str | bytes | os.PathLike) else Lexicon(value)
+    return Lexicon.load(value) if is_path(value) else Lexicon(value)
 
 
 AnyLexicon: TypeAlias = Annotated[Any, _as_lexicon]
