@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from gtnpy.arguments import FileName, Label, Unfit, checked, instance_of, list_of, wrong_type
+from gtnpy.arguments import FileName, Flag, Label, Unfit, checked, instance_of, list_of, wrong_type
 from gtnpy.formats.arpa import Section, read_arpa
 from gtnpy.graph import Graph
 from gtnpy.kernels import ngrams
@@ -114,12 +114,13 @@ class NgramLM:
         return float(ngrams.score_words(self.links, self.scores, states, words, True) @ known)
 
     @checked
-    def graph(self, backoff: Label = FAILURE) -> Graph:
+    def graph(self, backoff: Label = FAILURE, *, calc_grad: Flag = False) -> Graph:
         """The model as a graph over word labels, with a node for each history and one that accepts.
 
         </s> is an epsilon arc. With `backoff=failure` every sentence gets its exact score, by
         `compose`. With epsilon, a sentence can also back off where it need not, and so scores too
         high. Any other label, which must be no word's, is the input of the back-off arcs.
+        Pass `calc_grad=True` to train the model's weights.
         """
         if backoff in self.words:
             raise Unfit(
@@ -162,5 +163,9 @@ class NgramLM:
             np.concatenate, zip(*(np.broadcast_arrays(*group) for group in groups), strict=True)
         )
         return Graph.from_arrays(
-            *columns, start=[nodes[self.start_state]], accept=[len(states)], dtype=np.float32
+            *columns,
+            start=[nodes[self.start_state]],
+            accept=[len(states)],
+            calc_grad=calc_grad,
+            dtype=np.float32,
         )
