@@ -1,19 +1,97 @@
-"""Reading and writing whole files, with errors that name them."""
+"""Reading and writing whole files, by name or as file objects, with errors that name them."""
 
+import codecs
 import contextlib
+import dataclasses
+import gzip
+import io
 import os
+import re
 import shutil
-import uuid
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO, TypeGuard
+from typing import Annotated, Any, BinaryIO, TypeAlias, TypeGuard
+
+from gtnpy import memory
+from gtnpy.arguments import Unfit, as_path, wrong_type
+from gtnpy.formats.replacing import open_for_writing
 
 MOST_UNUSED_NODES = 10_000_000
+MOST_EXPANSION = 100  # Real files unpack to a few times their size.
+
+_ALWAYS_UNPACKED = 1 << 26
+_GZIP_MAGIC = b"\x1f\x8b"
+_MARK = "\ufeff"  # The byte-order mark.
+_MARKS_AT_LINE_STARTS = re.compile(f"^{_MARK}+", re.MULTILINE)
+_MARKS_BEFORE_WORDS = re.compile(f"^{_MARK}+(?=[^ \t\n{_MARK}])", re.MULTILINE)
+
+
+@dataclasses.dataclass(frozen=True)
+class Stream:
+    """A binary file object, which its owner opens and closes."""
+
+    file: BinaryIO
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+# A file's name or a file object. Either way, `f"{file}"` is what an error calls it.
+File: TypeAlias = str | Stream
 
 
 def is_path(value: object) -> TypeGuard[Any]:
     """For arguments that take either a file's name or what it would hold."""
     return isinstance(value, str | bytes | os.PathLike)
+
+
+def is_source(value: object) -> TypeGuard[Any]:
+    """For arguments that take either a file, by name or as an object, or what it would hold."""
+    return is_path(value) or isinstance(value, Stream) or hasattr(value, "read")
+
+
+def _as_file(value: Any, method: str) -> File:
+    if isinstance(value, Stream):
+        return value
+    if is_path(value):
+        return as_path(value)
+    if not hasattr(value, method):
+        raise wrong_type("a file name or a binary file object", value)
+    # The wrappers in `tempfile` and `codecs` are not TextIOBase, but have an encoding.
+    if isinstance(value, io.TextIOBase) or getattr(value, "encoding", None):
+        raise Unfit(TypeError, f'is open as text; open it in binary mode, "{method[0]}b"')
+    if getattr(value, "closed", False):
+        raise Unfit(ValueError, "is a closed file")
+    name = getattr(value, "name", None)
+    if name and is_path(name):
+        return Stream(value, as_path(name))
+    return Stream(value, f"<{type(value).__name__}>")
+
+
+def as_source(value: Any) -> File:
+    return _as_file(value, "read")
+
+
+def as_target(value: Any) -> File:
+    return _as_file(value, "write")
+
+
+def as_encoding(value: Any) -> str:
+    if not isinstance(value, str):
+        raise wrong_type("the name of an encoding", value)
+    try:
+        "".encode(value)
+    except (LookupError, ValueError):
+        problem = f'must name a text encoding, such as "latin-1", not {value!r}'
+        raise Unfit(ValueError, problem) from None
+    return value
+
+
+Source: TypeAlias = Annotated[Any, as_source]
+Target: TypeAlias = Annotated[Any, as_target]
+Encoding: TypeAlias = Annotated[str, as_encoding]
 
 
 class FileError(OSError, ValueError, RuntimeError):
@@ -24,48 +102,115 @@ class MissingFileError(FileError, FileNotFoundError):
     pass
 
 
+class ClosedPipeError(FileError, BrokenPipeError):
+    pass
+
+
 @contextlib.contextmanager
-def naming(path: str) -> Iterator[None]:
+def naming(file: File) -> Iterator[None]:
+    """Puts the file's name in the system's errors."""
     try:
         yield
+    except FileNotFoundError as error:
+        raise MissingFileError(error.errno, error.strerror, str(file)) from None
+    except BrokenPipeError as error:
+        raise ClosedPipeError(error.errno, error.strerror, str(file)) from None
+    except io.UnsupportedOperation as error:
+        raise FileError(None, f"the file is not open for this ({error})", str(file)) from None
     except OSError as error:
-        kind = MissingFileError if isinstance(error, FileNotFoundError) else FileError
-        raise kind(error.errno, error.strerror or str(error), path) from None
+        raise FileError(error.errno, error.strerror or str(error), str(file)) from None
 
 
-def read_text(path: str) -> str:
+def read_stored(file: File) -> bytes:
+    """The bytes as they are stored. A pipe gives them only once, so keep them."""
+    with naming(file):
+        if isinstance(file, Stream):
+            return bytes(file.file.read())
+        return Path(file).read_bytes()
+
+
+def unpacked(file: File, data: bytes) -> bytes:
+    """What `data` holds if it is gzipped, and otherwise `data`."""
+    if not data.startswith(_GZIP_MAGIC):
+        return data
+    most = max(MOST_EXPANSION * len(data), _ALWAYS_UNPACKED)
+    content = io.BytesIO()
     try:
-        with naming(path):
-            return Path(path).read_text(encoding="utf-8-sig")
+        with gzip.GzipFile(fileobj=io.BytesIO(data)) as packed:
+            while content.write(packed.read(1 << 20)):
+                if content.tell() > most:
+                    raise ValueError(
+                        f"{file}: the gzip file unpacks to over {MOST_EXPANSION} times its "
+                        "size, unlike any real model; if you trust it, unpack it first"
+                    )
+                if content.tell() > memory.limit() // 2:
+                    raise memory.exhausted("load", f"{file}, once unpacked,")
+    except (OSError, EOFError, zlib.error) as error:
+        raise ValueError(f"{file}: the gzip file is damaged or cut off ({error})") from None
+    return content.getvalue()
+
+
+def read_bytes(file: File) -> bytes:
+    """The file's content, unpacked if it is gzipped."""
+    return unpacked(file, read_stored(file))
+
+
+def _with_newlines(text: str) -> str:
+    if "\r" not in text:
+        return text
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def decode_text(
+    file: File,
+    data: bytes,
+    *,
+    encoding: str = "utf-8",
+    errors: str = "strict",
+    keep_lone_marks: bool = False,
+) -> str:
+    """Text whose lines end in "\\n", without byte-order marks. `errors` is as for `bytes.decode`.
+
+    Joining files leaves their marks at the starts of lines. With `keep_lone_marks`, such a mark
+    stays if it is a field by itself, as it can be in a list of characters.
+    """
+    try:
+        text = data.decode(encoding, errors)
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"{path}, line {line}: this is not UTF-8 text") from None
+        before = error.object[: error.start].decode(encoding, "replace")
+        line = _with_newlines(before).count("\n") + 1
+        name = codecs.lookup(encoding).name.upper()
+        raise ValueError(f"{file}, line {line}: this is not {name} text") from None
+    text = _with_newlines(text).removeprefix(_MARK)
+    if _MARK not in text:
+        return text
+    marks = _MARKS_BEFORE_WORDS if keep_lone_marks else _MARKS_AT_LINE_STARTS
+    return marks.sub("", text)
+
+
+def read_text(file: File, *, encoding: str = "utf-8", errors: str = "strict") -> str:
+    """`decode_text` of `read_bytes`."""
+    return decode_text(file, read_bytes(file), encoding=encoding, errors=errors)
 
 
 @contextlib.contextmanager
-def writing(path: str) -> Iterator[BinaryIO]:
-    """A new file that takes the place of `path` only once it is complete."""
-    with naming(path):
-        if os.path.exists(path) and not os.path.isfile(path):  # A pipe or a device stays one.
-            with open(path, "wb") as file:
-                yield file
-            return
-        target = Path(os.path.realpath(path))
-        draft = target.with_name(f".{uuid.uuid4().hex}.part")
-        try:
-            with draft.open("xb") as file:
-                yield file
-            if target.exists():
-                shutil.copymode(target, draft)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+def writing(file: File) -> Iterator[BinaryIO]:
+    """Somewhere to write. A file on disk or a file object changes only once the block succeeds."""
+    with naming(file):
+        if isinstance(file, Stream):
+            content = io.BytesIO()
+            yield content
+            content.seek(0)
+            shutil.copyfileobj(content, file.file)
+        else:
+            with open_for_writing(file) as opened:
+                yield opened
 
 
-def check_node_count(path: str, num_nodes: int, mentions: int) -> None:
+def check_node_count(file: File, num_nodes: int, mentions: int) -> None:
     """A damaged number must not make a small file into a huge graph."""
     if num_nodes > mentions + MOST_UNUSED_NODES:
         raise ValueError(
-            f"{path}: the graph has {num_nodes:,} nodes, but a file may hold at most "
+            f"{file}: the graph has {num_nodes:,} nodes, but a file may hold at most "
             f"{MOST_UNUSED_NODES:,} that it never mentions"
         )
