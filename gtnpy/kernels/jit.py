@@ -1,24 +1,15 @@
-"""The decorators that compile kernels, and the disk cache behind them."""
+"""The decorators that compile kernels."""
 
-import contextlib
-import functools
-import hashlib
 import os
-import pickle
-import sys
-import uuid
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import caching, compiler_lock, config, serialize
-from numba.core.compiler import CompileResult
-from numba.core.runtime import rtsys
+from numba.core import compiler_lock, config
 from numba.extending import register_jitable
-from numba.misc.appdirs import AppDirs
 
+from gtnpy.kernels.cache import cache_for
 from gtnpy.kernels.gil import Compiler
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
@@ -27,78 +18,11 @@ u32: Any = np.uint32
 i64: Any = np.int64
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-_HERE = Path(__file__).parent
 if config.DISABLE_JIT:
     raise ImportError("gtnpy's kernels cannot run as plain Python, so unset NUMBA_DISABLE_JIT")
 
 # No fastmath flag that assumes finite numbers or reorders sums: -inf and NaN are ordinary weights.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
-
-
-@functools.cache
-def source_stamp() -> str:
-    """A hash of all kernels' sources, as each holds its callees' code too. Empty without sources."""
-    sources = [path.read_bytes() for path in sorted(_HERE.glob("*.py"))]
-    return hashlib.sha256(b"".join(sources)).hexdigest()[:12] if sources else ""
-
-
-def _folders() -> list[Path]:
-    """Where to look, in order. A folder that cannot be written to may still have been filled before."""
-    if config.CACHE_DIR:
-        return [Path(config.CACHE_DIR, "gtnpy")]
-    return [_HERE / "__pycache__", Path(AppDirs("gtnpy", appauthor=False).user_cache_dir)]
-
-
-@functools.cache
-def _announce() -> None:
-    """Explains the wait to someone at a terminal, once."""
-    if sys.stderr is not None and sys.stderr.isatty():
-        print(
-            "gtnpy: compiling for this machine; each kernel takes some seconds, once",
-            file=sys.stderr,
-        )
-
-
-class _KernelCache(caching.NullCache):
-    """One file for each compiled signature, with no index for processes to race over."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.prefix = f"{function.__module__}.{function.__name__}"
-
-    def _name(self, signature: Any, codegen: Any) -> str:
-        versions = numba.__version__, np.__version__, sys.implementation.cache_tag, sys.version
-        key = repr((signature, codegen.magic_tuple(), config.BOUNDSCHECK, versions))
-        return f"{self.prefix}.{source_stamp()}.{hashlib.sha256(key.encode()).hexdigest()[:12]}.nbc"
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        for folder in _folders() if source_stamp() else ():
-            try:
-                payload = pickle.loads(
-                    (folder / self._name(sig, target_context.codegen())).read_bytes()
-                )
-            except (OSError, EOFError, pickle.UnpicklingError):
-                continue
-            # Numba's own cache also imports the whole compiler here, which doubles the start-up time.
-            rtsys.initialize(target_context)
-            return CompileResult._rebuild(target_context, *payload)
-        _announce()
-        return None
-
-    def save_overload(self, sig: Any, cres: Any) -> None:
-        for folder in _folders() if source_stamp() and not cres.library.has_dynamic_globals else ():
-            draft = folder / f"{uuid.uuid4().hex}.part"
-            with contextlib.suppress(OSError):
-                folder.mkdir(parents=True, exist_ok=True)
-                try:
-                    draft.write_bytes(serialize.dumps(cres._reduce()))
-                    draft.replace(folder / self._name(sig, cres.codegen))
-                finally:
-                    draft.unlink(missing_ok=True)
-                # The other folders may serve other installations too.
-                for old in folder.glob("*.nbc") if folder.parent == _HERE else ():
-                    if source_stamp() not in old.name:
-                        old.unlink(missing_ok=True)
-                return
 
 
 def kernel(function: Function) -> Function:
@@ -107,8 +31,7 @@ def kernel(function: Function) -> Function:
     Return at most one array: Ctrl-C while Numba boxes a tuple of them becomes a SystemError.
     """
     dispatcher = numba.njit(pipeline_class=Compiler, **_OPTIONS)(function)
-    if function.__module__.startswith("gtnpy.kernels."):  # The stamp covers no other code.
-        dispatcher._cache = _KernelCache(function)
+    dispatcher._cache = cache_for(function)
     return cast(Function, dispatcher)
 
 
