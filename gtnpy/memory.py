@@ -7,9 +7,8 @@ import contextlib
 import functools
 import os
 import sys
-from pathlib import Path
 
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+from gtnpy import cgroups
 
 
 @functools.cache
@@ -17,14 +16,12 @@ def _installed() -> int:
     limits = [sys.maxsize]  # Windows has none of these, but grants no more than it has.
     with contextlib.suppress(AttributeError, ValueError, OSError):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    for path in _CONTAINER_LIMITS:
-        with contextlib.suppress(ValueError, OSError):
-            limits.append(int(Path(path).read_text()))
+    limits.append(cgroups.memory_limit() or sys.maxsize)
     return min(limit for limit in limits if limit > 0)
 
 
 def limit() -> int:
-    """In bytes: the least of the machine's memory, the container's, and `ulimit -v`."""
+    """In bytes: the least of the machine's memory, the container's or job's, and `ulimit -v`."""
     if sys.platform == "win32":
         return _installed()
     import resource

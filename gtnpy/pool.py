@@ -9,21 +9,13 @@ import time
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+from gtnpy.cores import default_threads
+
 # Quicker items are mostly Python, which other threads cannot run alongside while there is a GIL.
 _WORTH_A_THREAD = 100e-6
 _GRACE = 1.0  # How long Ctrl-C waits for the items that other threads are running.
 _MOST_REMEMBERED = 1024
 _FAILED = object()
-
-
-def _default_threads() -> int:
-    setting = os.environ.get("GTNPY_NUM_THREADS", "").strip()
-    if not setting:
-        cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
-        return len(cores) if cores else os.cpu_count() or 1
-    if not setting.isdecimal() or int(setting) < 1:
-        raise ValueError(f"GTNPY_NUM_THREADS must be a positive integer, not {setting!r}")
-    return int(setting)
 
 
 class _Thread(threading.local):
@@ -45,7 +37,7 @@ class Pool:
 
     def size(self) -> int:
         if self.chosen_size is None:
-            self.chosen_size = _default_threads()
+            self.chosen_size = default_threads()
         return self.chosen_size
 
     def recruit(self, work: Callable[[], None], count: int) -> None:
