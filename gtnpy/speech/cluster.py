@@ -1,13 +1,23 @@
-"""Running a corpus job on a Dask cluster, whose workers need none of this machine's files."""
+"""Running a corpus job on a Dask cluster, whose workers need none of this machine's files.
+
+All that we put on the cluster is tasks. The scheduler forgets a client's tasks when its connection
+closes, so nothing stays behind, however this process ends. A worker dies of a message that it cannot
+unpickle, so Dask sees only bytes and the standard library's objects until a task runs.
+"""
 
 import functools
 import pickle
+import pkgutil
+import threading
 import uuid
 import warnings
+import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
+from pathlib import Path
 from typing import Any
 
+import gtnpy
 from gtnpy.extras import require
 from gtnpy.speech.corpus import (
     AHEAD,
@@ -23,35 +33,62 @@ from gtnpy.speech.corpus import (
 
 distributed = require("distributed", "dask")
 _FEWEST_THREADS = 4  # To plan for, since workers may join later.
+# As source text, this imports gtnpy inside the task, where a failure is only the task's.
+_TASK = f"resolve_name('{__name__}:_run_on_worker')(load_job, files)"
+
+# A worker's jobs, each unpickled once, and kept for as long as Dask keeps its loader.
+_jobs: weakref.WeakKeyDictionary[Callable[[], Job], Job] = weakref.WeakKeyDictionary()
+_jobs_lock = threading.Lock()
 
 
-class _Resident(distributed.WorkerPlugin):  # type: ignore[misc,name-defined]
-    """The scheduler hands this to each worker once, including those that join or restart."""
-
-    def __init__(self, job: Job) -> None:
-        self.pickled = pickle.dumps(job)
-
-    def setup(self, worker: Any) -> None:
-        self.job, self.pickled = pickle.loads(self.pickled), b""
-
-
-def _run(name: str, batch: bytes) -> list[Any]:
-    return run_batch(distributed.get_worker().plugins[name].job, pickle.loads(batch))
+def _run_on_worker(load_job: Callable[[], Job], files: bytes) -> bytes:
+    with _jobs_lock:
+        if load_job not in _jobs:
+            _jobs[load_job] = load_job()
+        job = _jobs[load_job]
+    batch = [Utterance(Path(name), text, data) for name, text, data in pickle.loads(files)]
+    return pickle.dumps(run_batch(job, batch))
 
 
-def _start(client: Any, name: str, batch: Batch) -> Callable[[], list[Any]]:
-    loaded = run_batch(lambda each: each._replace(data=each.path.read_bytes()), batch)
-    readable = [each for each in loaded if not isinstance(each, Failure)]
-    failures = [each if isinstance(each, Failure) else None for each in loaded]
+def _submit(client: Any, name: str, *call: Any, **keywords: Any) -> Any:
     with warnings.catch_warnings():
         # Scattered data dies with its worker. The scheduler keeps a task's, and can run it again.
         warnings.filterwarnings("ignore", "Sending large graph")
-        future = client.submit(_run, name, pickle.dumps(readable), pure=False)
+        return client.submit(*call, **keywords, key=f"{name}-{uuid.uuid4().hex}", pure=False)
+
+
+def _send_job(client: Any, job: Job) -> Any:
+    """The future of a function that unpickles the job.
+
+    Dask takes a function to be small, and so copies it to every worker, where it would send all the
+    work to the holder of large bytes. The job's arrays share the buffers' memory.
+    """
+    views: list[pickle.PickleBuffer] = []
+    pickled = pickle.dumps(job, protocol=5, buffer_callback=views.append)
+    buffers = [bytearray(view.raw()) for view in views]
+    return _submit(client, "gtnpy-job", functools.partial, pickle.loads, pickled, buffers=buffers)
+
+
+def _portable(utterance: Utterance) -> tuple[str, str | None, bytes]:
+    """A pickled Path does not open on another system, or in some other versions of Python."""
+    return utterance.path.name, utterance.text, utterance.read()
+
+
+def _start(client: Any, load_job: Any, batch: Batch) -> Callable[[], list[Any]]:
+    loaded = run_batch(_portable, batch)
+    readable = [each for each in loaded if not isinstance(each, Failure)]
+    failures = [each if isinstance(each, Failure) else None for each in loaded]
+    names = {
+        "resolve_name": pkgutil.resolve_name,
+        "load_job": load_job,
+        "files": pickle.dumps(readable),
+    }
+    future = _submit(client, "gtnpy-batch", eval, _TASK, names)
     count = len(readable)
 
     def wait() -> list[Any]:
         try:
-            results = iter(future.result())
+            results = iter(pickle.loads(future.result()))
         except distributed.KilledWorker:
             results = iter([Failure("each worker that tried its batch of files died")] * count)
         return [failure or next(results) for failure in failures]
@@ -61,20 +98,13 @@ def _start(client: Any, name: str, batch: Batch) -> Callable[[], list[Any]]:
 
 def run_on_cluster(job: Job, corpus: Sequence[Utterance], address: str) -> Results:
     """Like `run_locally`. The work of a worker that stops is done again by another."""
-    name = f"gtnpy-{uuid.uuid4().hex}"
     with distributed.Client(address, set_as_default=False) as client:
         try:
-            client.register_plugin(_Resident(job), name=name)
-        except ImportError as error:
-            raise ImportError(
-                f"{address}: the scheduler and workers need gtnpy ({error})"
-            ) from None
-        try:
             threads = max(sum(client.nthreads().values()), _FEWEST_THREADS)
-            start = functools.partial(_start, client, name)
+            start = functools.partial(_start, client, _send_job(client, job))
             yield from in_order(start, batches(corpus, threads), AHEAD * threads)
+        except (ImportError, AttributeError) as error:  # No gtnpy, or one with other names.
+            problem = f"every worker needs gtnpy {gtnpy.__version__} ({error})"
+            raise ImportError(f"{address}: {problem}") from None
         except CancelledError as error:
             raise ConnectionError(f"{address}: the cluster dropped the job ({error})") from None
-        finally:
-            if client.status == "running":
-                client.unregister_worker_plugin(name)

@@ -32,8 +32,11 @@ class Utterance(NamedTuple):
         """The file's stem, as one field."""
         return "_".join(self.path.stem.split())
 
+    def read(self) -> bytes:
+        return self.path.read_bytes() if self.data is None else self.data
+
     def emissions(self) -> Array:
-        return parse_npy(self.path.read_bytes() if self.data is None else self.data)
+        return parse_npy(self.read())
 
 
 class Failure(NamedTuple):
