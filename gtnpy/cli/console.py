@@ -10,6 +10,8 @@ _IN_COMMAND_TERMS = (
     (r"^g(?:raph)? has", "the graph has"),
     (r"acceptor=True", "--acceptor"),
     (r"acceptor=False", "--no-acceptor"),
+    (r'\bzero="(\w+)"', r"--zero \1"),
+    (r"\bzero=", "--zero"),
     (r"\blabel_offset=", "--label-offset="),
     (r"\b([io]symbols)=", r"--\1"),
     (r"Tokens\(\.\.\., blank=INDEX\)", "--blank INDEX"),

@@ -17,7 +17,6 @@ from concurrent.futures import CancelledError
 from pathlib import Path
 from typing import Any
 
-import gtnpy
 from gtnpy.extras import require
 from gtnpy.speech.corpus import (
     AHEAD,
@@ -104,7 +103,6 @@ def run_on_cluster(job: Job, corpus: Sequence[Utterance], address: str) -> Resul
             start = functools.partial(_start, client, _send_job(client, job))
             yield from in_order(start, batches(corpus, threads), AHEAD * threads)
         except (ImportError, AttributeError) as error:  # No gtnpy, or one with other names.
-            problem = f"every worker needs gtnpy {gtnpy.__version__} ({error})"
-            raise ImportError(f"{address}: {problem}") from None
+            raise ImportError(f"{address}: every worker needs the same gtnpy ({error})") from None
         except CancelledError as error:
             raise ConnectionError(f"{address}: the cluster dropped the job ({error})") from None

@@ -101,7 +101,7 @@ def test_a_run_that_fails_or_is_killed_leaves_the_cluster_as_it_was(cluster, man
     before = cluster.state()
     failed = subprocess.run(command, **PIPES, timeout=240)
     assert failed.returncode == 1
-    assert "every worker needs gtnpy" in failed.stderr
+    assert "every worker needs the same gtnpy" in failed.stderr
     cluster.assert_returns_to(before)
 
 
