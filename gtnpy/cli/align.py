@@ -6,9 +6,10 @@ import sys
 from pathlib import Path
 
 from gtnpy.cli import batch
+from gtnpy.cli.streams import STANDARD, output_file
 from gtnpy.formats.files import writing
 from gtnpy.speech import Alignment
-from gtnpy.speech.corpus import Utterance, find_emissions, utterances
+from gtnpy.speech.corpus import Utterance
 from gtnpy.speech.jobs import Aligning
 from gtnpy.speech.plot import plot_alignment, plot_format
 from gtnpy.speech.timings import FORMATS
@@ -31,48 +32,55 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--plot", metavar="FILE", help="draw the alignment; {id} stands for the utterance")
 
 
-def _output_path(options: argparse.Namespace, emissions: Path) -> str:
-    return os.path.join(options.output, emissions.stem + FORMATS[options.format].suffix)
+def _output_name(options: argparse.Namespace, utterance: Utterance) -> str:
+    if options.output == STANDARD:
+        return STANDARD
+    return os.path.join(options.output, utterance.path.stem + FORMATS[options.format].suffix)
 
 
-def _check(options: argparse.Namespace, paths: list[Path]) -> None:
-    if len(paths) > 1:
+def _plot_name(options: argparse.Namespace, utterance: Utterance) -> str:
+    return options.plot.replace("{id}", utterance.path.stem)
+
+
+def _check(options: argparse.Namespace, corpus: list[Utterance]) -> None:
+    if len(corpus) > 1:
         if options.plain:
-            raise ValueError(f"--plain is for one emissions file, but there are {len(paths)}")
-        if not (options.output or FORMATS[options.format].joins):
+            raise ValueError(f"--plain is for one emissions file, but there are {len(corpus)}")
+        if options.output == STANDARD and not FORMATS[options.format].joins:
             raise ValueError(f"a {options.format} file holds one utterance; give --output DIR")
         if options.plot and "{id}" not in options.plot:
             raise ValueError("for several utterances, --plot needs {id}, as in 'plots/{id}.png'")
+    if options.plot == STANDARD and options.output == STANDARD:
+        raise ValueError("with --plot -, standard output takes the picture; give --output DIR")
+    outputs = [_output_name(options, utterance) for utterance in corpus]
     if options.plot:
-        plot_format(options.plot)
-    if options.output:
-        given = (options.text, options.tokens, options.lexicon)
-        inputs = {os.path.realpath(name) for name in given if name}
-        for path in paths:
-            if os.path.realpath(name := _output_path(options, path)) in inputs:
-                raise ValueError(f"{name}: this input would be overwritten; give another --output")
+        plot_format(output_file(options.plot))
+        outputs += [_plot_name(options, utterance) for utterance in corpus]
+    batch.protect_inputs(options, corpus, [options.text], dict.fromkeys(outputs))
 
 
 def run(options: argparse.Namespace) -> int:
-    paths = find_emissions(options.emissions)
-    _check(options, paths)
+    options.output = options.output or STANDARD
+    corpus = batch.find_corpus(options.emissions)
+    _check(options, corpus)
     tokens, lexicon = batch.load_tokens_and_lexicon(options)
-    texts = batch.load_texts(options.text, paths, options.plain)
-    if options.output:
+    corpus = batch.with_texts(corpus, options.text, options.plain)
+    if options.output != STANDARD:
         os.makedirs(options.output, exist_ok=True)
 
     def show(utterance: Utterance, result: tuple[str, Alignment | None]) -> None:
         text, alignment = result
-        if options.output:
-            with writing(_output_path(options, utterance.path)) as file:
-                file.write(text.encode(errors="backslashreplace"))
-        else:
+        if options.output == STANDARD:
             sys.stdout.write(text)
+        else:
+            with writing(_output_name(options, utterance)) as file:
+                file.write(text.encode(errors="backslashreplace"))
         if alignment is not None:
-            name = options.plot.replace("{id}", utterance.path.stem)
+            name = _plot_name(options, utterance)
             Path(name).parent.mkdir(parents=True, exist_ok=True)
             emissions = utterance.emissions()
-            plot_alignment(name, emissions, alignment, tokens, options.frame_seconds, utterance.id)
+            seconds = options.frame_seconds
+            plot_alignment(output_file(name), emissions, alignment, tokens, seconds, utterance.id)
 
     job = Aligning(tokens, lexicon, options.format, options.frame_seconds, bool(options.plot))
-    return batch.work_through(job, utterances(paths, texts), options.scheduler, show)
+    return batch.work_through(job, corpus, options.scheduler, show)

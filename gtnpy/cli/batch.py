@@ -4,15 +4,30 @@ import argparse
 import contextlib
 import logging
 import math
+import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from gtnpy.arguments import Unfit
 from gtnpy.cli import console
+from gtnpy.cli.streams import STANDARD, check_files, input_file
+from gtnpy.formats.files import as_encoding, read_stored
 from gtnpy.formats.transcripts import read_transcript, read_transcripts
 from gtnpy.speech import Lexicon, Tokens
-from gtnpy.speech.corpus import Failure, Job, Results, Utterance, run_locally
+from gtnpy.speech.corpus import (
+    Failure,
+    Job,
+    Results,
+    Utterance,
+    distinct,
+    find_utterances,
+    run_locally,
+)
+from gtnpy.speech.lexicon_file import MOST_COLUMNS
+
+_STANDARD_INPUT = Path("stdin")  # Its stem is the id of emissions that come from there.
 
 
 def positive(kind: type[int] | type[float]) -> Callable[[str], Any]:
@@ -24,32 +39,82 @@ def positive(kind: type[int] | type[float]) -> Callable[[str], Any]:
     return number
 
 
+def encoding(name: str) -> str:
+    try:
+        return as_encoding(name)
+    except Unfit as unfit:
+        raise argparse.ArgumentTypeError(unfit.problem) from None
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("emissions", nargs="+", metavar="EMISSIONS", help=".npy files, or folders of them")
+    add("emissions", nargs="+", metavar="EMISSIONS", help=".npy files, folders of them, or -")
     add("--tokens", required=True, metavar="FILE", help="the model's symbols, such as vocab.json")
     add("--blank", type=int, metavar="INDEX", help="the blank's column (default: found by name)")
     add("--lexicon", metavar="FILE", help="the spellings or pronunciations of words")
+    add("--lexicon-encoding", type=encoding, default="utf-8", metavar="NAME", help="default: utf-8")
+    add(
+        "--numeric-columns",
+        type=int,
+        choices=range(MOST_COLUMNS + 1),
+        metavar="N",
+        help="how many numbers follow each word of the lexicon (default: found from the file)",
+    )
+    add(
+        "--comments",
+        action=argparse.BooleanOptionalAction,
+        help="whether a lone # begins a comment in the lexicon (default: found from the file)",
+    )
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+
+
+def find_corpus(names: Sequence[str]) -> list[Utterance]:
+    corpus = []
+    for name in dict.fromkeys(names):
+        if name == STANDARD:
+            corpus.append(Utterance(_STANDARD_INPUT, data=read_stored(input_file(name))))
+        else:
+            corpus += find_utterances(name)
+    return distinct(corpus)
+
+
+def protect_inputs(
+    options: argparse.Namespace,
+    corpus: Sequence[Utterance],
+    others: Iterable[str | None],
+    outputs: Iterable[str],
+) -> None:
+    """`others` are the inputs that only this command has."""
+    # An absolute path cannot be taken for `-`.
+    emissions = [os.path.abspath(each.path) if each.data is None else STANDARD for each in corpus]
+    check_files([*emissions, options.tokens, options.lexicon, *others], outputs)
 
 
 def load_tokens_and_lexicon(options: argparse.Namespace) -> tuple[Tokens, Lexicon | None]:
     """What would fail for every file fails here, once."""
-    tokens = Tokens.load(options.tokens, blank=options.blank)
+    file = input_file(options.tokens)
+    tokens = Tokens.load(file, blank=options.blank)
     if tokens.blank is None:
-        raise ValueError(f"{options.tokens}: no token is plainly the blank; give --blank INDEX")
+        raise ValueError(f"{file}: no token is plainly the blank; give --blank INDEX")
     if options.lexicon is None:
         return tokens, None
-    lexicon = Lexicon.load(options.lexicon)
+    lexicon = Lexicon.load(
+        input_file(options.lexicon),
+        numeric_columns=options.numeric_columns,
+        comments=options.comments,
+        encoding=options.lexicon_encoding,
+    )
     lexicon.indexed(tokens)
     return tokens, lexicon
 
 
-def load_texts(name: str, paths: Sequence[Path], plain: bool) -> dict[str, str]:
-    """The text for each emissions file, by its stem. That of a single file needs no id."""
-    if len(paths) == 1:
-        return {paths[0].stem: read_transcript(name, paths[0], plain=plain)}
-    return read_transcripts(name, [path.stem for path in paths])
+def with_texts(corpus: Sequence[Utterance], name: str, plain: bool) -> list[Utterance]:
+    """The utterances, each with its line of the file. That of a single one needs no id."""
+    file = input_file(name)
+    if len(corpus) == 1:
+        return [corpus[0]._replace(text=read_transcript(file, corpus[0].path, plain=plain))]
+    texts = read_transcripts(file, [utterance.path.stem for utterance in corpus])
+    return [utterance._replace(text=texts.get(utterance.path.stem)) for utterance in corpus]
 
 
 def _results(job: Job, corpus: Sequence[Utterance], scheduler: str | None) -> Results:

@@ -3,9 +3,12 @@
 import io
 import re
 import sys
+from collections.abc import Callable
 
 # The library's messages name its functions' arguments, for which the commands have options.
-_IN_COMMAND_TERMS = (
+_OPTION_ARGUMENTS = "beam|blank|closed|hotwords|lm|lm_weight|(?:hotword|unknown|word)_score"
+_IN_COMMAND_TERMS: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
+    (rf"\w+\(\): argument ({_OPTION_ARGUMENTS})\b", lambda name: "--" + name[1].replace("_", "-")),
     (r"\w+\(\): argument (?:\d+ \((\w+)\)|(\w+))", r"\1\2"),
     (r"^g(?:raph)? has", "the graph has"),
     (r"acceptor=True", "--acceptor"),
@@ -14,6 +17,9 @@ _IN_COMMAND_TERMS = (
     (r"\bzero=", "--zero"),
     (r"\blabel_offset=", "--label-offset="),
     (r"\b([io]symbols)=", r"--\1"),
+    (r"\bnumeric_columns=", "--numeric-columns="),
+    (r"(the lexicon is in .*) encoding=", r"\1 --lexicon-encoding"),
+    (r"(the model is in .*) encoding=", r"\1 --lm-encoding"),
     (r"Tokens\(\.\.\., blank=INDEX\)", "--blank INDEX"),
     (r"give blank=(\d+) with the tokens", r"give --blank \1"),
 )

@@ -5,8 +5,9 @@ import collections
 import sys
 
 from gtnpy.cli import batch
-from gtnpy.speech import Decoder
-from gtnpy.speech.corpus import Utterance, find_emissions, utterances
+from gtnpy.cli.streams import STANDARD, input_file
+from gtnpy.speech import Decoder, NgramLM
+from gtnpy.speech.corpus import Utterance
 from gtnpy.speech.jobs import Decoding
 
 _NUMBERS = {
@@ -22,6 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     batch.add_arguments(parser)
     add = parser.add_argument
     add("--lm", metavar="FILE", help="an ARPA n-gram model, plain or gzipped")
+    add(
+        "--lm-encoding", type=batch.encoding, default="utf-8", metavar="NAME", help="default: utf-8"
+    )
     add("--ref", metavar="FILE", help="`id text` lines, to report the word error rate against")
     add("--plain", action="store_true", help="the reference has no ids, whatever it looks like")
     add("--nbest", type=batch.positive(int), default=1, metavar="N", help="sentences for each file")
@@ -33,15 +37,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--closed", action="store_true", help="allow only the lexicon's or the model's words")
 
 
-def run(options: argparse.Namespace) -> int:
-    paths = find_emissions(options.emissions)
-    references = batch.load_texts(options.ref, paths, options.plain) if options.ref else {}
+def _make_decoder(options: argparse.Namespace) -> Decoder:
     tokens, lexicon = batch.load_tokens_and_lexicon(options)
+    lm = None
+    if options.lm is not None:
+        lm = NgramLM.load(input_file(options.lm), encoding=options.lm_encoding)
     given = {name: value for name in _NUMBERS if (value := getattr(options, name)) is not None}
     hotwords = " ".join(options.hotwords).replace(",", " ").split()
-    decoder = Decoder(
-        tokens, lm=options.lm, lexicon=lexicon, hotwords=hotwords, closed=options.closed, **given
+    return Decoder(
+        tokens, lm=lm, lexicon=lexicon, hotwords=hotwords, closed=options.closed, **given
     )
+
+
+def run(options: argparse.Namespace) -> int:
+    corpus = batch.find_corpus(options.emissions)
+    batch.protect_inputs(options, corpus, [options.lm, options.ref], [STANDARD])
+    if options.ref:
+        corpus = batch.with_texts(corpus, options.ref, options.plain)
+    decoder = _make_decoder(options)
     totals: collections.Counter[str] = collections.Counter()
 
     def show(utterance: Utterance, result: tuple[list[str], int | None]) -> None:
@@ -51,13 +64,13 @@ def run(options: argparse.Namespace) -> int:
         if utterance.text is not None and errors is not None:
             totals.update(errors=errors, words=len(utterance.text.split()), files=1)
         elif options.ref:
-            raise ValueError(f"{options.ref} has no line for {utterance.id!r}")
+            raise ValueError(f"{input_file(options.ref)} has no line for {utterance.id!r}")
 
     job = Decoding(decoder, options.nbest)
-    status = batch.work_through(job, utterances(paths, references), options.scheduler, show)
+    status = batch.work_through(job, corpus, options.scheduler, show)
     if totals["files"]:
         errors, words = totals["errors"], totals["words"]
         rate = f"{errors / words:.2%}" if words else "undefined"
-        counts = f"errors {errors}, words {words}, files {totals['files']} of {len(paths)}"
+        counts = f"errors {errors}, words {words}, files {totals['files']} of {len(corpus)}"
         print(f"WER {rate} ({counts})", file=sys.stderr)
     return status

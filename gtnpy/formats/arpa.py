@@ -1,23 +1,19 @@
 """The ARPA format for back-off n-gram models, plain or gzipped."""
 
-import gzip
-import io
+import codecs
 import re
 import warnings
-import zlib
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from gtnpy import memory
-from gtnpy.formats.files import naming
+from gtnpy.formats.files import File, decode_text, read_bytes
+from gtnpy.formats.words import encoding_advice, has_undecoded_bytes, warn_of_undecoded
 from gtnpy.kernels import ngrams
 from gtnpy.kernels.jit import Array
 
 HIGHEST_ORDER = 64
-MOST_EXPANSION, _ALWAYS_UNPACKED = 100, 1 << 26  # Real models unpack to a few times their size.
 _COUNT = rb"[ \t\r\n]*ngram[ \t]*(\d{1,9})[ \t]*=[ \t]*(\d{1,18})[ \t\r]*\n"
 _HEADER = re.compile(rb"\\data\\[ \t\r]*\n(?:%s)+" % _COUNT, re.IGNORECASE)
 _MARKER = re.compile(rb"\\(?:(\d{1,9})-grams:|end\\)[ \t\r]*\n", re.IGNORECASE)
@@ -38,30 +34,22 @@ class Section(NamedTuple):
     scores: Array  # A row for each n-gram: its score and its back-off, as natural logarithms.
 
 
-class _File:
-    def __init__(self, path: str) -> None:
-        with naming(path):
-            self.path, self.data = path, Path(path).read_bytes()
-        if self.data.startswith(b"\x1f\x8b"):
-            try:
-                self.data = self._unpacked()
-            except (OSError, EOFError, zlib.error) as error:
-                raise ValueError(f"{path}: the gzip file is damaged or cut off ({error})") from None
-        self.data += b"" if self.data.endswith(b"\n") else b"\n"
+def _read_as_utf8(file: File, encoding: str) -> bytes:
+    """The kernel parses bytes, so a UTF-8 model, which may take gigabytes, is not decoded whole."""
+    data = read_bytes(file)
+    if codecs.lookup(encoding).name != "utf-8":
+        text = decode_text(file, data, encoding=encoding, errors="surrogateescape")
+        data = text.encode(errors="surrogateescape")
+    # Among line feeds, a carriage return is a blank: text from Windows leaves it after some words.
+    elif b"\r" in data and data.count(b"\r") > 2 * data.count(b"\n"):
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return data if data.endswith(b"\n") else data + b"\n"
 
-    def _unpacked(self) -> bytes:
-        most = max(MOST_EXPANSION * len(self.data), _ALWAYS_UNPACKED)
-        unpacked = io.BytesIO()
-        with gzip.GzipFile(fileobj=io.BytesIO(self.data)) as file:
-            while unpacked.write(file.read(1 << 20)):
-                if unpacked.tell() > most:
-                    raise ValueError(
-                        f"{self.path}: the gzip file unpacks to over {MOST_EXPANSION} times its "
-                        "size, unlike any real model; if you trust it, unpack it first"
-                    )
-                if unpacked.tell() > memory.limit() // 2:
-                    raise memory.exhausted("load", f"{self.path}, once unpacked,")
-        return unpacked.getvalue()
+
+class _File:
+    def __init__(self, path: File, encoding: str) -> None:
+        self.path = path
+        self.data = _read_as_utf8(path, encoding)
 
     def error(self, at: int, problem: str) -> ValueError:
         line = self.data.count(b"\n", 0, at) + 1
@@ -82,9 +70,10 @@ class _File:
                 )
         header = _HEADER.search(self.data)
         if header is None:
-            raise ValueError(
-                f"{self.path}: not an ARPA model, as no \\data\\ line has n-gram counts after it"
-            )
+            problem = "not an ARPA model, as no \\data\\ line has n-gram counts after it"
+            if b"\0" in self.data[:100]:  # As in UTF-16.
+                problem += f"; {encoding_advice('model')}"
+            raise ValueError(f"{self.path}: {problem}")
         counts = re.findall(_COUNT, header[0], re.IGNORECASE)
         return {int(order): int(count) for order, count in counts}, header.end()
 
@@ -111,7 +100,7 @@ class _File:
         raise self.error(len(self.data) - 1, "the file is cut off: it has no \\end\\ line")
 
 
-def _check_counts(path: str, stated: dict[int, int], found: dict[int, int]) -> None:
+def _check_counts(path: File, stated: dict[int, int], found: dict[int, int]) -> None:
     for order in sorted(stated.keys() | found.keys()):
         said, there = stated.get(order, 0), found.get(order, 0)
         message = f"{path}: the header says {said} {order}-grams, but there are {there}"
@@ -121,9 +110,9 @@ def _check_counts(path: str, stated: dict[int, int], found: dict[int, int]) -> N
             warnings.warn(message, stacklevel=6)
 
 
-def read_arpa(path: str) -> tuple[list[str], list[Section]]:
+def read_arpa(path: File, encoding: str) -> tuple[list[str], list[Section]]:
     """The vocabulary, and a section for each order from 1 up."""
-    file = _File(path)
+    file = _File(path, encoding)
     stated, start = file.header()
     sections: list[Section] = []
     text = np.frombuffer(file.data, np.uint8)
@@ -145,10 +134,9 @@ def read_arpa(path: str) -> tuple[list[str], list[Section]]:
     _check_counts(path, stated, {len(section.words): len(section.scores) for section in sections})
     if not sections or not len(sections[0].scores):
         raise file.error(start, "the model has no 1-grams")
-    vocabulary = []
-    for begin, end in spans[: sections[0].words.max() + 1].tolist():
-        try:
-            vocabulary.append(file.data[begin:end].decode())
-        except UnicodeDecodeError:
-            raise file.error(begin, "this is not UTF-8 text") from None
+    vocabulary = [
+        file.data[begin:end].decode(errors="surrogateescape")
+        for begin, end in spans[: sections[0].words.max() + 1].tolist()
+    ]
+    warn_of_undecoded(path, "model", encoding, list(filter(has_undecoded_bytes, vocabulary)))
     return vocabulary, sections

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Collection
 from pathlib import Path
 
-from gtnpy.formats.files import read_text
+from gtnpy.formats.files import File, read_text
 
 
 def _key(name: str) -> str:
@@ -14,7 +14,7 @@ def _key(name: str) -> str:
     return unicodedata.normalize("NFC", "_".join(name.split()))
 
 
-def _lines(path: str, names: Collection[str]) -> list[tuple[int, str, str]]:
+def _lines(path: File, names: Collection[str]) -> list[tuple[int, str, str]]:
     """Each line's number, id and text. An id is one field, unless a file's name has spaces."""
     spaced = {_key(name): count for name in names if (count := len(name.split())) > 1}
     counts, found = sorted(set(spaced.values()), reverse=True), []
@@ -31,7 +31,7 @@ def _lines(path: str, names: Collection[str]) -> list[tuple[int, str, str]]:
 
 
 def _by_name(
-    path: str, lines: list[tuple[int, str, str]], names: Collection[str]
+    path: File, lines: list[tuple[int, str, str]], names: Collection[str]
 ) -> dict[str, str]:
     wanted, texts, places = {_key(name): name for name in names}, dict[str, str](), dict[str, int]()
     for number, first, text in lines:
@@ -50,12 +50,12 @@ def _by_name(
     return texts
 
 
-def read_transcripts(path: str, names: Collection[str]) -> dict[str, str]:
+def read_transcripts(path: File, names: Collection[str]) -> dict[str, str]:
     """The text for each of `names` that has an `id text` line."""
     return _by_name(path, _lines(path, names), names)
 
 
-def read_transcript(path: str, recording: Path, *, plain: bool = False) -> str:
+def read_transcript(path: File, recording: Path, *, plain: bool = False) -> str:
     """One recording's text: the line that begins with its id if there is one, or else all lines."""
     name = recording.stem
     lines = _lines(path, [name])

@@ -8,7 +8,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -25,7 +25,7 @@ AHEAD = 4  # How many batches a worker may have been given whose results are sti
 class Utterance(NamedTuple):
     path: Path
     text: str | None = None
-    data: bytes | None = None  # The file's contents, for a worker that cannot read it.
+    data: bytes | None = None  # The file's contents, where they cannot be read from the path.
 
     @property
     def id(self) -> str:
@@ -52,25 +52,26 @@ Batch: TypeAlias = list[Utterance]
 Results: TypeAlias = Generator[tuple[Utterance, Any], None, None]
 
 
-def find_emissions(names: Iterable[str]) -> list[Path]:
-    """Files in the order given, and a folder's .npy files in order of name."""
-    found: dict[str, Path] = {}
-    for given in map(Path, names):
-        paths = [given]
-        if given.is_dir():
-            visible = (path for path in given.iterdir() if not path.name.startswith("."))
-            paths = [path for path in visible if path.suffix.lower() == ".npy"]
-            if not paths:
-                raise ValueError(f"{given}: the folder holds no .npy file")
-        for path in sorted(paths, key=lambda path: path.stem):
-            name = Utterance(path).id
-            if os.path.abspath(first := found.setdefault(name, path)) != os.path.abspath(path):
-                raise ValueError(f"{first} and {path} have the same id, {name!r}")
+def find_utterances(name: str) -> list[Utterance]:
+    """The one in a file, or those of a folder's .npy files in order of name."""
+    given = Path(name)
+    if not given.is_dir():
+        return [Utterance(given)]
+    visible = (path for path in given.iterdir() if not path.name.startswith("."))
+    paths = [path for path in visible if path.suffix.lower() == ".npy"]
+    if not paths:
+        raise ValueError(f"{given}: the folder holds no .npy file")
+    return [Utterance(path) for path in sorted(paths, key=lambda path: path.stem)]
+
+
+def distinct(corpus: Iterable[Utterance]) -> list[Utterance]:
+    """A file that is named twice counts once. Two files with one id are an error."""
+    found: dict[str, Utterance] = {}
+    for utterance in corpus:
+        first = found.setdefault(utterance.id, utterance)
+        if os.path.abspath(first.path) != os.path.abspath(utterance.path):
+            raise ValueError(f"{first.path} and {utterance.path} have the same id, {first.id!r}")
     return list(found.values())
-
-
-def utterances(paths: Iterable[Path], texts: Mapping[str, str]) -> list[Utterance]:
-    return [Utterance(path, texts.get(path.stem)) for path in paths]
 
 
 def run_batch(job: Job, batch: Batch) -> list[Any]:

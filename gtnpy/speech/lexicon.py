@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, TypeAlias
 
 from gtnpy import arguments as check
-from gtnpy.arguments import FileName, Flag, Label, Unfit, checked, wrong_type
+from gtnpy.arguments import Flag, Label, Unfit, checked, wrong_type
+from gtnpy.formats.files import Encoding, Source
 from gtnpy.formats.symbols import as_symbol_table, split_fields
 from gtnpy.graph import Graph
 from gtnpy.speech.lexicon_file import MOST_COLUMNS, Entry, read_lexicon
@@ -95,15 +96,21 @@ class Lexicon:
     @staticmethod
     @checked
     def load(
-        path: FileName, *, numeric_columns: Columns | None = None, comments: Flag | None = None
+        path: Source,
+        *,
+        numeric_columns: Columns | None = None,
+        comments: Flag | None = None,
+        encoding: Encoding = "utf-8",
     ) -> "Lexicon":
         """Reads a lexicon of Kaldi's, CMUdict's, flashlight's or the Montreal aligner's kind.
 
         `numeric_columns` is how many numbers follow each word; the first is its probability.
         `comments` is whether a lone # begins a comment. By default the whole file decides both.
+        `path` may be a binary file object. Bytes that do not fit the `encoding` stay in their words
+        as surrogate escapes, with a warning.
         """
         lexicon = Lexicon(())
-        lexicon._fill(read_lexicon(path, numeric_columns, comments))
+        lexicon._fill(read_lexicon(path, numeric_columns, comments, encoding))
         return lexicon
 
     def __len__(self) -> int:

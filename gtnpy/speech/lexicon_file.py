@@ -5,8 +5,9 @@ import re
 import sys
 from typing import TypeAlias
 
-from gtnpy.formats.files import read_text
+from gtnpy.formats.files import File, read_text
 from gtnpy.formats.symbols import split_fields
+from gtnpy.formats.words import encoding_advice, has_undecoded_bytes, warn_of_undecoded
 
 Entry: TypeAlias = tuple[str, tuple[str, ...], float]
 Rows: TypeAlias = dict[int, list[str]]  # The fields of each line, by its number.
@@ -17,6 +18,43 @@ _VARIANT = re.compile(r"(.+)\([0-9]+\)")
 # A decimal comma matches, so that it is reported and not taken for a token.
 _NUMBER = re.compile(r"[-+]?([0-9]+([.,][0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _PROSE = re.compile(r"[^\W\d_]{3,}[,.:;]?")
+_OTHER_SPACE = re.compile(r"[^\S\x00-\x7f]")
+_NO_BREAK_SPACES = "\u00a0\u2007\u202f"
+# A byte-order mark between a token and a word: the first of two joined files had no last line end.
+_JOINT = re.compile(r"([ \t]\S+)\ufeff(?=\S+[ \t])")
+
+
+def _split_at_other_spaces(line: str, known_tokens: set[str]) -> list[str]:
+    """Spaces outside ASCII are typed between fields, but text from the web has them in its words."""
+    word, *rest = split_fields(line)
+    tokens = []
+    for field in rest:
+        is_token = field.isspace() and (field in word or field.strip(_NO_BREAK_SPACES))
+        tokens += [field] if is_token else field.split()
+    if word.isspace() or any(token.isspace() and token in word for token in tokens):
+        return [word, *tokens]
+    parts = word.split()
+    ends_in_prose = _PROSE.fullmatch(parts[-1]) and parts[-1] not in known_tokens
+    if tokens and (ends_in_prose or f"{word}\t" in line):
+        return [word.strip(), *tokens]
+    return [*parts, *tokens]
+
+
+def _split_rows(path: File, text: str, encoding: str) -> Rows:
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        problem = f"this is not {encoding.upper()} text; {encoding_advice('lexicon')}"
+        raise ValueError(f"{path}, line {line}: {problem}")
+    if "\ufeff" in text:
+        text = _JOINT.sub("\\1\n", text)
+    lines = text.split("\n")
+    rows = {number: split_fields(line) for number, line in enumerate(lines, 1) if line.strip()}
+    if not text.isascii() and _OTHER_SPACE.search(text):
+        known_tokens = {token for fields in rows.values() for token in fields[1:]}
+        for number in rows:
+            if _OTHER_SPACE.search(lines[number - 1]):
+                rows[number] = _split_at_other_spaces(lines[number - 1], known_tokens)
+    return {number: fields for number, fields in rows.items() if not fields[0].startswith(";;;")}
 
 
 def _cut_comments(rows: Rows, comments: bool | None) -> None:
@@ -52,7 +90,7 @@ def _leading_numbers(fields: list[str], most: int = MOST_COLUMNS) -> list[str]:
     return fields[1 : count + 1]
 
 
-def _count_columns(path: str, rows: Rows) -> int:
+def _count_columns(path: File, rows: Rows) -> int:
     """Digits can be tokens, so the evidence for a column is a number that is more than digits."""
     runs = [run for run in map(_leading_numbers, rows.values()) if run]
     columns = max((k for run in runs for k, n in enumerate(run, 1) if not n.isdigit()), default=0)
@@ -69,7 +107,7 @@ def _count_columns(path: str, rows: Rows) -> int:
     return 1
 
 
-def _log_probability(path: str, line: int, text: str) -> float:
+def _log_probability(path: File, line: int, text: str) -> float:
     if "," in text or not 0 <= (probability := float(text)) <= 1:
         raise ValueError(
             f"{path}, line {line}: a probability must be a number from 0 to 1, not {text[:40]!r}; "
@@ -78,9 +116,11 @@ def _log_probability(path: str, line: int, text: str) -> float:
     return math.log(probability) if probability else -math.inf
 
 
-def read_lexicon(path: str, numeric_columns: int | None, comments: bool | None) -> list[Entry]:
-    lines = enumerate(map(split_fields, read_text(path).split("\n")), 1)
-    rows = {line: fields for line, fields in lines if fields and not fields[0].startswith(";;;")}
+def read_lexicon(
+    path: File, numeric_columns: int | None, comments: bool | None, encoding: str
+) -> list[Entry]:
+    text = read_text(path, encoding=encoding, errors="surrogateescape")
+    rows = _split_rows(path, text, encoding)
     if comments is not False:
         _cut_comments(rows, comments)
         rows = {line: fields for line, fields in rows.items() if fields}
@@ -100,4 +140,9 @@ def read_lexicon(path: str, numeric_columns: int | None, comments: bool | None) 
         if word.endswith(")") and (variant := _VARIANT.fullmatch(word)):
             word = variant[1]
         entries.append((word, tokens, _log_probability(path, line, numbers[0]) if numbers else 0.0))
+    if has_undecoded_bytes(text):
+        spoilt = [
+            word for word, tokens, _ in entries if has_undecoded_bytes("".join((word, *tokens)))
+        ]
+        warn_of_undecoded(path, "lexicon", encoding, dict.fromkeys(spoilt))
     return entries

@@ -7,8 +7,9 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from gtnpy.arguments import FileName, Flag, Label, Unfit, checked, instance_of, list_of, wrong_type
+from gtnpy.arguments import Flag, Label, Unfit, checked, instance_of, list_of, wrong_type
 from gtnpy.formats.arpa import Section, read_arpa
+from gtnpy.formats.files import Encoding, Source
 from gtnpy.graph import Graph
 from gtnpy.kernels import ngrams
 from gtnpy.kernels.index import EPSILON, FAILURE
@@ -83,9 +84,12 @@ class NgramLM:
 
     @staticmethod
     @checked
-    def load(path: FileName) -> "NgramLM":
-        """Reads an ARPA file of any order, plain or gzipped."""
-        return NgramLM(path, *read_arpa(path))
+    def load(path: Source, *, encoding: Encoding = "utf-8") -> "NgramLM":
+        """Reads an ARPA file of any order, plain or gzipped, by name or from a binary file object.
+
+        Bytes that do not fit the `encoding` stay in their words as surrogate escapes, with a warning.
+        """
+        return NgramLM(str(path), *read_arpa(path, encoding))
 
     def __contains__(self, word: object) -> bool:
         return word in self.labels

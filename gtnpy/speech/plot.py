@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gtnpy.extras import require
-from gtnpy.formats.files import writing
+from gtnpy.formats.files import File, Stream, writing
 from gtnpy.kernels.jit import Array
 from gtnpy.speech.alignment import Alignment
 from gtnpy.speech.emissions import as_matrix, normalisers
@@ -21,9 +21,11 @@ _PATH_COLOUR = "#d95f02"
 _STYLE = {"text.parse_math": False, "text.usetex": False, "font.size": 8, "svg.fonttype": "none"}
 
 
-def plot_format(path: str) -> str:
-    """The picture format that a file's extension names."""
+def plot_format(path: File) -> str:
+    """The picture format that a file's extension names. A file object gets PNG."""
     known = require("matplotlib.backend_bases", "plot").FigureCanvasBase.get_supported_filetypes()
+    if isinstance(path, Stream):
+        return "png"
     kind = os.path.splitext(path)[1][1:].lower()
     if kind not in known:
         raise ValueError(f"{path}: a plot's name must end in a format, such as .png, .svg or .pdf")
@@ -107,7 +109,7 @@ def _draw_overview(axes: Any, alignment: Alignment, starts: list[int], step: flo
 
 
 def plot_alignment(
-    path: str,
+    path: File,
     emissions: Any,
     alignment: Alignment,
     tokens: Tokens,

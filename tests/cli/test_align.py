@@ -134,7 +134,7 @@ def test_several_utterances_need_several_files(run, folder):
 
 def test_the_transcript_is_not_overwritten(run, folder):
     (folder / "librivox-0880.txt").write_text("he was")
-    assert "would be overwritten" in run(ONE + " librivox-0880.txt --output .")[2]
+    assert "would destroy an input" in run(ONE + " librivox-0880.txt --output .")[2]
 
 
 def test_plots(run, folder):

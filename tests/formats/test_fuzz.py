@@ -61,6 +61,7 @@ def damaged(whole, rng):
         yield bytes(data)
 
 
+@pytest.mark.filterwarnings("ignore:.*bytes that are not UTF-8")
 @pytest.mark.parametrize("sample", range(len(SAMPLES)))
 def test_mutations(tmp_path, sample):
     (load, whole), path = SAMPLES[sample], tmp_path / "file"

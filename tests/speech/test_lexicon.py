@@ -1,3 +1,4 @@
+import io
 import itertools
 import math
 import pickle
@@ -73,6 +74,14 @@ def test_bad_entries(entries, kind, message):
         ("12 1 2", {"numeric_columns": 0}, "12 1 2 1"),
         ("12 1 2", {"numeric_columns": 1}, "12 2 1"),
         ("a 0.25 A\na 0.5 A", {}, "a A 0.5"),
+        ("a A\rb B\r", {}, "a A 1; b B 1"),
+        ("\ufeffa A\n\ufeff;;; more\nb B\n\ufeffc C\ufeffd D", {}, "a A 1; b B 1; c C 1; d D 1"),
+        ("go\xa0G OW\nno N\xa0OW \xa0\n\xa0\n\xa0a\xa0\tA", {}, "go G OW 1; no N OW 1; a A 1"),
+        ("a\u30000.5\u3000A\nb\xa0spn", {}, "a A 0.5; b spn 1"),
+        ("a\xa0ang A\nb ang", {}, "a ang A 1; b ang 1"),
+        ("new\xa0york N Y\nde\xa0la\tD L", {}, "new\xa0york N Y 1; de\xa0la D L 1"),
+        ("a\xa0b a \xa0 b\n\u3000 SIL", {}, "a\xa0b a \xa0 b 1; \u3000 SIL 1"),
+        ("a a \u3000", {}, "a a \u3000 1"),
     ],
 )
 def test_files(tmp_path, text, options, expected):
@@ -95,6 +104,18 @@ def test_files(tmp_path, text, options, expected):
 def test_bad_files(tmp_path, text, options, message):
     with pytest.raises(ValueError, match=re.escape(str(tmp_path)) + ".*" + re.escape(message)):
         loaded(tmp_path, text, **options)
+
+
+def test_bytes_that_are_not_utf8():
+    text = ";;; café\nDÉJÀ D EY\nDÉJÀ(1) D EH\nA AH\n"
+    with pytest.warns(UserWarning, match="1 word has bytes that are not UTF-8") as caught:
+        assert list(Lexicon.load(io.BytesIO(text.encode("latin-1")))) == ["D\udcc9J\udcc0", "A"]
+    assert caught[0].filename == __file__
+    for encoding in ("latin-1", "utf-16"):
+        lexicon = Lexicon.load(io.BytesIO(text.encode(encoding)), encoding=encoding)
+        assert lexicon.pronunciations("DÉJÀ") == [("D", "EY"), ("D", "EH")]
+    with pytest.raises(ValueError, match=r"line 1: this is not UTF-8 text; .* encoding="):
+        Lexicon.load(io.BytesIO(text.encode("utf-16")))
 
 
 def test_the_graph_accepts_every_sequence_of_words():

@@ -1,5 +1,6 @@
 import bz2
 import gzip
+import io
 import itertools
 import json
 import math
@@ -85,6 +86,9 @@ def test_exact_back_off_and_its_approximation(load):
         .replace("<s>", "<S>")
         .replace("\\end", "\\END"),
         gzip.compress(SMALL.encode()),
+        SMALL.replace("\n", "\r"),
+        SMALL.replace("\n", "\r") + "\r\n",
+        SMALL.replace("<s>\t", "<s>\r\t"),
     ],
 )
 def test_files_as_toolkits_write_them(load, text):
@@ -103,12 +107,28 @@ def test_files_as_toolkits_write_them(load, text):
         (SMALL.replace("-0.3", "-0,3"), "line 7: '-0,3' should be a number"),
         (SMALL.replace("<s> x", "<s> y"), "line 11: the word 'y' is not among"),
         (SMALL.replace("<s> x", "<s>"), "line 11: a line of 2-grams has"),
-        (SMALL.encode().replace(b"x", b"\xe9"), "line 7: this is not UTF-8"),
+        (SMALL.encode("utf-16"), "name it with encoding="),
+        (SMALL.replace("-0.3", "-0,3").replace("\n", "\r"), "line 7: '-0,3' should be a number"),
     ],
 )
 def test_refusals(load, text, message):
     with pytest.raises(ValueError, match=message):
         load(text)
+
+
+def test_words_that_are_not_utf8_are_kept_apart_and_counted(load):
+    text = SMALL.replace("1=3", "1=4").replace("-0.3\tx", "-0.3\tx\n-2\tcafè").replace("x", "café")
+    with pytest.warns(UserWarning, match="2 words have bytes that are not UTF-8") as caught:
+        lm = load(text.encode("latin-1"))
+    assert caught[0].filename == __file__
+    close([lm.score("caf\udce9"), lm.score("caf\udce8")], np.array([-1.6, -2.7]) * LN10)
+
+
+# In Shift JIS, the second byte of this word is a backslash.
+@pytest.mark.parametrize(("encoding", "word"), [("latin-1", "é"), ("utf-16", "é"), ("sjis", "表")])
+def test_other_encodings_from_a_file_object(encoding, word):
+    file = io.BytesIO(gzip.compress(SMALL.replace("x", word).encode(encoding)))
+    close(NgramLM.load(file, encoding=encoding).score(word), -1.6 * LN10)
 
 
 def test_a_form_feed_inside_a_word(load):
