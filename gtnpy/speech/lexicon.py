@@ -1,6 +1,7 @@
 """Words and their pronunciations."""
 
 import math
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, TypeAlias
@@ -65,10 +66,15 @@ Words: TypeAlias = Annotated[Mapping[int, str], _as_words]
 Columns: TypeAlias = Annotated[int, lambda value: check.as_int(value, 0, MOST_COLUMNS)]
 
 
+def _caseless(symbol: str) -> str:
+    """Some systems store an accent apart from its letter, which makes no other symbol."""
+    return unicodedata.normalize("NFC", symbol).casefold()
+
+
 def _by_case(symbols: Iterable[str]) -> dict[str, list[str]]:
     groups = defaultdict(list)
     for symbol in symbols:
-        groups[symbol.casefold()].append(symbol)
+        groups[_caseless(symbol)].append(symbol)
     return groups
 
 
@@ -145,13 +151,13 @@ class Lexicon:
         indexes, cases = {}, _by_case(tokens)
         used = {token for scores in self._scores.values() for each in scores for token in each}
         for token in used:
-            matches = [token] if token in tokens else cases.get(token.casefold(), [])
+            matches = [token] if token in tokens else cases.get(_caseless(token), [])
             if len(matches) == 1:
                 indexes[token] = tokens.index(matches[0])
         if len(indexes) < len(used):
             word, token = next((w, t) for w, s, _ in self.entries() for t in s if t not in indexes)
             problem = f"lacks {token!r}, which the lexicon uses in the word {word!r}"
-            if alike := cases.get(token.casefold()):
+            if alike := cases.get(_caseless(token)):
                 problem += f"; it could be {' or '.join(map(repr, alike))}"
             raise Unfit(ValueError, problem, "tokens")
         index = indexes.__getitem__
@@ -164,7 +170,7 @@ class Lexicon:
         labels = {
             word: [
                 theirs[other]
-                for other in cases.get(word.casefold(), ())
+                for other in cases.get(_caseless(word), ())
                 if other == word or word not in theirs or other not in self._scores
             ]
             for word in self._scores

@@ -18,6 +18,7 @@ _VARIANT = re.compile(r"(.+)\([0-9]+\)")
 # A decimal comma matches, so that it is reported and not taken for a token.
 _NUMBER = re.compile(r"[-+]?([0-9]+([.,][0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _PROSE = re.compile(r"[^\W\d_]{3,}[,.:;]?")
+_CSV_START = re.compile(r"[^,;]+[,;](?![0-9]{3}).+")  # But not a number such as 1,000.
 _OTHER_SPACE = re.compile(r"[^\S\x00-\x7f]")
 _NO_BREAK_SPACES = "\u00a0\u2007\u202f"
 # A byte-order mark between a token and a word: the first of two joined files had no last line end.
@@ -107,6 +108,16 @@ def _count_columns(path: File, rows: Rows) -> int:
     return 1
 
 
+def _refuse_csv(path: File, rows: Rows) -> None:
+    """Read at its spaces, each line would give a word with the first token stuck to it."""
+    if all(_CSV_START.fullmatch(fields[0]) for fields in rows.values()):
+        line, fields = next(iter(rows.items()))
+        raise ValueError(
+            f"{path}, line {line}: {fields[0][:40]!r} looks like two columns of a CSV file; "
+            "put a tab or a space after each word"
+        )
+
+
 def _log_probability(path: File, line: int, text: str) -> float:
     if "," in text or not 0 <= (probability := float(text)) <= 1:
         raise ValueError(
@@ -126,6 +137,7 @@ def read_lexicon(
         rows = {line: fields for line, fields in rows.items() if fields}
     if not rows:
         raise ValueError(f"{path}: the file holds no pronunciations")
+    _refuse_csv(path, rows)
     columns = _count_columns(path, rows) if numeric_columns is None else numeric_columns
     entries = []
     for line, fields in rows.items():

@@ -1,6 +1,7 @@
 """Back-off n-gram language models."""
 
 import math
+import unicodedata
 import warnings
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -94,14 +95,27 @@ class NgramLM:
     def __contains__(self, word: object) -> bool:
         return word in self.labels
 
+    def _label(self, word: str) -> int:
+        if word in self.labels:
+            return self.labels[word]
+        recased = self._in_own_case(word)
+        # Some systems store an accent apart from its letter.
+        forms = (
+            recased,
+            unicodedata.normalize("NFC", recased),
+            unicodedata.normalize("NFD", recased),
+        )
+        return next(
+            (self.labels[form] for form in forms if form in self.labels), self.unknown_label
+        )
+
     @checked
     def score(self, words: Words) -> float:
         """A sentence's natural-log probability, between <s> and </s>. Unknown words are <unk>.
 
         If the model's words are all in one letter case, others are read in that case.
         """
-        known, unknown = self.labels, self.unknown_label
-        labels = [known.get(word, known.get(self._in_own_case(word), unknown)) for word in words]
+        labels = [self._label(word) for word in words]
         labels.append(self.end_label)
         states = np.array([self.start_state], np.int32)
         return float(

@@ -74,6 +74,7 @@ def test_bad_entries(entries, kind, message):
         ("12 1 2", {"numeric_columns": 0}, "12 1 2 1"),
         ("12 1 2", {"numeric_columns": 1}, "12 2 1"),
         ("a 0.25 A\na 0.5 A", {}, "a A 0.5"),
+        ("1,000 W AH N\n2,000 T UW", {}, "1,000 W AH N 1; 2,000 T UW 1"),
         ("a A\rb B\r", {}, "a A 1; b B 1"),
         ("\ufeffa A\n\ufeff;;; more\nb B\n\ufeffc C\ufeffd D", {}, "a A 1; b B 1; c C 1; d D 1"),
         ("go\xa0G OW\nno N\xa0OW \xa0\n\xa0\n\xa0a\xa0\tA", {}, "go G OW 1; no N OW 1; a A 1"),
@@ -94,6 +95,7 @@ def test_files(tmp_path, text, options, expected):
     [
         (";;; nothing\n", {}, "no pronunciations"),
         ("a A\nb", {}, "line 2: the word 'b' has no tokens"),
+        ("go;G OW\nno;N OW", {}, "line 1: 'go;G' looks like two columns of a CSV file"),
         ("a 0.5", {}, "line 1: the word 'a' has no tokens"),
         ("a 1.5 A", {}, "line 1: a probability must be a number from 0 to 1, not '1.5'"),
         ("a 0,5 A", {}, "line 1: a probability must be"),
@@ -116,6 +118,11 @@ def test_bytes_that_are_not_utf8():
         assert lexicon.pronunciations("DÉJÀ") == [("D", "EY"), ("D", "EH")]
     with pytest.raises(ValueError, match=r"line 1: this is not UTF-8 text; .* encoding="):
         Lexicon.load(io.BytesIO(text.encode("utf-16")))
+
+
+def test_an_accent_may_be_stored_apart_from_its_letter():
+    graph = Lexicon({"e\u0301": ["e\u0301"]}).graph(Tokens(["_", "\xc9"]), words={7: "\xe9"})
+    assert outputs(graph, (1,)) == {(7,)}
 
 
 def test_the_graph_accepts_every_sequence_of_words():

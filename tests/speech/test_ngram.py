@@ -131,6 +131,11 @@ def test_other_encodings_from_a_file_object(encoding, word):
     close(NgramLM.load(file, encoding=encoding).score(word), -1.6 * LN10)
 
 
+def test_an_accent_may_be_stored_apart_from_its_letter(load):
+    for stored, asked in itertools.permutations(["\xe9", "e\u0301"]):
+        close(load(SMALL.replace("x", stored)).score(asked), -1.6 * LN10)
+
+
 def test_a_form_feed_inside_a_word(load):
     close(load(SMALL.replace("x", "a\fb")).score(["a\fb"]), -1.6 * LN10)
 
@@ -142,14 +147,14 @@ def test_a_count_that_is_a_little_off_is_a_warning(load):
 
 @pytest.mark.filterwarnings("ignore")
 @given(randoms)
-def test_damage_never_crashes(load, rng):
+def test_damage_never_crashes(load, tmp_path, rng):
     data = bytearray(SMALL.encode())
     for place in rng.integers(len(data), size=3):
         data[place] = rng.choice(list(b"\n \\0-9x\xff"))
     try:
         assert not math.isnan(load(bytes(data)).score("x x"))
     except ValueError as error:
-        assert "lm" in str(error)
+        assert str(error).startswith(str(tmp_path / "lm"))
 
 
 @given(randoms)
