@@ -1,7 +1,9 @@
-"""Runs the examples in the docs. A `text` block after one is what it must print."""
+"""Runs the examples in the docs, and compares what they print.
 
-import contextlib
-import io
+A `text` block after a `python` block is its output. In a `console` block, the lines after a
+command are its output.
+"""
+
 import re
 import runpy
 import shlex
@@ -23,8 +25,20 @@ PAGES = [
 ]
 
 
+def check_console(session, capsys):
+    before, *commands = re.split(r"^\$ ", session, flags=re.M)
+    assert not before, "a console block begins with a command"
+    for command in commands:
+        line, _, expected = command.partition("\n")
+        program, *arguments = shlex.split(line, comments=True)
+        assert program == "gtnpy", "other programs go in an sh block"
+        assert main(arguments) == 0, line
+        printed = capsys.readouterr()
+        assert printed.out + printed.err == expected, line
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_page(page, tmp_path, monkeypatch):
+def test_page(page, tmp_path, monkeypatch, capsys):
     text = page.read_text("utf-8")
     if "import torch" in text:
         pytest.importorskip("torch")
@@ -40,12 +54,12 @@ def test_page(page, tmp_path, monkeypatch):
     try:
         names = {}
         for language, code, expected in BLOCK.findall(text):
-            with contextlib.redirect_stdout(io.StringIO()) as printed:
-                if language == "python":
-                    exec(compile(code, str(page), "exec"), names)
-                for command in re.findall(r"^\$ gtnpy (.*)", code, re.M):
-                    assert main(shlex.split(command, comments=True)) == 0
-            assert not expected or printed.getvalue() == expected
+            if language == "console":
+                check_console(code, capsys)
+            else:
+                exec(compile(code, str(page), "exec"), names)
+                printed = capsys.readouterr().out
+                assert not expected or printed == expected
     finally:
         for name in [name for name in sys.modules if name.split(".")[0] == "gtn"]:
             del sys.modules[name]
@@ -76,7 +90,10 @@ def test_minimum_error_training_lowers_the_errors(capsys, monkeypatch):
     assert errors[-1] < errors[0] / 2
 
 
-def test_handwriting_is_learnt(capsys, monkeypatch):
+def test_handwriting_reaches_the_error_rates_that_the_docs_quote(capsys, monkeypatch):
     pytest.importorskip("sklearn")
-    ctc, asg, _, _ = run_example("handwriting.py", capsys, monkeypatch, "400")
-    assert max(ctc, asg) < 25
+    page = (ROOT / "docs" / "training.md").read_text("utf-8")
+    table = page.partition("| Training | Digits wrong |")[2].partition("\n\n")[0]
+    quoted = [float(rate) for rate in re.findall(r"([\d.]+)%", table)]
+    # Rounding differs between processors, and training magnifies that to some tenths of a point.
+    assert run_example("handwriting.py", capsys, monkeypatch) == pytest.approx(quoted, abs=1.5)

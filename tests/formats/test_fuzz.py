@@ -77,6 +77,7 @@ def test_mutations(tmp_path, sample):
 
 def test_arrays():
     np.save(file := io.BytesIO(), np.ones((2, 3), np.float32))
+    assert parse_npy(file.getvalue()).tolist() == [[1, 1, 1]] * 2
     for data in damaged(file.getvalue(), random.Random(0)):
         try:
             assert parse_npy(data).nbytes < len(data)

@@ -155,6 +155,7 @@ def test_kernels_run_where_nothing_is_writable(copy):
     assert [copy.run(**home), copy.run(**home)] == ["1 compiled", "1 cached"]
 
 
+@pytest.mark.skipif(os.name != "posix" or os.geteuid() == 0, reason="permissions would not bind")
 def test_a_cache_that_has_become_read_only_still_serves(copy):
     assert copy.run() == "1 compiled"
     copy.cache.chmod(0o555)
