@@ -1,38 +1,62 @@
 """Draw a graph file with Graphviz."""
 
 import argparse
+import dataclasses
 import os
 
 import gtnpy as gtn
 from gtnpy.cli import graphs
+from gtnpy.cli.streams import STANDARD, check_files, output_file
+from gtnpy.formats.graph_files import OPENFST_FORMATS, GraphFile
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("graph", metavar="GRAPH")
-    parser.add_argument("picture", metavar="PICTURE", help="such as g.svg, g.pdf, g.png or g.dot")
+    add = parser.add_argument
+    add("graph", metavar="GRAPH", help=graphs.GRAPH_HELP)
+    add("picture", metavar="PICTURE", help="such as g.svg or g.dot, or - for standard output")
+    add("--format", help="such as svg (default: the picture's extension, or dot for -)")
     graphs.add_arguments(parser)
 
 
-def _names(path: str | None, side: str, offset: int) -> dict[int, str]:
-    table = gtn.load_symbols(path, side=side) if path else {}
-    return {label - offset: name for label, name in table.items()}
+def _picture_format(options: argparse.Namespace) -> str:
+    default = "dot" if options.picture == STANDARD else os.path.splitext(options.picture)[1][1:]
+    kind: str = options.format or default
+    if not kind:
+        raise ValueError(
+            f"{options.picture}: the name must end in a format, such as .svg or .dot, "
+            "unless you give --format"
+        )
+    return kind.lower()
+
+
+def _graph(source: GraphFile, options: argparse.Namespace) -> gtn.Graph:
+    """A text file's labels may be numbers or names, and the tables serve the picture anyway."""
+    try:
+        return graphs.graph_to_show(source, options)
+    except ValueError as error:
+        numbered = dataclasses.replace(source, isymbols=None, osymbols=None)
+        try:
+            return graphs.graph_to_show(numbered, options)
+        except ValueError:
+            raise error from None
+
+
+def _shifted(table: dict[int, str] | None, offset: int) -> dict[int, str]:
+    return {label - offset: name for label, name in (table or {}).items()}
 
 
 def run(options: argparse.Namespace) -> int:
-    kind = os.path.splitext(options.picture)[1].lower()
-    if not kind:
-        raise ValueError(f"{options.picture}: the name must end in a format, such as .svg or .dot")
-    try:  # A text file's labels may be numbers or names, and the tables serve the picture anyway.
-        g, form = graphs.read(options.graph, options)
-    except ValueError as error:
-        try:
-            g, form = graphs.read(options.graph, options, names_in_file=False)
-        except ValueError:
-            raise error from None
-    offset = options.label_offset if form.startswith("openfst") else 0
-    inputs, outputs = (
-        _names(options.isymbols, "input", offset),
-        _names(options.osymbols, "output", offset),
-    )
-    (gtn.write_dot if kind in (".dot", ".gv") else gtn.draw)(g, options.picture, inputs, outputs)
+    kind = _picture_format(options)
+    check_files([options.graph, options.isymbols, options.osymbols], [options.picture])
+    tables = graphs.read_tables(options)
+    source = graphs.read_file(options.graph, options, tables)
+    g = _graph(source, options)
+    offset = options.label_offset if source.form in OPENFST_FORMATS else 0
+    isymbols = _shifted(tables.isymbols, offset)
+    osymbols = _shifted(tables.osymbols, offset)
+    picture = output_file(options.picture)
+    if kind in ("dot", "gv"):
+        gtn.write_dot(g, picture, isymbols, osymbols)
+    else:
+        gtn.draw(g, picture, isymbols, osymbols, format=kind)
     return 0

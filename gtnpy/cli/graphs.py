@@ -1,9 +1,31 @@
 """What `info`, `draw` and `convert` share: reading a graph in any format."""
 
 import argparse
+import contextlib
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from gtnpy.formats.graph_files import FORMATS, candidate_formats, load_graph
+from gtnpy.arguments import FLOAT32
+from gtnpy.cli.streams import input_file
+from gtnpy.formats.graph_files import (
+    BINARY_FORMATS,
+    FORMATS,
+    GraphFile,
+    candidate_formats,
+    in_float32,
+)
+from gtnpy.formats.gtn_binary import read_graph_bytes
+from gtnpy.formats.k2 import ZERO_MEANINGS
+from gtnpy.formats.precision import overflowing
+from gtnpy.formats.symbols import load_symbols
 from gtnpy.graph import Graph
+
+GRAPH_HELP = "a graph file, or - for standard input"
+
+
+class Tables(NamedTuple):
+    isymbols: dict[int, str] | None
+    osymbols: dict[int, str] | None
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,23 +39,56 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--label-offset", type=int, default=0, metavar="N", help="OpenFst's labels less the graph's"
     )
+    add("--zero", choices=ZERO_MEANINGS, help="what label 0 is in k2's files")
     add("--isymbols", metavar="FILE", help="the names of the input labels")
     add("--osymbols", metavar="FILE", help="the names of the output labels")
 
 
-def read(path: str, options: argparse.Namespace, names_in_file: bool = True) -> tuple[Graph, str]:
-    """The graph and its format."""
-    forms = [options.source] if options.source else candidate_formats(path)
+def _table(name: str | None, side: str) -> dict[int, str] | None:
+    return load_symbols(input_file(name), side=side) if name else None
+
+
+def read_tables(options: argparse.Namespace) -> Tables:
+    return Tables(_table(options.isymbols, "input"), _table(options.osymbols, "output"))
+
+
+def read_file(name: str, options: argparse.Namespace, tables: Tables) -> GraphFile:
+    file = input_file(name)
+    data = read_graph_bytes(file)
+    forms = [options.source] if options.source else candidate_formats(file, data)
+    if not data and len(forms) != 1:
+        raise ValueError(f"{file}: this is empty; for the empty graph, name the format with --from")
     if len(forms) != 1:
         problem = f"this could be {' or '.join(forms)}" if forms else "this fits no graph format"
-        raise ValueError(f"{path}: {problem}; name the format with --from")
-    tables = {"isymbols": options.isymbols, "osymbols": options.osymbols} if names_in_file else {}
+        raise ValueError(f"{file}: {problem}; name the format with --from")
+    return GraphFile(
+        file,
+        data,
+        forms[0],
+        acceptor=options.acceptor,
+        isymbols=tables.isymbols,
+        osymbols=tables.osymbols,
+        label_offset=options.label_offset,
+        zero=options.zero,
+    )
+
+
+@contextlib.contextmanager
+def naming_the_format(source: GraphFile, options: argparse.Namespace) -> Iterator[None]:
+    """A complaint about a line may only mean that the format was guessed wrong."""
     try:
-        graph = load_graph(
-            path, forms[0], acceptor=options.acceptor, label_offset=options.label_offset, **tables
-        )
+        yield
     except ValueError as error:
-        if not options.source and forms[0] not in ("gtn", "openfst"):
-            error.add_note(f"(read as {forms[0]}; --from names another format)")
+        guessed = not options.source and source.form not in BINARY_FORMATS
+        if guessed and str(error).startswith(f"{source.file}, line "):
+            error.add_note(f"(read as {source.form}; --from names another format)")
         raise
-    return graph, forms[0]
+
+
+def graph_to_show(source: GraphFile, options: argparse.Namespace) -> Graph:
+    """Text is read as float32, as the library reads it, unless a weight is too large for that."""
+    with naming_the_format(source, options):
+        g = source.graph()
+    if source.form in BINARY_FORMATS or len(overflowing(g.weights_to_numpy(), FLOAT32)):
+        return g
+    return in_float32(g)

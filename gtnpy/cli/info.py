@@ -6,12 +6,13 @@ import numpy as np
 
 import gtnpy as gtn
 from gtnpy.cli import console, graphs
+from gtnpy.cli.streams import STANDARD, check_files
 from gtnpy.kernels.jit import Array
 from gtnpy.ops.paths.dag import is_acyclic
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("graphs", nargs="+", metavar="GRAPH")
+    parser.add_argument("graphs", nargs="+", metavar="GRAPH", help=graphs.GRAPH_HELP)
     graphs.add_arguments(parser)
 
 
@@ -19,9 +20,21 @@ def _extent(values: Array) -> str:
     return f"{values.min()!s} to {values.max()!s}" if len(values) else "none"
 
 
+def _unlabelled(g: gtn.Graph) -> gtn.Graph:
+    """The same nodes and arcs, for the ops that refuse failure arcs."""
+    labels = np.zeros(g.num_arcs(), np.int32)
+    return gtn.Graph.from_arrays(
+        g.src, g.dst, labels, start=g.start_nodes, accept=g.accept_nodes, num_nodes=g.num_nodes()
+    )
+
+
 def _facts(g: gtn.Graph) -> dict[str, object]:
-    return {
-        "kind": "acceptor" if np.array_equal(g.ilabels, g.olabels) else "transducer",
+    failing = g.ilabels == gtn.failure
+    structure = _unlabelled(g)
+    # A failure arc has no output, whether that is written as epsilon or as failure.
+    acceptor = ((g.ilabels == g.olabels) | (failing & (g.olabels < 0))).all()
+    facts: dict[str, object] = {
+        "kind": "acceptor" if acceptor else "transducer",
         "nodes": g.num_nodes(),
         "start nodes": len(g.start_nodes),
         "accept nodes": len(g.accept_nodes),
@@ -32,21 +45,27 @@ def _facts(g: gtn.Graph) -> dict[str, object]:
         "output labels": _extent(g.olabels[g.olabels >= 0]),
         "scores": _extent(g.weights_to_numpy()),
         "precision": g.dtype,
-        "useful nodes": gtn.connect(g).num_nodes(),
-        "useful cycles": "no" if is_acyclic(g._snapshot().topology) else "yes",
+        "useful nodes": gtn.connect(structure).num_nodes(),
+        "useful cycles": "no" if is_acyclic(structure._snapshot().topology) else "yes",
     }
+    if failing.any():
+        facts["failure arcs"] = np.count_nonzero(failing)
+    return facts
 
 
 def run(options: argparse.Namespace) -> int:
+    check_files([*options.graphs, options.isymbols, options.osymbols], [STANDARD])
+    tables = graphs.read_tables(options)
     status = 0
     for path in options.graphs:
         try:
-            g, form = graphs.read(path, options)
+            source = graphs.read_file(path, options, tables)
+            g = graphs.graph_to_show(source, options)
         except (OSError, ValueError, IndexError) as error:
             console.complain(console.described(error))
             status = 1
             continue
         print(path)
-        for name, value in {"format": form, **_facts(g)}.items():
+        for name, value in {"format": source.form, **_facts(g)}.items():
             print(f"  {name:<16}{value}")
     return status

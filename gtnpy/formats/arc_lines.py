@@ -14,18 +14,22 @@ class ArcLines:
     """The lines of a table that hold arcs."""
 
     def __init__(self, table: Table, lines: Array) -> None:
-        self.table, self.lines = table, lines
-        self.firsts, self.widths = table.firsts[lines], table.widths[lines]
+        self.table = table
+        self.lines = lines
+        self.firsts = table.firsts[lines]
+        self.widths = table.widths[lines]
         self._refuse((self.widths < 3) | (self.widths > 5), "an arc has 3 to 5 fields, not {}")
 
     def _refuse(self, bad: Array, problem: str) -> None:
-        for line in self.lines[bad][:1]:
+        if bad.any():
+            line = self.lines[bad.argmax()]
             raise self.table.error(line, problem.format(self.table.widths[line]))
 
     def kind_by_width(self) -> bool | None:
         """Whether this is an acceptor, by the first line that has 3 or 5 fields, if there is one."""
-        for width in self.widths[self.widths != 4][:1]:
-            return bool(width == 3)
+        telling = self.widths[self.widths != 4]
+        if len(telling):
+            return bool(telling[0] == 3)
         return None if len(self.lines) else True
 
     def ambiguous(self, weight: str) -> Exception:
@@ -43,20 +47,23 @@ class ArcLines:
         return self.firsts + 2, self.firsts + (2 if acceptor else 3)
 
     def states(self) -> tuple[Array, Array]:
-        src, dst = (self.table.integers(self.firsts + k, "a state") for k in range(ILABEL))
+        src = self.table.integers(self.firsts, "a state")
+        dst = self.table.integers(self.firsts + 1, "a state")
         return src, dst
 
     def weights(self, acceptor: bool, what: str, dtype: np.dtype[Any]) -> Array:
         column = 3 if acceptor else 4
-        weights, given = np.zeros(len(self.lines), dtype), self.widths > column
+        weights = np.zeros(len(self.lines), dtype)
+        given = self.widths > column
         weights[given] = self.table.floats(self.firsts[given] + column, what, dtype)
         return weights
 
 
 def refuse_failure_arcs(arcs: Array, format_name: str) -> None:
-    for arc in np.flatnonzero((arcs[ILABEL:] < EPSILON).any(axis=0))[:1]:
+    failing = (arcs[ILABEL:] < EPSILON).any(axis=0)
+    if failing.any():
         problem = (
-            f"has a failure arc (arc {arc}), which {format_name}'s files cannot hold; "
+            f"has a failure arc (arc {failing.argmax()}), which {format_name}'s files cannot hold; "
             "build the graph with epsilon or an ordinary label in its place"
         )
         raise Unfit(ValueError, problem, "g")

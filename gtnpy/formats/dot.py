@@ -9,9 +9,9 @@ from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
-from gtnpy.arguments import FileName, Unfit, as_int, checked, wrong_type
+from gtnpy.arguments import Unfit, as_int, checked, wrong_type
 from gtnpy.draft import Value
-from gtnpy.formats.files import writing
+from gtnpy.formats.files import Stream, Target, writing
 from gtnpy.graph import Graph
 from gtnpy.kernels.index import ACCEPT, EPSILON, SRC, START
 from gtnpy.topology import Topology
@@ -95,7 +95,7 @@ def _render(dot: str, kind: str, timeout: float | None = None) -> bytes:
 
 @checked
 def write_dot(
-    g: Graph, file_name: FileName, isymbols: Symbols = _NO_SYMBOLS, osymbols: Symbols = _NO_SYMBOLS
+    g: Graph, file_name: Target, isymbols: Symbols = _NO_SYMBOLS, osymbols: Symbols = _NO_SYMBOLS
 ) -> None:
     """Writes a Graphviz file. The tables give the labels' names."""
     text = _dot(g._snapshot(), isymbols, osymbols)
@@ -106,13 +106,17 @@ def write_dot(
 @checked
 def draw(
     graph: Graph,
-    file_name: FileName,
+    file_name: Target,
     isymbols: Symbols = _NO_SYMBOLS,
     osymbols: Symbols = _NO_SYMBOLS,
+    *,
+    format: str | None = None,
 ) -> None:
-    """Draws a graph with Graphviz, in the format that the file's extension names."""
-    kind = os.path.splitext(file_name)[1][1:].lower() or "none"
-    picture = _render(_dot(graph._snapshot(), isymbols, osymbols), kind)
+    """Draws a graph with Graphviz. The `format`, such as "svg", defaults to the file's extension."""
+    kind = format or os.path.splitext(str(file_name))[1][1:].lower()
+    if not kind and isinstance(file_name, Stream):
+        raise Unfit(ValueError, 'must be given for a file object, such as "svg"', "format")
+    picture = _render(_dot(graph._snapshot(), isymbols, osymbols), kind or "none")
     with writing(file_name) as file:
         file.write(picture)
 

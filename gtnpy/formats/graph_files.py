@@ -1,32 +1,38 @@
 """Graph files of any format, and telling which one a file is in."""
 
-import os
-import struct
-from collections.abc import Callable
-from typing import Any
+import dataclasses
+from collections.abc import Mapping
 
 import numpy as np
 
-from gtnpy.formats import gtn_binary, gtn_text, k2, openfst, openfst_binary
-from gtnpy.formats.files import naming
+from gtnpy.arguments import FLOAT32, FLOAT64
+from gtnpy.formats import gtn_binary, gtn_text, k2, k2_text, openfst, openfst_binary
+from gtnpy.formats.files import File, decode_text
+from gtnpy.formats.openfst_machine import Machine, to_graph
+from gtnpy.formats.other_kinds import naming_other_kinds, refuse_other_kinds
+from gtnpy.formats.precision import rounded
 from gtnpy.formats.table import Table
-from gtnpy.graph import Graph
+from gtnpy.graph import Graph, leaf
 
 FORMATS = ("gtn", "gtn-text", "openfst", "openfst-text", "k2")
-_GTN_HEADER = struct.Struct("<4i")
+BINARY_FORMATS = ("gtn", "openfst")
+OPENFST_FORMATS = ("openfst", "openfst-text")
 
 
 def _lists_nodes(words: list[bytearray]) -> bool:
     return all(word.isdigit() for word in words) and len(set(map(bytes, words))) == len(words)
 
 
-def _text_formats(path: str) -> list[str]:
+def _text_formats(file: File, text: str) -> list[str]:
     """Those that the lines' shapes allow."""
-    table = Table(path)
+    if k2_text.HEADING.match(text):
+        return ["k2"]
+    table = Table(file, text)
     filled = np.flatnonzero(table.widths)
     if not len(filled):
         return ["gtn-text", "openfst-text", "k2"]
-    widths, arcs = table.widths[filled], filled[table.widths[filled] > 2]
+    widths = table.widths[filled]
+    arcs = filled[widths > 2]
     labels = table.values[table.firsts[arcs] + 2]
     header = [table.words(line) for line in range(min(2, len(table.widths)))]
     fits = {
@@ -44,41 +50,52 @@ def _text_formats(path: str) -> list[str]:
     return [name for name, fit in fits.items() if fit]
 
 
-def candidate_formats(path: str) -> list[str]:
+def candidate_formats(file: File, data: bytes) -> list[str]:
     """The formats that a file could be in, by its first bytes or the shape of its lines."""
-    if os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path):
-        return list(FORMATS)  # A look at a pipe would use it up.
-    if openfst_binary.contents(path) is not None:
+    if openfst_binary.is_fst(data):
         return ["openfst"]
-    with naming(path), open(path, "rb") as file:
-        start = file.read(_GTN_HEADER.size)
-    if b"\0" not in start:
-        return _text_formats(path)
-    _, arcs, starts, accepts = _GTN_HEADER.unpack(start.ljust(_GTN_HEADER.size))
-    size = _GTN_HEADER.size + 4 * (starts + accepts + 5 * arcs)
-    return ["gtn"] if size == os.path.getsize(path) else []
+    if gtn_binary.fits(data):
+        return ["gtn"]
+    forms = []
+    if b"\0" not in data:
+        with naming_other_kinds(file, data):
+            forms = _text_formats(file, decode_text(file, data))
+    if len(forms) != 1:
+        refuse_other_kinds(file, data)
+    return forms
 
 
-def load_graph(
-    path: str, form: str, *, acceptor: bool | None = None, label_offset: int = 0, **options: Any
-) -> Graph:
-    """`options` are `load_openfst`'s symbol tables, which other formats ignore."""
-    if form.startswith("openfst"):
-        return openfst.load_openfst(path, acceptor=acceptor, label_offset=label_offset, **options)
-    if form == "k2":
-        return k2.load_k2(path, acceptor=acceptor)
-    return gtn_binary.load(path) if form == "gtn" else gtn_text.loadtxt(path)
+@dataclasses.dataclass(frozen=True)
+class GraphFile:
+    """A file's content and how to read it. A format ignores the options that it has no use for."""
+
+    file: File
+    data: bytes
+    form: str
+    acceptor: bool | None = None
+    isymbols: Mapping[int, str] | None = None
+    osymbols: Mapping[int, str] | None = None
+    label_offset: int = 0
+    zero: str | None = None
+
+    def machine(self) -> Machine:
+        """Of a file in one of OpenFst's formats. Text gives float64 costs."""
+        return openfst.parse(
+            self.file, self.data, self.acceptor, self.isymbols, self.osymbols, FLOAT64
+        )
+
+    def graph(self) -> Graph:
+        """Text gives float64 weights."""
+        if self.form in OPENFST_FORMATS:
+            return to_graph(self.machine(), self.file, self.label_offset)
+        if self.form == "k2":
+            return k2.parse(self.file, self.data, self.acceptor, self.zero, FLOAT64)
+        if self.form == "gtn-text":
+            return gtn_text.parse(self.file, self.data, FLOAT64)
+        return gtn_binary.parse(self.file, self.data)
 
 
-def save_graph(path: str, g: Graph, form: str, *, label_offset: int = 0) -> None:
-    if form.startswith("openfst"):
-        arc_type = "log64" if g.dtype == np.float64 else "standard"
-        text = form == "openfst-text"
-        openfst.save_openfst(path, g, text=text, label_offset=label_offset, arc_type=arc_type)
-    else:
-        savers: dict[str, Callable[[str, Graph], None]] = {
-            "gtn": gtn_binary.save,
-            "gtn-text": gtn_text.savetxt,
-            "k2": k2.save_k2,
-        }
-        savers[form](path, g)
+def in_float32(g: Graph) -> Graph:
+    """A graph just read from a file, with its weights rounded."""
+    value = g._snapshot()
+    return leaf(value.topology, rounded(value.weights, FLOAT32), calc_grad=False)

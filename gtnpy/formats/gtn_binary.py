@@ -3,23 +3,35 @@
 Counts, nodes and labels are int32, weights are float32, and all are little-endian.
 """
 
-from pathlib import Path
+import struct
 
 import numpy as np
 
-from gtnpy.arguments import FLOAT32, FileName, Unfit, checked, out_of_range
-from gtnpy.formats.files import check_node_count, naming, writing
+from gtnpy.arguments import FLOAT32, Unfit, checked, out_of_range
+from gtnpy.formats.files import (
+    File,
+    Source,
+    Target,
+    check_node_count,
+    read_stored,
+    unpacked,
+    writing,
+)
+from gtnpy.formats.other_kinds import refuse_other_kinds
 from gtnpy.graph import Graph, leaf
 from gtnpy.kernels.index import ACCEPT, EPSILON, ILABEL, START
+from gtnpy.kernels.jit import Array
 from gtnpy.tape.linear import converted
 from gtnpy.topology import Topology
 
-_INT, _FLOAT = np.dtype("<i4"), np.dtype("<f4")
+_INT = np.dtype("<i4")
+_FLOAT = np.dtype("<f4")
+_HEADER = struct.Struct("<4i")
 _ARCS_A_CHUNK = 1 << 14
 
 
 @checked
-def save(file_name: FileName, graph: Graph) -> None:
+def save(file_name: Target, graph: Graph) -> None:
     """Writes GTN's binary format. It holds float32, so weights that would round are an error."""
     value = graph._snapshot()
     shape = value.topology
@@ -38,41 +50,79 @@ def save(file_name: FileName, graph: Graph) -> None:
         file.write(weights.astype(_FLOAT, copy=False).data)
 
 
-@checked
-def load(file_name: FileName) -> Graph:
-    """Reads GTN's binary format."""
-    with naming(file_name):
-        data = Path(file_name).read_bytes()
+def fits(data: bytes) -> bool:
+    """Whether the header gives the data's size. The format has no other signature."""
+    if len(data) < _HEADER.size:
+        return False
+    counts = _HEADER.unpack_from(data)
+    _, num_arcs, num_starts, num_accepts = counts
+    size = _HEADER.size + 4 * (num_starts + num_accepts + 5 * num_arcs)
+    return min(counts) >= 0 and size == len(data)
 
-    def damaged(word: int, problem: str) -> ValueError:
-        return ValueError(f"{file_name}, byte {4 * word}: {problem}")
 
-    words = np.frombuffer(data, _INT, len(data) // 4)
-    if len(words) < 4:
-        raise damaged(len(words), "the file ends inside its header")
-    nodes, size, num_starts, num_accepts = words[:4].tolist()
+def read_graph_bytes(file: File) -> bytes:
+    """As `read_bytes`, but a graph of 35,615 nodes, for one, only seems to be gzipped."""
+    stored = read_stored(file)
+    return stored if fits(stored) else unpacked(file, stored)
+
+
+def _damaged(file: File, word: int, problem: str) -> ValueError:
+    return ValueError(f"{file}, byte {4 * word}: {problem}")
+
+
+def _check_size(file: File, data: bytes) -> None:
+    if fits(data):
+        return
+    refuse_other_kinds(file, data)
+    if len(data) < _HEADER.size:
+        raise _damaged(file, len(data) // 4, "the file ends inside its header")
+    num_nodes, num_arcs, num_starts, num_accepts = _HEADER.unpack_from(data)
+    problem = (
+        f"the header says {num_nodes} nodes ({num_starts} start, {num_accepts} accept) and "
+        f"{num_arcs} arcs, which does not fit {len(data)} bytes; the file is cut short or "
+        "damaged, or is in another format (loadtxt reads text)"
+    )
+    raise _damaged(file, 0, problem)
+
+
+def _checked_arcs(file: File, rows: Array, first_word: int, num_nodes: int) -> Array:
+    """A topology's arcs, from a row for each."""
+    arcs = rows.T.astype(np.int32, order="C")
+    if not len(rows):
+        return arcs
+    if arcs[:ILABEL].view(np.uint32).max() < num_nodes and arcs[ILABEL:].min() >= EPSILON:
+        return arcs
+    bad_nodes = out_of_range(rows[:, :ILABEL], 0, num_nodes - 1)
+    bad = np.hstack((bad_nodes, out_of_range(rows[:, ILABEL:], EPSILON)))
+    if bad.any():
+        word = int(bad.argmax())
+        problem = f"arc {rows[word // 4].tolist()} needs nodes below {num_nodes} and labels from -1"
+        raise _damaged(file, first_word + word, problem)
+    return arcs
+
+
+def parse(file: File, data: bytes) -> Graph:
+    _check_size(file, data)
+    num_nodes, num_arcs, num_starts, num_accepts = _HEADER.unpack_from(data)
+    check_node_count(file, num_nodes, num_starts + num_accepts + 2 * num_arcs)
+    words = np.frombuffer(data, _INT)
     first_arc = 4 + num_starts + num_accepts
-    if words[:4].min() < 0 or len(data) != 4 * (first_arc + 5 * size):
-        raise damaged(
-            0,
-            f"the header says {nodes} nodes ({num_starts} start, {num_accepts} accept) and {size} "
-            f"arcs, which does not fit {len(data)} bytes; the file is cut short or damaged, or is "
-            "in another format (loadtxt reads text)",
-        )
-    check_node_count(file_name, nodes, num_starts + num_accepts + 2 * size)
-    rows = words[first_arc : first_arc + 4 * size].reshape(size, 4)
-    arcs, marked = rows.T.astype(np.int32, order="C"), words[4:first_arc]
-    for i in np.flatnonzero((marked < 0) | (marked >= nodes))[:1]:
-        raise damaged(4 + i, f"node {marked[i]} is not one of the {nodes} nodes")
-    if size and (arcs[:ILABEL].view(np.uint32).max() >= nodes or arcs[ILABEL:].min() < EPSILON):
-        bad = np.hstack(
-            (out_of_range(rows[:, :2], 0, nodes - 1), out_of_range(rows[:, 2:], EPSILON))
-        )
-        for word in np.flatnonzero(bad)[:1].tolist():
-            problem = f"arc {rows[word // 4].tolist()} needs nodes below {nodes} and labels from -1"
-            raise damaged(first_arc + word, problem)
-    marks = np.zeros(nodes, np.uint8)
+    first_weight = first_arc + 4 * num_arcs
+
+    marked = words[4:first_arc]
+    outside = (marked < 0) | (marked >= num_nodes)
+    if outside.any():
+        place = int(outside.argmax())
+        raise _damaged(file, 4 + place, f"node {marked[place]} is not one of the {num_nodes} nodes")
+    marks = np.zeros(num_nodes, np.uint8)
     marks[marked[:num_starts]] = START
     marks[marked[num_starts:]] |= ACCEPT
-    weights = words[first_arc + 4 * size :].view(_FLOAT).astype(FLOAT32)
+    arcs = _checked_arcs(file, words[first_arc:first_weight].reshape(-1, 4), first_arc, num_nodes)
+    weights = words[first_weight:].view(_FLOAT).astype(FLOAT32)
     return leaf(Topology(arcs, marks), weights, calc_grad=True)
+
+
+@checked
+def load(file_name: Source) -> Graph:
+    """Reads GTN's binary format."""
+    return parse(file_name, read_graph_bytes(file_name))

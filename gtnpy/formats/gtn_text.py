@@ -1,12 +1,24 @@
 """GTN's text format: a line of start nodes, a line of accept nodes, then a line for each arc."""
 
+from typing import Any
+
 import numpy as np
 
-from gtnpy.arguments import FLOAT32, DType, FileName, checked
-from gtnpy.formats.files import check_node_count, writing
+from gtnpy.arguments import FLOAT32, DType, checked
+from gtnpy.formats.arc_lines import ArcLines
+from gtnpy.formats.files import (
+    File,
+    Source,
+    Target,
+    check_node_count,
+    decode_text,
+    read_bytes,
+    writing,
+)
+from gtnpy.formats.other_kinds import naming_other_kinds
 from gtnpy.formats.table import Table, format_rows, row_chunks
 from gtnpy.graph import Graph, leaf
-from gtnpy.kernels.index import ACCEPT, EPSILON, ILABEL, START
+from gtnpy.kernels.index import ACCEPT, EPSILON, START
 from gtnpy.kernels.jit import Array
 from gtnpy.state import topology_from_arrays
 
@@ -33,7 +45,7 @@ def summary(graph: Graph) -> str:
 
 
 @checked
-def savetxt(file_name: FileName, graph: Graph) -> None:
+def savetxt(file_name: Target, graph: Graph) -> None:
     """Writes GTN's text format, with each weight as the shortest decimal that reads back exactly.
 
     The format has no place for nodes after the last one that it mentions.
@@ -61,30 +73,35 @@ def _header_lines(table: Table) -> list[int]:
 
 def _marked_nodes(table: Table, line: int, what: str) -> Array:
     fields = table.fields_of(line)
-    nodes, repeated = table.integers(fields, what), np.ones(len(fields), bool)
+    nodes = table.integers(fields, what)
+    repeated = np.ones(len(fields), bool)
     repeated[np.unique(nodes, return_index=True)[1]] = False
     table.refuse(fields, repeated, what + " is listed twice: {}")
     return nodes
 
 
-@checked
-def loadtxt(file_name: FileName, *, dtype: DType = FLOAT32) -> Graph:
-    """Reads GTN's text format. An arc is `src dst label` or `src dst ilabel olabel [weight]`."""
-    table = Table(file_name)
+def _graph(table: Table, dtype: np.dtype[Any]) -> Graph:
     start_line, accept_line = _header_lines(table)
     starts = _marked_nodes(table, start_line, "a start node")
     accepts = _marked_nodes(table, accept_line, "an accept node")
-    lines = np.flatnonzero(table.widths[accept_line + 1 :]) + (accept_line + 1)
-    firsts, widths = table.firsts[lines], table.widths[lines]
-    for line in lines[(widths < 3) | (widths > 5)][:1]:
-        raise table.error(line, f"an arc has 3 to 5 fields, not {table.widths[line]}")
-
-    src, dst = (table.integers(firsts + k, "a node") for k in range(ILABEL))
-    ilabels = table.integers(firsts + 2, "a label", EPSILON)
-    olabels = table.integers(firsts + 2 + (widths > 3), "an output label", EPSILON)
-    weights = np.zeros(len(lines), dtype)
-    weights[widths == 5] = table.floats(firsts[widths == 5] + 4, "a weight", dtype)
+    lines = ArcLines(table, np.flatnonzero(table.widths[accept_line + 1 :]) + (accept_line + 1))
+    src = table.integers(lines.firsts, "a node")
+    dst = table.integers(lines.firsts + 1, "a node")
+    ilabels = table.integers(lines.firsts + 2, "a label", EPSILON)
+    olabels = table.integers(lines.firsts + 2 + (lines.widths > 3), "an output label", EPSILON)
+    weights = lines.weights(acceptor=False, what="a weight", dtype=dtype)
     num_nodes = 1 + max(int(nodes.max(initial=-1)) for nodes in (src, dst, starts, accepts))
-    check_node_count(file_name, num_nodes, len(starts) + len(accepts) + 2 * len(src))
-    shape = topology_from_arrays(src, dst, ilabels, olabels, starts, accepts, num_nodes)
-    return leaf(shape, weights, calc_grad=True)
+    check_node_count(table.file, num_nodes, len(starts) + len(accepts) + 2 * len(src))
+    topology = topology_from_arrays(src, dst, ilabels, olabels, starts, accepts, num_nodes)
+    return leaf(topology, weights, calc_grad=True)
+
+
+def parse(file: File, data: bytes, dtype: np.dtype[Any]) -> Graph:
+    with naming_other_kinds(file, data):
+        return _graph(Table(file, decode_text(file, data)), dtype)
+
+
+@checked
+def loadtxt(file_name: Source, *, dtype: DType = FLOAT32) -> Graph:
+    """Reads GTN's text format. An arc is `src dst label` or `src dst ilabel olabel [weight]`."""
+    return parse(file_name, read_bytes(file_name), dtype)

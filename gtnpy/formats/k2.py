@@ -1,86 +1,129 @@
-"""k2's text format: a line for each arc, then the final state, which only label -1 enters."""
+"""Reading and writing k2's text format, in which label 0 may be epsilon or the blank."""
+
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
-from gtnpy.arguments import FLOAT32, DType, FileName, Flag, checked
-from gtnpy.formats.arc_lines import ArcLines, refuse_failure_arcs
-from gtnpy.formats.files import check_node_count, writing
+from gtnpy.arguments import FLOAT32, DType, Flag, Unfit, checked, one_of
+from gtnpy.formats import k2_text
+from gtnpy.formats.arc_lines import refuse_failure_arcs
+from gtnpy.formats.files import File, Source, Target, decode_text, read_bytes, writing
 from gtnpy.formats.k2_shape import k2_shape
-from gtnpy.formats.table import Table, row_chunks
+from gtnpy.formats.other_kinds import naming_other_kinds
+from gtnpy.formats.precision import rounded
+from gtnpy.formats.table import row_chunks
 from gtnpy.graph import Graph, leaf
-from gtnpy.kernels.index import ACCEPT, EPSILON, ILABEL, OLABEL, START
-from gtnpy.kernels.text import INTEGER
+from gtnpy.kernels.index import ACCEPT, DST, EPSILON, ILABEL, OLABEL, START
+from gtnpy.kernels.jit import Array
 from gtnpy.topology import Topology
 
+ZERO_MEANINGS = ("epsilon", "blank", "label")
+Zero: TypeAlias = Annotated[str, one_of(*ZERO_MEANINGS)]
 
-def _is_acceptor(arcs: ArcLines) -> bool:
-    settled = arcs.kind_by_width()
-    if settled is not None:
-        return settled
-    # k2 writes every score. Only `-1 -1` on all final arcs hints at a transducer without them.
-    table, last = arcs.table, arcs.firsts + 3
-    values = table.values[last]
-    endings = values[table.values[last - 1] == EPSILON]
-    could_be_labels = (table.kinds[last] == INTEGER).all() and (values >= EPSILON).all()
-    if could_be_labels and len(endings) and (endings == EPSILON).all():
-        raise arcs.ambiguous("score")
-    return True
+_ASK_FOR_ZERO = (
+    'pass zero="epsilon" if label 0 is epsilon on both sides, zero="blank" if it is the blank '
+    'as an input and epsilon as an output, or zero="label" if it is never epsilon'
+)
 
 
-@checked
-def load_k2(path: FileName, *, acceptor: Flag | None = None, dtype: DType = FLOAT32) -> Graph:
-    """Reads k2's text format. State 0 starts, and the state on the last line accepts.
+def _epsilon_sides(zero: str | None, acceptor: bool) -> tuple[int, ...]:
+    """The rows of the arcs in which the file's label 0 is epsilon. An acceptor stays one."""
+    if zero == "epsilon":
+        return ILABEL, OLABEL
+    if zero == "blank" and not acceptor:
+        return (OLABEL,)
+    return ()
 
-    Scores and labels are kept: 0 is an ordinary label, and -1 is epsilon. By default the lines
-    tell whether it is an acceptor.
-    """
-    table = Table(path)
-    filled = np.flatnonzero(table.widths)
-    if not len(filled):
+
+def parse(
+    file: File, data: bytes, acceptor: bool | None, zero: str | None, dtype: np.dtype[Any]
+) -> Graph:
+    with naming_other_kinds(file, data):
+        fsa = k2_text.parse(file, decode_text(file, data), acceptor, dtype)
+    if fsa is None:
         return Graph(dtype=dtype)
-    if table.widths[filled[-1]] != 1:
-        problem = "the last line must hold only the final state; the file may be cut short"
-        raise table.error(filled[-1], problem)
-    final = int(table.integers(table.fields_of(filled[-1]), "the final state")[0])
-    if final == 0:
-        raise table.error(filled[-1], "the final state cannot be 0, which is the start state")
-    arcs = ArcLines(table, filled[:-1])
-    src, dst = arcs.states()
-    acceptor = _is_acceptor(arcs) if acceptor is None else acceptor
-    inputs, outputs = arcs.label_fields(acceptor)
-    ilabels = table.integers(inputs, "a label", EPSILON)
-    olabels = table.integers(outputs, "an output label", EPSILON)
-    weights = arcs.weights(acceptor, "a score", dtype)
-
-    ending, name = ilabels == EPSILON, f"the final state, {final},"
-    table.refuse(arcs.firsts, src >= final, name + " is the last and has no arcs, but {} has one")
-    table.refuse(arcs.firsts + 1, dst > final, name + " must be the last, but here is state {}")
-    table.refuse(arcs.firsts + 1, ending & (dst != final), f"label -1 must enter {name} not {{}}")
-    table.refuse(inputs, ~ending & (dst == final), f"an arc into {name} needs label -1, not {{}}")
-    check_node_count(path, final + 1, 2 + 2 * len(src))
-    marks = np.zeros(final + 1, np.uint8)
-    marks[0], marks[final] = START, ACCEPT
-    return leaf(Topology(np.stack((src, dst, ilabels, olabels)), marks), weights, calc_grad=True)
+    if zero is None and not fsa.arcs[ILABEL:].all():
+        raise ValueError(f"{file}: label 0 occurs, and k2 gives it two meanings; {_ASK_FOR_ZERO}")
+    for side in _epsilon_sides(zero, fsa.acceptor):
+        fsa.arcs[side, fsa.arcs[side] == 0] = EPSILON
+    marks = np.zeros(fsa.num_states, np.uint8)
+    marks[0] = START
+    marks[fsa.final] = ACCEPT
+    return leaf(Topology(fsa.arcs, marks), fsa.scores, calc_grad=True)
 
 
 @checked
-def save_k2(path: FileName, g: Graph) -> None:
+def load_k2(
+    path: Source, *, acceptor: Flag | None = None, zero: Zero | None = None, dtype: DType = FLOAT32
+) -> Graph:
+    """Reads what `k2.to_str(fsa)` or `fsa.to_str()` gives. State 0 starts, and scores are kept.
+
+    Label -1 is epsilon. If label 0 occurs, `zero` must say what it is: "epsilon" on both sides,
+    "blank" (a label as an input, and epsilon as a transducer's output), or "label" on both sides.
+    By default the lines tell whether it is an acceptor.
+    """
+    return parse(path, read_bytes(path), acceptor, zero, dtype)
+
+
+def _refuse_arcs(bad: Array, problem: str) -> None:
+    """`problem` has {} for the first bad arc."""
+    if bad.any():
+        raise Unfit(ValueError, problem.format(bad.argmax()), "g")
+
+
+def _check_labels(arcs: Array, zero: str | None, acceptor: bool) -> None:
+    """Refuses what the file would give back as other labels, or k2 could not invert."""
+    refuse_failure_arcs(arcs, "k2")
+    only_output = (arcs[ILABEL] == EPSILON) & (arcs[OLABEL] != EPSILON)
+    only_input = (arcs[ILABEL] != EPSILON) & (arcs[OLABEL] == EPSILON)
+    if zero is None:
+        has_zero = (arcs[ILABEL] == 0) | (arcs[OLABEL] == 0)
+        _refuse_arcs(has_zero, "has label 0 on arc {}; " + _ASK_FOR_ZERO)
+        problem = "has an epsilon on arc {}, which k2 writes as label 0; " + _ASK_FOR_ZERO
+        _refuse_arcs(only_output | only_input, problem)
+    for side in _epsilon_sides(zero, acceptor):
+        problem = (
+            f'has label 0 on arc {{}}, which zero="{zero}" would turn into epsilon; '
+            "relabel the graph, or give label 0 another meaning"
+        )
+        _refuse_arcs(arcs[side] == 0, problem)
+    if zero != "epsilon":
+        problem = 'has an output label but no input on arc {}, which only zero="epsilon" can write'
+        _refuse_arcs(only_output, problem)
+    if zero == "label":
+        problem = 'has an epsilon output on arc {}, which needs zero="blank" or zero="epsilon"'
+        _refuse_arcs(only_input, problem)
+
+
+def _check_scores(scores: Array) -> None:
+    unreadable = scores[~np.isfinite(rounded(scores, FLOAT32))]
+    if len(unreadable):
+        problem = f"has the score {unreadable[0]}, but k2 reads only finite float32 scores"
+        raise Unfit(ValueError, problem, "g")
+
+
+@checked
+def save_k2(path: Target, g: Graph, *, zero: Zero | None = None) -> None:
     """Writes k2's text format, with a path of the same labels and score for each of `g`'s.
 
-    Nodes are renumbered. k2 has no epsilon but its final arcs, so other epsilon arcs are merged
-    into the arcs after them. A cycle of them is a ValueError, and so is an arc that has an output
-    but no input, unless it ends every path through it. An epsilon output is written as -1.
+    `zero` is as for `load_k2`. It is needed if `g` has label 0, or an arc with epsilon on one side.
+    Unless it is "epsilon", arcs with epsilon on both sides are merged into the arcs after them, and
+    a cycle of them is a ValueError. Nodes are renumbered, and arcs that score -inf are left out.
     """
     value = g._snapshot()
-    refuse_failure_arcs(value.topology.arcs, "k2")
-    arcs, weights, final = k2_shape(value)
-    acceptor = np.array_equal(arcs[ILABEL], arcs[OLABEL])
+    labels = value.topology.arcs[ILABEL:]
+    acceptor = np.array_equal(labels[0], labels[1])
+    _check_labels(value.topology.arcs, zero, acceptor)
+    arcs, scores, final = k2_shape(value, merge_epsilons=zero != "epsilon")
+    _check_scores(scores)
+    for side in _epsilon_sides(zero, acceptor):
+        arcs[side, (arcs[side] == EPSILON) & (arcs[DST] != final)] = 0
     with writing(path) as file:
         if acceptor:
             # The point keeps a final arc's score from looking like an output label.
-            chunks = row_chunks(arcs[:OLABEL], weights)
+            chunks = row_chunks(arcs[:OLABEL], scores)
             file.writelines(bytes(chunk).replace(b" -1 -1\n", b" -1 -1.0\n") for chunk in chunks)
         else:
-            file.writelines(row_chunks(arcs, weights))
+            file.writelines(row_chunks(arcs, scores))
         if value.topology.num_nodes:
             file.write(f"{final}\n".encode())

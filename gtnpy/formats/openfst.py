@@ -3,40 +3,49 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, TypeAlias
 
-from gtnpy.arguments import (
-    FLOAT32,
-    DType,
-    FileName,
-    Flag,
-    as_int,
-    as_path,
-    checked,
-    one_of,
-    wrong_type,
-)
+import numpy as np
+
+from gtnpy.arguments import FLOAT32, DType, Flag, as_int, checked, one_of, wrong_type
 from gtnpy.formats import openfst_binary, openfst_text
-from gtnpy.formats.files import is_path
-from gtnpy.formats.openfst_machine import from_graph, to_graph
+from gtnpy.formats.files import File, Source, Target, as_source, is_source, read_bytes
+from gtnpy.formats.openfst_machine import Machine, from_graph, to_graph
 from gtnpy.formats.symbols import as_symbol_table, load_symbols
 from gtnpy.graph import Graph
 
 
-def _as_table_or_path(value: Any) -> dict[int, str] | str:
+def _as_table_or_file(value: Any) -> dict[int, str] | File:
     if isinstance(value, Mapping):
         return as_symbol_table(value)
-    if is_path(value):
-        return as_path(value)
-    raise wrong_type("a file name or a dict", value)
+    if is_source(value):
+        return as_source(value)
+    raise wrong_type("a file name, a binary file object or a dict", value)
 
 
-SymbolSource: TypeAlias = Annotated[Any, _as_table_or_path]
+SymbolSource: TypeAlias = Annotated[Any, _as_table_or_file]
 Offset: TypeAlias = Annotated[int, as_int]
 ArcType: TypeAlias = Annotated[str, one_of(*openfst_binary.COST_TYPES)]
 
 
+def parse(
+    file: File,
+    data: bytes,
+    acceptor: bool | None,
+    isymbols: openfst_text.Names,
+    osymbols: openfst_text.Names,
+    text_dtype: np.dtype[Any],
+) -> Machine:
+    if openfst_binary.is_fst(data):
+        return openfst_binary.Reader(file, data).machine()
+    return openfst_text.parse(file, data, acceptor, isymbols, osymbols, text_dtype)
+
+
+def _loaded(table: dict[int, str] | File | None, side: str) -> openfst_text.Names:
+    return table if table is None or isinstance(table, dict) else load_symbols(table, side=side)
+
+
 @checked
 def load_openfst(
-    path: FileName,
+    path: Source,
     *,
     acceptor: Flag | None = None,
     isymbols: SymbolSource | None = None,
@@ -49,24 +58,20 @@ def load_openfst(
     Label 0 becomes epsilon, and other labels lose `label_offset`. Costs are negated. A final cost
     other than 0 becomes an epsilon arc to one new accept node.
 
-    `acceptor` and the symbol tables (dicts or file names) matter only for text. By default the
+    `acceptor` and the symbol tables (dicts or files) matter only for text. By default the
     lines tell whether it is an acceptor, and the graph is float32 unless the arcs are log64.
     """
-    data = openfst_binary.contents(path)
-    if data is None:
-        inputs, outputs = (
-            load_symbols(table, side=side) if isinstance(table, str) else table
-            for table, side in zip((isymbols, osymbols), openfst_binary.SIDES, strict=True)
-        )
-        machine = openfst_text.read(path, acceptor, inputs, outputs, dtype or FLOAT32)
-    else:
-        machine = openfst_binary.Reader(path, data).machine()
-    return to_graph(machine, path, label_offset, dtype or machine.costs.dtype)
+    data = read_bytes(path)
+    if not openfst_binary.is_fst(data):
+        isymbols = _loaded(isymbols, "input")
+        osymbols = _loaded(osymbols, "output")
+    machine = parse(path, data, acceptor, isymbols, osymbols, dtype or FLOAT32)
+    return to_graph(machine, path, label_offset, dtype)
 
 
 @checked
 def save_openfst(
-    path: FileName,
+    path: Target,
     g: Graph,
     *,
     text: Flag = False,

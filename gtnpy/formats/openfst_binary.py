@@ -4,18 +4,18 @@ A vector FST has each state's final cost and arc count, followed by its arcs. A 
 array of states and then one of arcs, as they lie in memory. Everything is little-endian.
 """
 
-import os
 import struct
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gtnpy.arguments import Unfit
-from gtnpy.formats.files import naming, writing
-from gtnpy.formats.openfst_machine import NO_STATE, Machine
+from gtnpy.formats.files import File, writing
+from gtnpy.formats.openfst_machine import NO_STATE, Machine, sorted_by_source
+from gtnpy.formats.other_kinds import LATTICE
+from gtnpy.formats.precision import lost_in_float32
 from gtnpy.kernels.index import DST, ILABEL, OLABEL, SRC
 from gtnpy.kernels.jit import Array
-from gtnpy.tape.linear import converted
 
 COST_TYPES: dict[str, np.dtype[Any]] = {
     "standard": np.dtype("<f4"),
@@ -49,22 +49,22 @@ def _state_words(counts: Array, cost: np.dtype[Any]) -> Array:
     return np.tile([True, False], len(counts)).repeat(lengths.ravel() // _WORD.itemsize)
 
 
-def contents(path: str) -> bytes | None:
-    """The file's bytes, if it is a binary FST."""
-    if not os.path.isfile(path):  # A look at a pipe would use up its first bytes.
-        return None
-    with naming(path), open(path, "rb") as file:
-        if file.read(len(_MAGIC)) != _MAGIC:
-            return None
-        file.seek(0)
-        return file.read()
+def is_fst(data: bytes) -> bool:
+    return data.startswith(_MAGIC)
+
+
+class SymbolTable(NamedTuple):
+    entries: list[tuple[int, bytes, int]]  # Each one's place in the file, its symbol and its label.
+    stored: bytes
 
 
 class Reader:
     """Reads the header and the symbol tables at once, and the rest when asked."""
 
-    def __init__(self, path: str, data: bytes) -> None:
-        self.path, self.data, self.at = path, data, len(_MAGIC)
+    def __init__(self, file: File, data: bytes) -> None:
+        self.file = file
+        self.data = data
+        self.at = len(_MAGIC)
         self.form = self._string("its header").decode(errors="replace")
         self.arc_name = self._string("its header").decode(errors="replace")
         self.header_at = self.at
@@ -75,7 +75,7 @@ class Reader:
         }
 
     def error(self, byte: Any, problem: str) -> ValueError:
-        return ValueError(f"{self.path}, byte {byte}: {problem}")
+        return ValueError(f"{self.file}, byte {byte}: {problem}")
 
     def _cut_short(self, byte: int, what: str) -> ValueError:
         return self.error(byte, f"the file ends inside {what}; it is cut short or damaged")
@@ -93,8 +93,8 @@ class Reader:
         first = self._advance(self._unpack("<i", what)[0], what)
         return self.data[first : self.at]
 
-    def _symbol_table(self) -> list[tuple[int, bytes, int]]:
-        """Each entry's place in the file, its symbol and its label."""
+    def _symbol_table(self) -> SymbolTable:
+        first = self.at
         what = "a symbol table"
         if self._unpack("4s", what)[0] != _SYMBOLS_MAGIC:
             raise self.error(self.at - 4, "the header promises a symbol table, but none is here")
@@ -102,9 +102,12 @@ class Reader:
         _, size = self._unpack("<qq", what)
         if size < 0:
             raise self.error(self.at - 8, f"a symbol table cannot have {size} entries")
-        return [(self.at, self._string(what), self._unpack("<q", what)[0]) for _ in range(size)]
+        entries = [(self.at, self._string(what), self._unpack("<q", what)[0]) for _ in range(size)]
+        return SymbolTable(entries, self.data[first : self.at])
 
-    def machine(self) -> Machine:
+    def _check_kind(self) -> None:
+        if self.arc_name.startswith(("lattice", "compactlattice")):
+            raise ValueError(f"{self.file}: this is {LATTICE}")
         if self.form not in _VERSIONS:
             raise self.error(
                 len(_MAGIC),
@@ -116,6 +119,9 @@ class Reader:
             raise self.error(len(_MAGIC) + 4 + len(self.form), problem)
         if self.version not in _VERSIONS[self.form]:
             raise self.error(self.header_at, f"{self.form} version {self.version} is unknown")
+
+    def machine(self) -> Machine:
+        self._check_kind()
         read = self._vector if self.form == "vector" else self._const
         states, records, first_arc = read(COST_TYPES[self.arc_name])
         if self.at != len(self.data):
@@ -127,7 +133,9 @@ class Reader:
         arcs = np.empty((4, len(records)), np.int32)
         arcs[SRC] = np.arange(len(states), dtype=np.int32).repeat(states["count"])
         arcs[DST], arcs[ILABEL], arcs[OLABEL] = records["dst"], records["ilabel"], records["olabel"]
-        for arc in np.flatnonzero((arcs < 0).any(axis=0) | (arcs[DST] >= len(states)))[:1].tolist():
+        bad = (arcs < 0).any(axis=0) | (arcs[DST] >= len(states))
+        if bad.any():
+            arc = int(bad.argmax())
             src, dst, ilabel, olabel = arcs[:, arc].tolist()
             between = src * states.itemsize if self.form == "vector" else 0
             raise self.error(
@@ -136,8 +144,10 @@ class Reader:
                 f"below {len(states)} and labels from 0",
             )
         native = records["cost"].dtype.newbyteorder("=")
-        costs, finals = records["cost"].astype(native), states["final"].astype(native)
-        return Machine(self.start, arcs, costs, finals)
+        costs = records["cost"].astype(native)
+        finals = states["final"].astype(native)
+        tables = {side: table.stored for side, table in self.tables.items()}
+        return Machine(self.start, arcs, costs, finals, self.arc_name, tables)
 
     def _vector(self, cost: np.dtype[Any]) -> tuple[Array, Array, int]:
         """The states, the arcs, and where the first state's arcs begin."""
@@ -167,7 +177,9 @@ class Reader:
         )
         states = self._array(state_type, self.num_states, "its states")
         first_state, ends = self.at - states.nbytes, states["count"].cumsum(dtype=np.int64)
-        for state in np.flatnonzero(states["first"] != ends - states["count"])[:1].tolist():
+        misplaced = states["first"] != ends - states["count"]
+        if misplaced.any():
+            state = int(misplaced.argmax())
             problem = f"the arcs of state {state} do not follow those of the state before"
             raise self.error(first_state + state * states.itemsize, problem)
         total = int(ends.max(initial=0))
@@ -184,29 +196,42 @@ class Reader:
         return np.frombuffer(memoryview(self.data)[first : self.at], kind)
 
 
-def write(path: str, machine: Machine, arc_name: str) -> None:
-    """Writes a vector FST, from arcs that are sorted by source."""
-    start, arcs, costs, finals = machine
+def _vector_body(machine: Machine, cost: np.dtype[Any]) -> Array:
+    """The states and arcs as words, from arcs that are sorted by source."""
+    states = np.empty(len(machine.finals), _vector_state_type(cost))
+    states["final"] = machine.finals
+    states["count"] = np.bincount(machine.arcs[SRC], minlength=len(states))
+    records = np.empty(len(machine.costs), _arc_type(cost))
+    records["dst"] = machine.arcs[DST]
+    records["ilabel"] = machine.arcs[ILABEL]
+    records["olabel"] = machine.arcs[OLABEL]
+    records["cost"] = machine.costs
+    is_state = _state_words(states["count"], cost)
+    words = np.empty(len(is_state), _WORD)
+    words[is_state] = states.view(_WORD)
+    words[~is_state] = records.view(_WORD)
+    return words
+
+
+def write(file: File, machine: Machine, arc_name: str) -> None:
+    """Writes a vector FST."""
     cost = COST_TYPES[arc_name]
-    stored = converted(costs, len(costs), cost)
-    if cost.itemsize < costs.itemsize and not np.array_equal(stored, costs, equal_nan=True):
+    narrower = cost.itemsize < machine.costs.itemsize
+    if narrower and lost_in_float32(machine.all_costs(), decimal=False) is not None:
         problem = (
             f"has float64 weights that {arc_name} arcs, which are float32, would round; "
             'use text=True or arc_type="log64"'
         )
         raise Unfit(ValueError, problem, "g")
-    states = np.empty(len(finals), _vector_state_type(cost))
-    states["final"], states["count"] = finals, np.bincount(arcs[SRC], minlength=len(finals))
-    records = np.empty(len(costs), _arc_type(cost))
-    records["dst"], records["ilabel"], records["olabel"] = arcs[DST], arcs[ILABEL], arcs[OLABEL]
-    records["cost"] = stored
-    is_state = _state_words(states["count"], cost)
-    words = np.empty(len(is_state), _WORD)
-    words[is_state], words[~is_state] = states.view(_WORD), records.view(_WORD)
-    with writing(path) as file:
-        file.write(_MAGIC)
+    body = _vector_body(sorted_by_source(machine), cost)
+    tables = machine.symbol_tables
+    flags = sum(1 << bit for bit, side in enumerate(SIDES) if side in tables)
+    (version,) = _VERSIONS["vector"]
+    counts = (len(machine.finals), len(machine.costs))
+    with writing(file) as opened:
+        opened.write(_MAGIC)
         for name in ("vector", arc_name):
-            file.write(struct.pack("<i", len(name)) + name.encode())
-        (version,) = _VERSIONS["vector"]
-        file.write(struct.pack(_HEADER, version, 0, _PROPERTIES, start, len(states), len(records)))
-        file.write(words.data)
+            opened.write(struct.pack("<i", len(name)) + name.encode())
+        opened.write(struct.pack(_HEADER, version, flags, _PROPERTIES, machine.start, *counts))
+        opened.writelines(tables[side] for side in SIDES if side in tables)
+        opened.write(body.data)

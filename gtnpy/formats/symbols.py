@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, TypeAlias
 
-from gtnpy.arguments import INT32_MAX, FileName, Unfit, as_count, checked, one_of, wrong_type
+from gtnpy.arguments import INT32_MAX, Unfit, as_count, checked, one_of, wrong_type
 from gtnpy.formats import openfst_binary
-from gtnpy.formats.files import read_text
+from gtnpy.formats.files import File, Source, decode_text, read_bytes
 
 # Where it is in the file, the symbol and the id. In JSON the last two may be anything.
 Entry: TypeAlias = tuple[str, Any, Any]
@@ -55,15 +55,15 @@ def as_symbol_table(value: Mapping[Any, Any]) -> dict[int, str]:
 
 def _embedded(reader: openfst_binary.Reader, side: str) -> Iterator[Entry]:
     if side not in reader.tables:
-        raise ValueError(f"{reader.path}: this FST holds no {side} symbol table")
-    for byte, symbol, number in reader.tables[side]:
+        raise ValueError(f"{reader.file}: this FST holds no {side} symbol table")
+    for byte, symbol, number in reader.tables[side].entries:
         try:
             yield f"byte {byte}", symbol.decode(), number
         except UnicodeDecodeError:
             raise reader.error(byte, "this symbol is not UTF-8 text") from None
 
 
-def _from_json(path: str, text: str) -> Iterator[Entry]:
+def _from_json(path: File, text: str) -> Iterator[Entry]:
     try:
         content = json.loads(text, object_pairs_hook=tuple)  # A dict would hide repeated keys.
     except json.JSONDecodeError as error:
@@ -83,7 +83,7 @@ def _from_json(path: str, text: str) -> Iterator[Entry]:
     return ((f"entry {place}", key, item) for place, (key, item) in enumerate(pairs, 1))
 
 
-def _from_table(path: str, lines: list[str], rows: list[list[str]]) -> Iterator[Entry]:
+def _from_table(path: File, lines: list[str], rows: list[list[str]]) -> Iterator[Entry]:
     for place, (line, fields) in enumerate(zip(lines, rows, strict=True), 1):
         if len(fields) == 1 and line.startswith(" "):
             fields = [" ", *fields]
@@ -96,7 +96,7 @@ def _from_table(path: str, lines: list[str], rows: list[list[str]]) -> Iterator[
             )
 
 
-def _from_list(path: str, lines: list[str], rows: list[list[str]]) -> Iterator[Entry]:
+def _from_list(path: File, lines: list[str], rows: list[list[str]]) -> Iterator[Entry]:
     symbols = {
         place: fields[0] if fields else " "
         for place, (line, fields) in enumerate(zip(lines, rows, strict=True), 1)
@@ -114,12 +114,12 @@ def _from_list(path: str, lines: list[str], rows: list[list[str]]) -> Iterator[E
     return ((f"line {place}", s, number) for number, (place, s) in enumerate(symbols.items()))
 
 
-def _entries(path: str, side: str) -> Iterator[Entry]:
-    data = openfst_binary.contents(path)
-    if data is not None:
+def _entries(path: File, side: str) -> Iterator[Entry]:
+    data = read_bytes(path)
+    if openfst_binary.is_fst(data):
         return _embedded(openfst_binary.Reader(path, data), side)
-    text = read_text(path)
-    if path.lower().endswith(".json") or _JSON_START.match(text):
+    text = decode_text(path, data, keep_lone_marks=True)
+    if str(path).lower().endswith(".json") or _JSON_START.match(text):
         return _from_json(path, text)
     lines = text.split("\n")
     rows = [split_fields(line) for line in lines]
@@ -130,7 +130,7 @@ Side: TypeAlias = Annotated[str, one_of(*openfst_binary.SIDES)]
 
 
 @checked
-def load_symbols(path: FileName, *, side: Side = "input") -> dict[int, str]:
+def load_symbols(path: Source, *, side: Side = "input") -> dict[int, str]:
     """Reads a table from id to symbol, in order of id.
 
     The file has `symbol id` lines, or one symbol a line (numbered from 0), or is JSON such as

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from gtnpy.arguments import FLOAT32, INT32_MAX, RangeError, out_of_range
-from gtnpy.formats.files import read_text
+from gtnpy.formats.files import File
+from gtnpy.formats.precision import rounded
 from gtnpy.kernels import text as kernels
 from gtnpy.kernels.jit import Array
 
@@ -16,20 +17,22 @@ _LINES_A_CHUNK = 1 << 14
 class Table:
     """A file's fields, numbered through the whole file. Lines are numbered from 0."""
 
-    def __init__(self, path: str) -> None:
-        self.path = path
-        self.data = bytearray(read_text(path), "utf-8")
+    def __init__(self, file: File, text: str) -> None:
+        self.file = file
+        self.data = bytearray(text, "utf-8")
         if self.data and not self.data.endswith(b"\n"):
             self.data += b"\n"
-        text = np.frombuffer(self.data, np.uint8)
-        fields, lines = kernels.count_fields(text)
-        self.values, self.kinds = np.empty(fields), np.empty(fields, np.uint8)
-        self.firsts, self.offsets = np.empty((2, lines + 1), np.int64)
-        kernels.read_fields(text, self.values, self.kinds, self.firsts, self.offsets)
+        characters = np.frombuffer(self.data, np.uint8)
+        fields, lines = kernels.count_fields(characters)
+        self.values = np.empty(fields)
+        self.kinds = np.empty(fields, np.uint8)
+        self.firsts = np.empty(lines + 1, np.int64)  # Each line's first field.
+        self.offsets = np.empty(lines + 1, np.int64)  # Each line's first byte.
+        kernels.read_fields(characters, self.values, self.kinds, self.firsts, self.offsets)
         self.widths = np.diff(self.firsts)
 
     def error(self, line: Any, problem: str, kind: type[Exception] = ValueError) -> Exception:
-        return kind(f"{self.path}, line {line + 1}: {problem}")
+        return kind(f"{self.file}, line {line + 1}: {problem}")
 
     def line_of(self, field: Any) -> int:
         return int(self.firsts.searchsorted(field, "right")) - 1
@@ -55,7 +58,8 @@ class Table:
             raise self.error(line, problem.format(repr(word[:40])), kind)
 
     def integers(self, fields: Array, what: str, lowest: int = 0) -> Array:
-        values, highest = self.values.take(fields), INT32_MAX - (lowest == 0)
+        values = self.values.take(fields)
+        highest = INT32_MAX - (lowest == 0)
         self.refuse(
             fields,
             out_of_range(values, lowest, highest),
@@ -68,20 +72,28 @@ class Table:
         return values.astype(np.int32)
 
     def floats(self, fields: Array, what: str, dtype: np.dtype[Any]) -> Array:
-        values, kinds = self.values.take(fields), self.kinds.take(fields)
+        """Rounded to `dtype`. Only a field that spells infinity may be infinite."""
+        values = self.values.take(fields)
+        kinds = self.kinds.take(fields)
         self.refuse(fields, kinds == kernels.WORD, what + " must be a number, not {}")
-        if dtype == FLOAT32:
-            with np.errstate(over="ignore"):
-                return values.astype(dtype)
         rough = kinds == kernels.ROUGH
-        if rough.any():
-            words = self.data.split()
-            values[rough] = [float(words[field]) for field in fields[rough].tolist()]
+        if dtype != FLOAT32 and rough.any():
+            values[rough] = [float(text) for text in self.texts(fields[rough])]
+        values = rounded(values, dtype)
+        infinite = np.isinf(values)
+        if infinite.any():
+            spelt = (kinds == kernels.EXACT) & np.isinf(self.values.take(fields))
+            advice = "; pass dtype=np.float64" if dtype == FLOAT32 else ""
+            self.refuse(
+                fields, infinite & ~spelt, f"{what} of {{}} is too large for {dtype}{advice}"
+            )
         return values
 
 
 def format_weight(weight: np.floating[Any]) -> str:
     """As C's %g would write it, but with as many digits as it takes to read it back."""
+    if isinstance(weight, float) and (1e-4 <= abs(weight) < 1e6 or weight == 0):
+        return repr(float(weight)).removesuffix(".0")  # The same, and several times faster.
     if not np.isfinite(weight):
         return str(float(weight))
     scientific = np.format_float_scientific(weight, trim="-")

@@ -82,6 +82,11 @@ def test_weights_are_the_shortest_exact_decimals(path):
     assert gtn.loadtxt(path).weights_to_numpy().tobytes() == weights.tobytes()
 
 
+def test_float64_weights_are_spelt_as_float32_ones_are():
+    for text in ("0", "-0", "0.5", "-3", "0.0001", "1e-05", "100000", "999999", "1e+06", "1234567"):
+        assert format_weight(np.float64(text)) == format_weight(np.float32(text)) == text
+
+
 def test_float64_is_never_rounded_silently(path):
     g = gtn.emissions_graph(np.array([[0.1, np.pi, -1e-300, 1.2345678901234567e22, 2.0**60]]))
     gtn.savetxt(path, g)

@@ -71,6 +71,9 @@ def test_text_as_people_save_it(path, text):
         ("0 1 a 0.5", {"isymbols": {7: "a"}}, (7, 7, -0.5)),
         ("0 1 a 3", {"isymbols": {"a": 7}, "osymbols": {"3": 9}}, (7, 9, 0)),
         ("0 1 a 3", {"isymbols": {"a": 7}, "osymbols": {"a": 7}}, (7, 7, -3)),
+        ("0 1 3 7", {"osymbols": {7: "a"}}, (3, 7, 0)),
+        ("0 1 3 7", {"osymbols": {9: "7"}}, (3, 9, 0)),
+        ("0 1 3 7", {"isymbols": {3: "a"}, "osymbols": {7: "b"}}, (3, 7, 0)),
         ("0 1 <eps> é 1", {"isymbols": {}, "osymbols": {1: "é"}, "label_offset": 1}, (EPS, 0, -1)),
     ],
 )
@@ -90,6 +93,9 @@ def test_acceptor_or_transducer(path, text, options, first_arc):
         ("0 1 a b", {"isymbols": {1: "a"}}, "line 1: the label 'b' .* osymbols="),
         ("0 1 a\n1 2 c", {"isymbols": {1: "a"}}, "line 2: the symbol 'c' is not in isymbols"),
         ("0 1 <eps>", {"isymbols": {0: "a"}}, "line 1: the symbol '<eps>' is not in"),
+        ("0 1 3 7", {"osymbols": {1: "a"}}, "line 1: the symbol '7' is not in osymbols"),
+        ("0 1 3 7\n0 1 3 8", {"osymbols": {7: "a", 8: "7"}}, "line 2: the symbol '8' is not in"),
+        ("0 1 a 7\n0 1 a 8", {"isymbols": {1: "a"}, "osymbols": {1: "7"}}, "pass acceptor=True"),
         ("0 1 -1", {}, "line 1: a label must be from 0"),
         ("0 1 1\n1 x", {}, "line 2: a final cost must be a number"),
         ("0 2000000000 1", {}, "never mentions"),
@@ -137,9 +143,12 @@ def test_float64_is_never_rounded_silently(path):
         save_openfst(path, g)
     save_openfst(path, g, arc_type="log64")
     assert gtn.equal(load_openfst(path), g)
-    assert load_openfst(path, dtype=np.float32).dtype == np.float32
+    with pytest.raises(ValueError, match=r"1e\+300 is too large for float32"):
+        load_openfst(path, dtype=np.float32)
     save_openfst(path, g, text=True)
     assert gtn.equal(load_openfst(path, dtype=np.float64), g)
+    save_openfst(path, make([(0, 1, 1, 0.1)], dtype=np.float64), arc_type="log64")
+    assert load_openfst(path, dtype=np.float32).item() == float(np.float32(0.1))
 
 
 @settings(max_examples=40)
@@ -206,7 +215,7 @@ def test_headers_that_leave_things_out(path):
     [
         ((4, "<i", 2**31 - 1), "byte 8: the file ends inside its header"),
         ((8, "6s", b"ngram_"), "byte 4: the FST type is 'ngram_'"),
-        ((18, "8s", b"lattice4"), "byte 14: the arc type is 'lattice4'"),
+        ((18, "8s", b"left_gal"), "byte 14: the arc type is 'left_gal'"),
         ((26, "<i", 9), "byte 26: vector version 9"),
         ((30, "<i", 1), "byte 66: the header promises a symbol table"),
         ((42, "<q", 4), "byte 42: the start state, 4,"),
@@ -220,6 +229,11 @@ def test_headers_that_leave_things_out(path):
 def test_damaged_binary(path, patch, message):
     with pytest.raises(ValueError, match=re.escape(f"{path}, {message}")):
         load_openfst(patched(path, *patch))
+
+
+def test_a_binary_lattice(path):
+    with pytest.raises(ValueError, match="this is a Kaldi lattice"):
+        load_openfst(patched(path, 18, "8s", b"lattice4"))
 
 
 def test_a_missing_file(path):
