@@ -38,6 +38,7 @@ def pipe_in(monkeypatch):
     ("line", "name"),
     [
         (ALIGN, "transcripts.txt"),
+        (ALIGN, "vocab.json"),
         (WITH_MODEL, "lexicon"),
         (WITH_MODEL, "model"),
         (DECODE + " --ref transcripts.txt", "transcripts.txt"),

@@ -37,7 +37,7 @@ SAMPLES = [
     (load_openfst, b"1 0 1 2 0.5\n0 2 0 3\n2 Infinity\n0 0.25\n"),
     (load_openfst, b"0 1 2 0.5\n1\n"),
     (lambda path: load_openfst(path, isymbols={1: "a"}, osymbols={2: "b"}), b"0 1 a b\n1\n"),
-    (load_k2, b"0 1 4 0.5\n1 1 0 1\n1 2 -1 0.25\n2\n"),
+    (lambda path: load_k2(path, zero="label"), b"0 1 4 0.5\n1 1 0 1\n1 2 -1 0.25\n2\n"),
     (Tokens.load, b"<blk> 0\n  1\na 2\n"),
     (Tokens.load, b"_\n \na\n"),
     (Tokens.load, b'{"<pad>": 0, "|": 1, "a": 2}'),
