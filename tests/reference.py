@@ -172,3 +172,14 @@ def run_python(code, **options):
     done = subprocess.run(command, capture_output=True, text=True, timeout=240, **options)
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
+
+
+def wandering(size, stop=0.05, dtype=np.float32):
+    """Five random arcs from each node, and one to acceptance. All paths add up to 0.05 / stop."""
+    src = np.arange(size).repeat(6)
+    dst = np.random.default_rng(size).integers(size, size=(size, 6))
+    dst[:, 5] = size
+    weights = np.tile(np.log([(1 - stop) / 5] * 5 + [0.05]), size)
+    return gtn.Graph.from_arrays(
+        src, dst.ravel(), 0 * src, weights=weights, start=[0], accept=[size], dtype=dtype
+    )

@@ -10,7 +10,7 @@ import time
 
 import numpy as np
 import pytest
-from reference import EPS, make
+from reference import EPS, make, wandering
 
 import gtnpy as gtn
 from gtnpy import criterion, memory
@@ -40,12 +40,18 @@ def skippable(size):
     return graph_of(nodes, nodes + 1, np.tile([EPS, 0], size))
 
 
-def funnel(size):
-    """Many nodes that each lead down one long epsilon chain: much work, for a small result."""
-    nodes = np.arange(1, size + 1)
-    src = np.concatenate((0 * nodes, nodes, nodes + size))
-    dst = np.concatenate((nodes, 0 * nodes + size + 1, nodes + size + 1))
-    return graph_of(src, dst, np.repeat([0, EPS, EPS], size))
+def ladder(size, width):
+    """Many ways into a long, wide stretch of epsilons: much work, for a small result."""
+    rungs = 1 + np.arange(size * width).reshape(size, width)
+    end = rungs.size + 1
+    parts = [
+        (0, rungs[:, 0], 0),
+        (rungs[:-1], rungs[1:], EPS),
+        (rungs[:-1], np.roll(rungs[1:], 1, axis=1), EPS),
+        (rungs[-1], end, 0),
+    ]
+    columns = np.hstack([np.reshape(np.broadcast_arrays(*part), (3, -1)) for part in parts])
+    return graph_of(*columns)
 
 
 def loose_ends(size):
@@ -141,12 +147,13 @@ LONG = {
     "compose": (lambda n: gtn.compose(ring(n + 1), ring(n)), 8000),
     "forward": (lambda n: gtn.forward_score(against_frames(n)), 100_000),
     "viterbi": (lambda n: gtn.viterbi_path(against_frames(n)), 100_000),
-    "remove": (lambda n: gtn.remove(funnel(n)), 100_000),
-    "remove_epsilon": (lambda n: gtn.remove_epsilon(funnel(n)), 100_000),
+    "remove": (lambda n: gtn.remove(ladder(n, 12)), 30_000),
+    "remove_epsilon": (lambda n: gtn.remove_epsilon(ladder(n, 12)), 30_000),
     "determinize": (lambda n: gtn.determinize(nth_from_last(n), max_work=10**8), 40),
     "minimize": (lambda n: gtn.minimize(late_outputs(n)), 60_000),
     "nbest": (lambda n: gtn.nbest(gtn.linear_graph(40, 2), n), 10**6),
     "cycles": (lambda n: gtn.viterbi_score(gaining_backwards(n), allow_cycles=True), 200_000),
+    "sum over cycles": (lambda n: gtn.forward_score(wandering(n), allow_cycles=True), 400_000),
     "isomorphic": (lambda n: gtn.isomorphic(scattered(n), gtn.reverse(scattered(n))), 200_000),
     "sample": (lambda n: gtn.sample(graph_of([0], [0], [0], accept=[]), n), TOP),
     "beam": (

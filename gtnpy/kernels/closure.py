@@ -13,19 +13,25 @@ from gtnpy.kernels.index import (
     filled_ints,
     group,
 )
-from gtnpy.kernels.jit import Array, kernel, u32
+from gtnpy.kernels.jit import Array, inline, kernel, u32
+
+
+@inline
+def is_wasteful(num_routes: int, num_exits: int, spare: int) -> bool:
+    """Whether the routes outnumber the arcs that they lead to by far."""
+    return num_routes - 4 * num_exits > spare
 
 
 @kernel
 def unfold(
-    arcs: Array, marks: Array, roots: Array, routes: Array, exits: Array, most: int
+    arcs: Array, marks: Array, roots: Array, routes: Array, exits: Array, most: int, spare: int
 ) -> tuple[int, int, int]:
     """Lays out a graph of routes: for each root, its own copy of the epsilon arcs that it reaches.
 
     Root r begins at node r of that graph, and node len(roots) + r is its acceptance. Columns of
     `routes` are (src, dst, the arc copied or -1), and of `exits` (root, node, a real arc from there).
     Returns the counts of nodes, routes and exits, even past the room for them, until the last
-    two add up to more than `most`.
+    two add up to more than `most`, or are wasteful.
     """
     bounds, leaving = group(arcs[SRC], marks.size)
     owner, copy_of, queue = (
@@ -62,6 +68,8 @@ def unfold(
                     routes[2, num_routes] = arc
                 num_routes += 1
         work = num_routes + num_exits
-        if work > most or (work // POLL_EVERY != before // POLL_EVERY and interrupted()):
+        if work > most or is_wasteful(num_routes, num_exits, spare):
+            break
+        if work // POLL_EVERY != before // POLL_EVERY and interrupted():
             break
     return nodes, num_routes, num_exits

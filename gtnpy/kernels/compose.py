@@ -140,6 +140,19 @@ def _has_epsilon(index: _Index, node: int) -> bool:
 
 
 @inline
+def _must_take_epsilon(index: _Index, marks: Array, node: int) -> bool:
+    """Whether a node can neither match a label nor accept until it has taken an epsilon arc."""
+    low = i64(at(index.bounds, node))
+    high = i64(at(index.bounds, node + 1))
+    return (
+        low < high
+        and at(index.labels, high - 1) == EPSILON
+        and at(index.labels, low) == EPSILON
+        and not at(marks, node) & ACCEPT
+    )
+
+
+@inline
 def count_places(index1: Array, index2: Array) -> int:
     """How many nodes the product could have. Modes arise only with epsilons on both sides."""
     pairs = int(index1[0]) * int(index2[0])
@@ -150,6 +163,8 @@ def count_places(index1: Array, index2: Array) -> int:
 def expand(
     index1: Array,
     index2: Array,
+    marks1: Array,
+    marks2: Array,
     flags: int,
     nodes: Array,
     table: Array,
@@ -193,9 +208,11 @@ def expand(
             size = _match(two, low2, high2, one, low1, high1, mode, keys, found, size, 3, 2)
         else:
             size = _match(one, low1, high1, two, low2, high2, mode, keys, found, size, 2, 3)
-        if mode != _RIGHT:
+        # Moving alone bars the other operand's epsilons. If it needs one, that is a dead end, and
+        # two chains of epsilons would have such a dead end for every pair of their nodes.
+        if mode != _RIGHT and not _must_take_epsilon(two, marks2, v):
             size = _alone(one, low1, high1, found, size, 2, 3)
-        if mode != _LEFT:
+        if mode != _LEFT and not _must_take_epsilon(one, marks1, u):
             size = _alone(two, low2, high2, found, size, 3, 2)
         if size > len(found) or count + size - size_before > len(nodes):
             progress[ROOM_WANTED], size, finished = size - size_before, size_before, False

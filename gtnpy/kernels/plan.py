@@ -24,6 +24,10 @@ THREE_BANDS = 8  # On a group's first slot: the group is three loads that share 
 KIND_BITS = 4
 
 ADDED = -2  # For the number of an arc that is not the graph's own, and weighs 0.
+MOST_NODES, MOST_LANES = (
+    (1 << 24) - 4,
+    1 << 28,
+)  # Past these, a plan's 32-bit offsets could overflow.
 _HEADER = 4
 _GATHER_COST = 2  # Against 1 for a slot that loads.
 
@@ -286,7 +290,7 @@ def _find_reach(plan: Plan, rows: Array, cells: Array) -> None:
 
 @kernel
 def make_plan(arcs: Array, side: int, marks: Array, num_classes: int) -> Array:
-    """The packed plan for the labels in row `side`. Empty if epsilon arcs form a cycle."""
+    """The packed plan for the labels in row `side`. Empty for an epsilon cycle or too many lanes."""
     rows = _list_arcs(arcs, arcs[side], marks, num_classes)
     levels = filled_ints(marks.size, 0)
     depth = _epsilon_levels(rows, levels)
@@ -304,6 +308,8 @@ def make_plan(arcs: Array, side: int, marks: Array, num_classes: int) -> Array:
 
     column_of, num_columns = _number_columns(rows[2])
     num_cells, num_slots = (bounds.size - 1) * LANES, bounds[bounds.size - 1]
+    if num_slots * LANES > MOST_LANES:
+        return levels[:0]
     size = _HEADER + bounds.size + num_slots * (1 + 4 * LANES) + padded(num_columns) + 3 * num_cells
     packed = filled_ints(size, -1)
     packed[0], packed[1], packed[2], packed[3] = num_cells, num_slots, num_columns, depth

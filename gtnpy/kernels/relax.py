@@ -109,6 +109,33 @@ def spread(
 
 
 @kernel
+def is_self_sustaining(arcs: Array, gains: Array, nodes: int, enough: float) -> bool:
+    """Whether there is a set of nodes, each of which gains `enough` by arcs from within the set."""
+    bounds, leaving = group(arcs[SRC], nodes)
+    totals = np.zeros(nodes)
+    for arc in range(gains.size):
+        totals[arcs[DST, arc]] += gains[arc]
+    dropped = empty_ints(nodes)
+    count = 0
+    for node in range(nodes):
+        if totals[node] < enough:
+            dropped[count] = node
+            count += 1
+    done = 0
+    while done < count:
+        node = dropped[done]
+        done += 1
+        for arc in leaving[bounds[node] : bounds[node + 1]]:
+            head = arcs[DST, arc]
+            if totals[head] >= enough:
+                totals[head] -= gains[arc]
+                if totals[head] < enough:
+                    dropped[count] = head
+                    count += 1
+    return count < nodes
+
+
+@kernel
 def trace(tails: Array, via: Array, node: int) -> Array:
     """The arcs that `via` leads back along from a node, in that order."""
     path, count = empty_ints(via.size), 0

@@ -18,10 +18,11 @@ from gtnpy.kernels.index import (
     empty_ints,
     filled_ints,
     group_by,
+    with_room,
 )
 from gtnpy.kernels.jit import Array, i64, inline, kernel, routine, u32
 
-POSITIVE_CYCLE = -1
+POSITIVE_CYCLE, WASTEFUL = -1, -2
 _UNSET = -2
 
 
@@ -65,6 +66,52 @@ def _route_to(
     return count
 
 
+@routine
+def _order_by_depth(
+    heads: Array, lengths: Array, bounds: Array, leaving: Array, visited: Array, depths: Array
+) -> None:
+    """Reorders `visited` as a breadth-first walk from its first node would, without the shortcuts.
+
+    An arc counts as `lengths[arc]` arcs in a row, and 0 means that it is not followed.
+    """
+    done = -1  # The depth of a node that has had its turn.
+    for node in visited:
+        depths[node] = np.iinfo(np.int32).max
+    # Pairs of a node and the depth at which an arc arrives there, in the order of the walk.
+    waiting = filled_ints(2, 0)
+    waiting[0] = visited[0]
+    depths[visited[0]] = 0
+    size = 2
+    count = 0
+    while size:
+        depth = waiting[1]
+        for i in range(1, size, 2):
+            depth = min(depth, waiting[i])
+        later = empty_ints(size)
+        filled = 0
+        for i in range(0, size, 2):
+            node = waiting[i]
+            if waiting[i + 1] != depths[node]:
+                continue
+            later = with_room(later, filled + 2 + 2 * (bounds[node + 1] - bounds[node]))
+            if depths[node] > depth:
+                later[filled] = node
+                later[filled + 1] = depths[node]
+                filled += 2
+                continue
+            visited[count] = node
+            count += 1
+            depths[node] = done
+            for arc in leaving[bounds[node] : bounds[node + 1]]:
+                if lengths[arc] and depth + lengths[arc] <= depths[heads[arc]]:
+                    depths[heads[arc]] = depth + lengths[arc]
+                    later[filled] = heads[arc]
+                    later[filled + 1] = depth + lengths[arc]
+                    filled += 2
+        waiting = later
+        size = filled
+
+
 @kernel
 def bypass(
     arcs: Array,
@@ -73,14 +120,18 @@ def bypass(
     weights: Array,
     ilabel: int,
     olabel: int,
+    lengths: Array,
     survivors: Array,
     found: Array,
     steps: Array,
     most: int,
+    spare: int,
 ) -> tuple[int, int, int]:
     """Returns how many survivors, arcs and steps there are, even past the room for the last two.
 
-    It stops counting once either of those is above `most`.
+    It stops counting once either of those is above `most`, and gives WASTEFUL once its work is
+    `spare` more than the arcs explain. If the graph has shortcuts, `lengths` has each removable
+    arc's length, and 0 for the others.
     Rows of `survivors` are (marks, last step to acceptance), and columns of `found` are
     (src, dst, ilabel, olabel, the arc it copies, last step before that).
     """
@@ -99,7 +150,7 @@ def bypass(
 
     owner, queue, via = filled_ints(nodes, -1), empty_ints(nodes), empty_ints(nodes)
     step_of, scratch, best = empty_ints(nodes), empty_ints(nodes), np.empty(nodes)
-    size = count = work = 0
+    size = count = work = polled = 0
     for root in range(nodes):
         if numbers[root] < 0:
             continue
@@ -123,10 +174,12 @@ def bypass(
                             best[head], via[head], changed = score, arc, True
             if changed and has_loop(arcs, queue[:reached], via, scratch):
                 return POSITIVE_CYCLE, 0, 0
-            if work > POLL_EVERY:
-                work = 0
+            if work > polled + POLL_EVERY:
+                polled = work
                 if interrupted():
                     return 0, 0, 0
+        if lengths.size and reached > 2:
+            _order_by_depth(arcs[DST], lengths, bounds, leaving, queue[:reached], scratch)
 
         ending = -1
         for k in range(reached):
@@ -149,6 +202,8 @@ def bypass(
             count = _route_to(ending, arcs, via, step_of, scratch, steps, count)
             survivors[numbers[root], 0] |= ACCEPT
             survivors[numbers[root], 1] = step_of[ending]
+        if work - 8 * size > spare:
+            return WASTEFUL, 0, 0
         if max(size, count) > most:
             break
     return kept, size, count

@@ -50,13 +50,13 @@ def _machine(value: Value, semiring: str) -> _Machine:
     silent, leads_on = is_epsilon(arcs), np.zeros(len(marks), bool)
     leads_on[arcs[SRC]] = True
     if leads_on.take(arcs[DST][silent]).any():
-        arcs, marks, (copied, route), routes, endings = closure_of(in_double(value), semiring)
+        closure = closure_of(in_double(value), semiring)
+        operand, arcs, marks, (copied, route), routes, endings = closure
         finals = np.where(
             endings >= 0, routes.weights[endings], np.where(marks & ACCEPT, 0, -np.inf)
         )
-        return _Machine(
-            arcs, weights.take(copied) + routes.weights.take(route), _starts(marks), finals
-        )
+        weights = operand.weights.take(copied) + routes.weights.take(route)
+        return _Machine(arcs, weights, _starts(marks), finals)
     # Epsilon arcs into accept nodes that lead nowhere are final weights already.
     finals = np.where(marks & ACCEPT, 0, -np.inf)
     (np.logaddexp if semiring == "log" else np.maximum).at(

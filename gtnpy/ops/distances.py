@@ -1,6 +1,6 @@
 """The total or best weight from the start nodes to each node, or on from each to acceptance."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -8,12 +8,17 @@ from gtnpy.kernels import dag, index, relax
 from gtnpy.kernels.index import DST, SRC, START
 from gtnpy.kernels.jit import Array
 from gtnpy.kernels.lanes import LANES
+from gtnpy.ops.cycles import CyclicSystem
 from gtnpy.ops.smooth import SmoothMap
 from gtnpy.tape.lazy import Sparse
 from gtnpy.topology import NO_ARCS, LinearTopology, Topology
 
 Semiring = Literal["log", "tropical"]
-_MOST_SWEEPS, _MOST_STEPS = 200, 200
+_MOST_STEPS = 200
+_NEARLY_SETTLED = 1e-4
+_LEAST_LOSS = (
+    1e-11  # Cycles that lose less probability at each arc cannot be told from endless ones.
+)
 
 
 def _schedule(topology: Topology) -> tuple[Array, bool]:
@@ -51,7 +56,7 @@ class Distances(SmoothMap):
             weights = np.where(useful_arcs(graph, weights > -np.inf)[1], weights, -np.inf)
         self.arc_weights, nodes = weights, graph.num_nodes
         self._shares: Array | None = None
-        self._factors: Any = None
+        self._system = CyclicSystem(graph, self.schedule) if self.cyclic and self.summed else None
         if self.summed and not self.cyclic:
             results = np.empty(len(weights) + LANES + 2 * nodes)
             dag.total(self.schedule, graph.marks, weights, results)
@@ -62,8 +67,8 @@ class Distances(SmoothMap):
         turns = relax.nearest_first(*arrays) if self.cyclic else NO_ARCS
         if not relax.longest(self.schedule, *arrays, turns, self.weights, self.via):
             raise ValueError("a cycle has positive weight, so the score over its paths diverges")
-        if self.summed:
-            self._sum_over_cycles()
+        if self._system is not None:
+            self._sum_over_cycles(self._system)
 
     def _normalise(self) -> Array:
         """Sets each arc's share of what reaches its node, and returns the log of that."""
@@ -78,30 +83,53 @@ class Distances(SmoothMap):
         shares = np.exp(scores - tops.take(dst))
         totals = np.maximum(Sparse(len(tops), dst, shares).resolve() + np.exp(own - tops), 1)
         self._shares = shares / totals.take(dst)
+        if self._system is not None:
+            self._system.set_shares(self._shares)
         return tops + np.log(totals)
 
-    def _sum_over_cycles(self) -> None:
+    def _loses_less_than(self, loss: float, log_totals: Array) -> bool:
+        """Whether some set of nodes gets all but this part of these totals from its own members.
+
+        Whatever the totals, that shows cycles which lose no more probability than this at each arc.
+        """
+        src, dst = self.graph.arcs[: DST + 1]
+        with np.errstate(over="ignore", invalid="ignore"):
+            log_gains = log_totals.take(src) - log_totals.take(dst) + self.arc_weights
+        gains = np.exp(np.where(log_gains > -np.inf, np.minimum(log_gains, 0), -np.inf))
+        return relax.is_self_sustaining(self.graph.arcs, gains, self.graph.num_nodes, 1 - loss)
+
+    def _rounds_to_one(self, lengths: Array) -> bool:
+        """Whether a loop's probability is 1 but for rounding, from the paths' mean lengths."""
+        too_long = len(lengths) + min(0.125 / self.resolution, 1 / _LEAST_LOSS)
+        if not ((lengths > -0.5) & (lengths < 10 / _LEAST_LOSS)).all():
+            return True
+        if lengths.max(initial=0) < too_long:
+            return False
+        return self._loses_less_than(1 / too_long, self.weights + np.log(np.maximum(lengths, 1)))
+
+    def _sum_over_cycles(self, system: CyclicSystem) -> None:
         """Newton's method on the logarithms, which cannot overflow, from the best scores up."""
         reached = self.weights > -np.inf
+        lengths = None
         for _ in range(_MOST_STEPS):
-            residual = np.subtract(
-                self._normalise(), self.weights, out=np.zeros(len(reached)), where=reached
-            )
-            self._factors = self._factors and True
-            # Paths that are this long on average mean a loop whose probability rounds to 1.
-            lengths = self.solve(reached.astype(float))
-            longest = max(lengths.max(initial=0), 1)
-            if not (
-                lengths.min(initial=0) >= 0
-                and longest < len(reached) + min(0.125 / self.resolution, 1e11)
-            ):
+            if self._loses_less_than(_LEAST_LOSS, self.weights):
                 break
-            step = self.solve(residual)
+            residual = np.zeros(len(reached))
+            np.subtract(self._normalise(), self.weights, out=residual, where=reached)
+            step = system.solve(residual, backward=False)
+            size = abs(step).max(initial=0)
+            if not size * _LEAST_LOSS <= abs(residual).max(initial=0):
+                break
             self.weights += step
-            noise = 1e-15 * longest * (1 + abs(self.weights[reached]).max(initial=0))
-            if abs(step).max(initial=0) <= 1e-10 + min(8 * noise, 1e-4):
+            if size > _NEARLY_SETTLED:
+                continue
+            if lengths is None:
+                lengths = system.solve(reached * 1.0, backward=False)
+                if self._rounds_to_one(lengths):
+                    break
+            noise = 8e-15 * lengths.max(initial=1) * (1 + abs(self.weights[reached]).max(initial=0))
+            if size <= 1e-10 + noise:
                 self._normalise()
-                self._factors = self._factors and True
                 return
         raise ValueError(
             "the sum over the graph's cycles diverges: they have probability 1 or more"
@@ -118,29 +146,21 @@ class Distances(SmoothMap):
 
     def solve(self, given: Array, backward: bool = False) -> Array:
         """x[dst] = given[dst] + the sum of share * x[src], or the transpose of that."""
-        result, sweeps = np.zeros(len(given)), _MOST_SWEEPS if self.cyclic else 1
-        if not self._factors and (
-            relax.spread(self.schedule, self.shares, given, sweeps, backward, result)
-            or not self.cyclic
-        ):
-            return result
-        if self._factors in (None, True):  # True: sweeps were too slow for earlier shares.
-            self._factors = self._factorise()
-        return self._factors(given, "T" if backward else "N")
+        if self._system is not None:
+            return self._system.solve(given, backward)
+        result = np.zeros(len(given))
+        if not self.cyclic:
+            relax.spread(self.schedule, self.shares, given, 1, backward, result)
+        else:
+            relax.spread(
+                self._best_arcs_schedule(), np.ones(len(given)), given, 1, backward, result
+            )
+        return result
 
-    def _factorise(self) -> Any:
-        from scipy import sparse
-        from scipy.sparse.linalg import splu
-
-        size, used = self.graph.num_nodes, self.shares > 0
-        src, dst = self.graph.arcs[: DST + 1, used]
-        matrix = sparse.eye_array(size) - sparse.coo_array(
-            (self.shares[used], (dst, src)), (size, size)
-        )
-        try:
-            return splu(matrix.tocsc()).solve
-        except RuntimeError:  # It is singular.
-            return lambda given, _: np.full_like(given, np.nan)
+    def _best_arcs_schedule(self) -> Array:
+        """The nodes' best arcs have no cycle, so one sweep in their order is exact."""
+        best_arcs = self.graph.arcs.take(self.via[self.via >= 0], axis=1)
+        return dag.make_schedule(best_arcs, self.graph.num_nodes, NO_ARCS, False)
 
     def pull(self, delta: Array) -> Array:
         return self.shares * self.solve(delta.astype(float), backward=True).take(

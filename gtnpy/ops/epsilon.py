@@ -1,5 +1,6 @@
 """Exact removal of epsilon arcs."""
 
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -12,20 +13,23 @@ from gtnpy.kernels.jit import Array
 from gtnpy.ops.distances import Distances, Semiring
 from gtnpy.ops.rearrange import trimmed
 from gtnpy.ops.results import mapped, ordinary
+from gtnpy.ops.shortcuts import spare_work, with_shortcuts
 from gtnpy.ops.smooth import Mapped
 from gtnpy.parallel import operation
 from gtnpy.tape.linear import Gather
 from gtnpy.topology import EMPTY, Topology, check_size, epsilon_arcs, most_arcs
 
 _ARC_BYTES = 128
+_MOST_ENDS = 8  # For a stretch of epsilon arcs to get shortcuts.
 
 
 class Closure(NamedTuple):
     """A graph's real arcs, each copied back over the epsilon routes that lead to it."""
 
+    operand: Value  # The graph, perhaps with shortcuts.
     arcs: Array
     marks: Array  # A node accepts here only if it does so itself and by no route.
-    indexes: Array  # Each arc's original, and its route in `routes`.
+    indexes: Array  # Each arc's original in `operand`, and its route in `routes`.
     routes: Value  # The routes' total weights. The last is that of the empty string.
     endings: Array  # Each node's route to acceptance, or -1.
 
@@ -34,22 +38,46 @@ def is_epsilon(arcs: Array) -> Array:
     return (arcs[ILABEL] & arcs[ILABEL + 1]) == EPSILON
 
 
-def closure_of(value: Value, semiring: str) -> Closure:
-    """For a graph that has been trimmed."""
-    shape, size = value.topology, len(value.weights)
-    survives = shape.marks & START > 0
-    survives[shape.arcs[DST][~is_epsilon(shape.arcs)]] = True
-    roots = np.flatnonzero(survives).astype(np.int32)
-    room, count = [2 * size + len(survives)] * 2, len(roots)
+class _Unfolded(NamedTuple):
+    """The graph of routes that `closure.unfold` lays out."""
+
+    num_nodes: int
+    routes: Array
+    exits: Array
+
+
+def _unfold(shape: Topology, roots: Array, spare: int) -> _Unfolded | None:
+    """None if the routes are so many more than the arcs at their ends."""
+    route_room = exit_room = 2 * shape.num_arcs + shape.num_nodes
     most = most_arcs(_ARC_BYTES)
     while True:
-        routes, exits = np.empty((3, room[0]), np.int32), np.empty((3, room[1]), np.int32)
-        nodes, *needed = closure.unfold(shape.arcs, shape.marks, roots, routes, exits, most)
-        check_size("remove_epsilon", nodes + 1, sum(needed), _ARC_BYTES)
-        if needed[0] <= room[0] and needed[1] <= room[1]:
-            break
-        room = needed
-    routes, exits = routes[:, : needed[0]], exits[:, : needed[1]]
+        routes = np.empty((3, route_room), np.int32)
+        exits = np.empty((3, exit_room), np.int32)
+        counts = closure.unfold(shape.arcs, shape.marks, roots, routes, exits, most, spare)
+        num_nodes, num_routes, num_exits = counts
+        if closure.is_wasteful(num_routes, num_exits, spare):
+            return None
+        check_size("remove_epsilon", num_nodes + 1, num_routes + num_exits, _ARC_BYTES)
+        if num_routes <= route_room and num_exits <= exit_room:
+            return _Unfolded(num_nodes, routes[:, :num_routes], exits[:, :num_exits])
+        route_room = num_routes
+        exit_room = num_exits
+
+
+def closure_of(value: Value, semiring: str) -> Closure:
+    """For a graph that has been trimmed."""
+    survives = value.topology.marks & START > 0
+    survives[value.topology.arcs[DST][~is_epsilon(value.topology.arcs)]] = True
+    roots = np.flatnonzero(survives).astype(np.int32)
+    found = _unfold(value.topology, roots, spare_work(value.topology))
+    if found is None:
+        value = with_shortcuts(value, (EPSILON, EPSILON), semiring, _MOST_ENDS).value
+        found = _unfold(value.topology, roots, sys.maxsize)
+        assert found is not None
+    nodes, routes, exits = found
+    shape = value.topology
+    size = shape.num_arcs
+    count = len(roots)
 
     # A root that accepts, and is on no epsilon cycle or other route to acceptance, just accepts.
     entering, marks = np.bincount(routes[DST], minlength=nodes), shape.marks[roots]
@@ -76,7 +104,7 @@ def closure_of(value: Value, semiring: str) -> Closure:
     arcs = shape.arcs.take(exits[2], axis=1)
     arcs[SRC], arcs[DST] = exits[0], (survives.cumsum(dtype=np.int32) - 1).take(arcs[DST])
     marks = marks & START | simple.view(np.uint8) * ACCEPT
-    return Closure(arcs, marks, exits[[2, 1]], totals._snapshot(), endings.astype(np.int32))
+    return Closure(value, arcs, marks, exits[[2, 1]], totals._snapshot(), endings.astype(np.int32))
 
 
 @operation
@@ -89,7 +117,7 @@ def remove_epsilon(g: Graph, *, semiring: Semiring = "log") -> Graph:
     value = trimmed(ordinary(g))._snapshot()
     if not is_epsilon(value.topology.arcs).any():
         return wrap(value)
-    arcs, marks, indexes, routes, endings = closure_of(value, semiring)
+    value, arcs, marks, indexes, routes, endings = closure_of(value, semiring)
     # A route to acceptance goes on the arcs into its node, or on copies if the node leads on too.
     leads_on = np.zeros(len(marks), bool)
     leads_on[arcs[SRC]] = True

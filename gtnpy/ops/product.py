@@ -57,7 +57,9 @@ def build_product(first: Topology, second: Topology, flags: int) -> tuple[Topolo
     index1, index2 = first.cached(_index, OLABEL), second.cached(_index, ILABEL)
     nodes, found = np.empty(_FIRST_ROOM, INT32), np.empty(_FIRST_ROOM, INT32)
     table, progress = np.zeros(2 * len(nodes), INT32), np.zeros(6, np.int64)
-    while not kernels.expand(index1, index2, flags, nodes, table, found, progress):
+    marks1 = first.marks
+    marks2 = second.marks
+    while not kernels.expand(index1, index2, marks1, marks2, flags, nodes, table, found, progress):
         num_nodes, num_arcs, wanted = progress[NUM_NODES : ROOM_WANTED + 1].tolist()
         check_size("compose", num_nodes + wanted, num_arcs + wanted)
         nodes = _with_room(nodes, num_nodes, wanted, min(first.num_nodes, 64 * len(nodes)), 1 << 31)
@@ -70,7 +72,7 @@ def build_product(first: Topology, second: Topology, flags: int) -> tuple[Topolo
             direct = places <= min(_SPARSEST * len(nodes), most_arcs(16))
             table = np.zeros(places if direct else 2 * len(nodes), INT32)
             progress[kernels.HASHED] = 0
-    num_nodes, num_arcs = kernels.trim(first.marks, second.marks, nodes, found, progress)
+    num_nodes, num_arcs = kernels.trim(marks1, marks2, nodes, found, progress)
     marks, rows = np.empty(num_nodes, np.uint8), np.empty((6, num_arcs), INT32)
     arcs1, arcs2 = first.arcs, second.arcs
     kernels.write_out(arcs1, arcs2, nodes, found, progress, marks, rows)

@@ -1,21 +1,24 @@
 """GTN's `remove`, with the weights kept."""
 
+import sys
 from collections.abc import Sequence
-from typing import Any, overload
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 
 from gtnpy.arguments import Label, checked
+from gtnpy.draft import Value
 from gtnpy.graph import Graph
 from gtnpy.kernels import remove as kernels
-from gtnpy.kernels.index import ACCEPT, DST, EPSILON, SRC, START
+from gtnpy.kernels.index import ACCEPT, DST, EPSILON, ILABEL, OLABEL, SRC, START
 from gtnpy.kernels.jit import Array
 from gtnpy.ops.results import mapped, plain
+from gtnpy.ops.shortcuts import spare_work, with_shortcuts
 from gtnpy.parallel import operation
 from gtnpy.tape.lazy import Sparse
 from gtnpy.tape.linear import ArcMap, Gather, converted
 from gtnpy.tape.nodes import Gradients, Parents
-from gtnpy.topology import Topology, check_size, most_arcs
+from gtnpy.topology import NO_ARCS, Topology, check_size, most_arcs
 
 _COPIED, _ROUTE = 4, 5  # The rows after a topology's four.
 _ARC_BYTES = 96
@@ -24,13 +27,15 @@ _ARC_BYTES = 96
 class _Routes(ArcMap):
     """Each arc's weight is that of the arc it copies, plus or minus those of some routes."""
 
-    __slots__ = ("copied", "size", "steps", "terms")
+    __slots__ = ("copied", "size", "steps", "terms", "unplaced")
 
-    def __init__(
-        self, size: int, copied: Array, steps: Array, terms: list[tuple[int, Array]]
-    ) -> None:
-        """A term is a sign, and for each arc a route's last step or -1."""
-        self.size, self.copied, self.steps, self.terms = size, copied, steps, terms
+    def __init__(self, size: int, steps: Array, ended: "_Ended") -> None:
+        self.size = size
+        self.steps = steps
+        self.copied = ended.rows[_COPIED]
+        # A term is a sign, and for each arc a route's last step or -1.
+        self.terms = [(1, ended.rows[_ROUTE]), *ended.terms]
+        self.unplaced = ended.unplaced
 
     def forward(self, *weights: Array) -> Array:
         own = weights[0].take(self.copied)
@@ -41,6 +46,12 @@ class _Routes(ArcMap):
         return converted(total, len(own), own.dtype)
 
     def backward(self, delta: Array, parents: Parents) -> Gradients:
+        if len(self.unplaced) and delta[self.unplaced].any():
+            raise RuntimeError(
+                "remove has no gradient here: paths can return to a start node and end there by "
+                "removed arcs of weight 0, and the result has no arc to carry that weight; "
+                'use remove_epsilon(g, semiring="tropical"), or detach the graph before remove'
+            )
         gradient = Sparse(self.size, self.copied, delta).resolve()
         ends = np.zeros(len(self.steps) + 1, delta.dtype)
         for sign, term in self.terms:
@@ -55,37 +66,74 @@ def _route_weights(steps: Array, weights: Array) -> Array:
     return routes
 
 
-def _bypass(
-    topology: Topology, weights: Array, ilabel: int, olabel: int
-) -> tuple[Array, Array, Array]:
+class _Bypassed(NamedTuple):
+    """The arrays that `kernels.bypass` fills in."""
+
+    survivors: Array
+    rows: Array
+    steps: Array
+
+
+def _bypass(value: Value, labels: tuple[int, int], lengths: Array, spare: int) -> _Bypassed | None:
+    """None if the search takes far more work than its result explains."""
+    topology = value.topology
     survivors = np.empty((topology.num_nodes, 2), np.int32)
-    graph = (topology.arcs, topology.marks, topology.visiting_order(), weights)
-    room = [4 * len(weights) + 256] * 2  # Pages that are never written cost nothing.
+    graph = (topology.arcs, topology.marks, topology.visiting_order(), value.weights)
+    arc_room = step_room = 4 * topology.num_arcs + 256  # Pages that are never written cost nothing.
     most = most_arcs(_ARC_BYTES)
     while True:
-        found, steps = np.empty((6, room[0]), np.int32), np.empty((room[1], 2), np.int32)
-        kept, size, count = kernels.bypass(*graph, ilabel, olabel, survivors, found, steps, most)
+        found = np.empty((6, arc_room), np.int32)
+        steps = np.empty((step_room, 2), np.int32)
+        counts = kernels.bypass(*graph, *labels, lengths, survivors, found, steps, most, spare)
+        kept, size, count = counts
+        if kept == kernels.WASTEFUL:
+            return None
         if kept == kernels.POSITIVE_CYCLE:
             raise ValueError(
                 "remove(): removable arcs form a cycle of positive weight, so no route is the best"
             )
         check_size("remove", kept, max(size, count), _ARC_BYTES)
-        if size <= room[0] and count <= room[1]:
-            return survivors[:kept], np.ascontiguousarray(found[:, :size]), steps[:count].copy()
-        room = [size, count]
+        if size <= arc_room and count <= step_room:
+            rows = np.ascontiguousarray(found[:, :size])
+            return _Bypassed(survivors[:kept], rows, steps[:count].copy())
+        arc_room = size
+        step_room = count
 
 
-def _end_routes(
-    rows: Array, marks: Array, endings: Array, weights: Array
-) -> tuple[Array, Array, list[tuple[int, Array]]]:
+def _bypass_with_shortcuts(value: Value, labels: tuple[int, int]) -> tuple[Value, _Bypassed]:
+    """The graph that was searched, and what was found."""
+    bypassed = _bypass(value, labels, NO_ARCS, spare_work(value.topology))
+    if bypassed is None:
+        # With one end to a shortcut, its length is all that GTN's order of arcs depends on.
+        value, lengths = with_shortcuts(value, labels, "tropical", most_ends=1)
+        arcs = value.topology.arcs
+        lengths[(arcs[ILABEL] != labels[0]) | (arcs[OLABEL] != labels[1])] = 0
+        bypassed = _bypass(value, labels, lengths, sys.maxsize)
+        assert bypassed is not None
+    return value, bypassed
+
+
+class _Ended(NamedTuple):
+    rows: Array
+    marks: Array
+    terms: list[tuple[int, Array]]
+    unplaced: Array  # The arcs after which a path can end by a route that is on no arc.
+
+
+def _end_routes(rows: Array, marks: Array, endings: Array, weights: Array) -> _Ended:
     """Puts the routes to acceptance, with these last steps and weights, onto arcs."""
     entered, left = np.zeros((2, len(marks)), bool)
-    entered[rows[DST]], left[rows[SRC]] = True, True
+    entered[rows[DST]] = True
+    left[rows[SRC]] = True
     copied = left & entered & (weights != 0)
     # A route that weighs 0 keeps GTN's structure. Its gradient is what comes in less what goes on.
-    passing = np.where(left & ~copied & (marks & START == 0), endings, -1)
+    # At a start node that misses the paths which begin there, and no arc tells how many do.
+    in_place = left & ~copied & (endings >= 0)
+    passing = np.where(in_place & (marks & START == 0), endings, -1)
+    is_unplaced = in_place & (marks & START != 0)
     arriving = np.where(left, passing, endings)[rows[DST]]
     leaving = passing[rows[SRC]]
+    unplaced = np.flatnonzero(is_unplaced[rows[DST]])
     if copied.any():
         copies = rows[:, copied[rows[DST]]]
         arriving = np.concatenate((arriving, endings[copies[DST]]))
@@ -94,22 +142,22 @@ def _end_routes(
         rows = np.ascontiguousarray(np.concatenate((rows, copies), axis=1))
         extra = ACCEPT | np.bitwise_or.reduce(marks[copied])  # A start too, for the empty string.
         marks = np.append(np.where(copied, marks & START, marks), extra).astype(np.uint8)
-    return rows, marks, [(1, arriving), (-1, leaving)]
+    return _Ended(rows, marks, [(1, arriving), (-1, leaving)], unplaced)
 
 
 def _removed(g: Graph, ilabel: int, olabel: int) -> Graph:
-    value = plain(g)
-    survivors, rows, steps = _bypass(value.topology, value.weights, ilabel, olabel)
-    marks, endings = survivors[:, 0].astype(np.uint8), survivors[:, 1]
+    value, (survivors, rows, steps) = _bypass_with_shortcuts(plain(g), (ilabel, olabel))
+    marks = survivors[:, 0].astype(np.uint8)
+    endings = survivors[:, 1]
     routes = _route_weights(steps, value.weights)
-    terms: list[tuple[int, Array]] = []
     if not len(steps) or (value.node is None and not np.count_nonzero(routes)):
         copied = Gather(rows[_COPIED : _COPIED + 1], len(value.weights))
         return mapped(Topology(rows[:4], marks, failing=False), copied, value)
+    ended = _Ended(rows, marks, [], NO_ARCS)
     if (endings >= 0).any():
-        rows, marks, terms = _end_routes(rows, marks, endings, routes[endings])
-    arc_map = _Routes(len(value.weights), rows[_COPIED], steps, [(1, rows[_ROUTE]), *terms])
-    return mapped(Topology(rows[:4], marks, failing=False), arc_map, value)
+        ended = _end_routes(rows, marks, endings, routes[endings])
+    arc_map = _Routes(len(value.weights), steps, ended)
+    return mapped(Topology(ended.rows[:4], ended.marks, failing=False), arc_map, value)
 
 
 @operation

@@ -107,3 +107,34 @@ def test_remove_can_give_many_more_arcs():
     result = gtn.remove(g)
     assert result.num_arcs() > 1800
     assert gtn.viterbi_score(gtn.intersect(gtn.chain_graph([0] * 7), result)).item() == -60
+
+
+def test_remove_refuses_a_gradient_that_its_result_cannot_carry():
+    def gradient_at(weight):
+        g = make([(0, 0, 1), (0, 1, EPS, weight)])
+        gtn.backward(gtn.forward_score(gtn.intersect(gtn.remove(g), gtn.chain_graph([1] * 3))))
+        return gradient(g).tolist()
+
+    assert gradient_at(-1e-9) == [3, 1]
+    with pytest.raises(RuntimeError, match=r"remove has no gradient.*remove_epsilon.*detach"):
+        gradient_at(0.0)
+
+
+@given(randoms)
+def test_removes_gradient_does_not_jump_at_a_weight_of_zero(rng):
+    g = random_graph(rng, 4, 8, labels=1, epsilon=0.4, cyclic=True, acceptor=True, dtype=np.float64)
+    weights = -abs(g.weights_to_numpy())
+    zeroed = np.flatnonzero(g.ilabels == EPS)[:1]
+
+    def gradient_at(weight):
+        weights[zeroed] = weight
+        g.set_weights(weights)
+        score = gtn.forward_score(gtn.intersect(gtn.remove(g), gtn.chain_graph([0, 0])))
+        return gtn.grad(score, g)[0].weights_to_numpy()
+
+    nearby = gradient_at(-1e-9)
+    try:
+        close(gradient_at(0.0), nearby)
+    except RuntimeError as error:
+        assert "remove has no gradient" in str(error)
+        assert set(g.start_nodes) & set(g.dst)

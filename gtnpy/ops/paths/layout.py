@@ -5,10 +5,9 @@ import numpy as np
 from gtnpy.kernels.index import DST
 from gtnpy.kernels.jit import Array
 from gtnpy.kernels.lanes import LANES
-from gtnpy.kernels.plan import ADDED, make_plan, summary, unpack
-from gtnpy.topology import Topology, epsilon_arcs
+from gtnpy.kernels.plan import ADDED, MOST_LANES, MOST_NODES, make_plan, summary, unpack
+from gtnpy.topology import Topology, epsilon_arcs, most_arcs
 
-_MOST_NODES_AND_ARCS = 1 << 24  # Past this, a plan's 32-bit offsets could overflow.
 _HUB = 24  # This many arcs into one node are worth spreading over a group of their own.
 
 
@@ -28,7 +27,7 @@ def _with_hubs_spread(topology: Topology, row: int, num_classes: int) -> Layout 
     heads, nodes, size = topology.arcs[DST], topology.num_nodes, topology.num_arcs
     is_hub = np.bincount(heads, minlength=nodes) >= _HUB
     hubs, moved = np.flatnonzero(is_hub), np.flatnonzero(is_hub[heads])
-    if not len(hubs):
+    if not len(hubs) or nodes + LANES * len(hubs) > MOST_NODES:
         return None
     moved, helpers = moved[heads[moved].argsort(kind="stable")], np.arange(LANES * len(hubs))
     arcs = np.hstack((topology.arcs, epsilon_arcs(nodes + helpers, hubs.repeat(LANES))))
@@ -38,13 +37,15 @@ def _with_hubs_spread(topology: Topology, row: int, num_classes: int) -> Layout 
     packed = make_plan(
         arcs, row, np.append(topology.marks, np.zeros(len(helpers), np.uint8)), num_classes
     )
+    if not len(packed):
+        return None
     numbers = unpack(packed).arcs
     numbers[numbers >= size] = ADDED
     return Layout(packed)
 
 
 def lay_out(topology: Topology, row: int, num_classes: int) -> Layout | bool:
-    if topology.num_nodes + topology.num_arcs > _MOST_NODES_AND_ARCS:
+    if topology.num_nodes > MOST_NODES or topology.num_arcs > min(MOST_LANES, most_arcs()):
         return False
     packed = make_plan(topology.arcs, row, topology.marks, num_classes)
     if not len(packed):

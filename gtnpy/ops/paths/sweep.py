@@ -41,7 +41,14 @@ class SweepPaths(Paths):
         """The layout for anything but the sum over a dense graph."""
         if type(self.layout) is Layout:
             return self.layout
-        return self.topology.cached(lay_out, *self.options)
+        layout = self.topology.cached(lay_out, *self.options)
+        if not layout:
+            # It is dense, so its lattice would be larger still.
+            raise ValueError(
+                f"a graph of {self.topology.num_arcs:,} arcs is too large to be swept over frames "
+                "in this memory; prune the product with beam="
+            )
+        return layout
 
     def _inputs(self, weights: Arrays, absent: float = -np.inf) -> tuple[Array, Array]:
         """The scores of the frames, and the weights of `topology`."""
