@@ -10,7 +10,7 @@ import operator
 import os
 import types
 import typing
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated, Any, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
@@ -75,7 +75,20 @@ def as_label(value: Any) -> int:
         raise
 
 
+def refuse_gradient(value: Any) -> None:
+    """Reading a tensor as plain numbers would silently drop its gradient."""
+    if getattr(value, "requires_grad", False):
+        problem = (
+            "needs a gradient, which only gtnpy.torch.emissions_graphs and with_weights carry; "
+            "for its values alone, pass tensor.detach()"
+        )
+        raise Unfit(TypeError, problem)
+
+
 def as_float(value: Any) -> float:
+    if type(value) is float:
+        return value
+    refuse_gradient(value)
     if isinstance(value, str | bytes | bytearray | memoryview | np.complexfloating):
         raise wrong_type("a number", value)
     try:
@@ -110,21 +123,29 @@ def as_path(value: Any) -> str:
 
 def as_numbers(value: Any) -> Array:
     """An array of real numbers of any shape, which may share memory with `value`."""
-    if getattr(value, "requires_grad", False):
-        raise Unfit(
-            TypeError,
-            (
-                "needs a gradient, which only gtnpy.torch.emissions_graphs and with_weights carry; "
-                "for its values alone, pass tensor.detach()"
-            ),
-        )
+    refuse_gradient(value)
     try:
         array = np.asarray(value)
     except (TypeError, ValueError, RuntimeError) as error:
+        for entry in nested_entries(value):
+            refuse_gradient(entry)
         raise Unfit(TypeError, f"must be an array of numbers ({error})") from None
     if array.dtype.kind not in "biuf":
         raise wrong_type("an array of numbers", value if array.ndim == 0 else _odd_one(array))
     return array
+
+
+def nested_entries(value: Any) -> Iterator[Any]:
+    """What lists, tuples, sets and dicts hold, at any depth. Anything else is its own entry."""
+    waiting = [value]
+    seen = set()
+    while waiting:
+        entry = waiting.pop()
+        if not isinstance(entry, list | tuple | set | frozenset | dict):
+            yield entry
+        elif id(entry) not in seen:
+            seen.add(id(entry))
+            waiting += entry.values() if isinstance(entry, dict) else entry
 
 
 def _odd_one(array: Array) -> Any:

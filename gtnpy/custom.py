@@ -5,7 +5,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from gtnpy.arguments import Unfit, as_callable, as_numbers, convert_argument, own_floats
+from gtnpy.arguments import (
+    Unfit,
+    as_callable,
+    as_numbers,
+    convert_argument,
+    nested_entries,
+    own_floats,
+    refuse_gradient,
+)
 from gtnpy.autograd import grad_mode
 from gtnpy.draft import Value
 from gtnpy.graph import Graph, wrap
@@ -25,6 +33,11 @@ from gtnpy.tape.nodes import (
     split,
 )
 from gtnpy.tape.walk import walk_from
+
+_ANOTHER_RESULT = (
+    "checkpoint(): the function gave another result when it ran again; it must not be "
+    "random, and graphs that it closes over must not change before backward"
+)
 
 
 def _snapshots(items: Sequence[Any]) -> list[Any]:
@@ -46,6 +59,10 @@ class _Outputs:
             kind = type(returned).__name__
             raise TypeError(f"{name} must return a Graph, or a tuple with one, not this {kind}")
         self.sizes = [len(value.weights) for value in self.values]
+
+    @property
+    def has_nested_graphs(self) -> bool:
+        return any(isinstance(entry, Graph) for entry in nested_entries(self.items))
 
     def filled(self, parts: Sequence[Any], other: Callable[[Any], Any]) -> list[Any]:
         """The items, with each graph's weights replaced by the next part."""
@@ -77,6 +94,19 @@ class _Outputs:
         return [Tracked(part, None) for part in split(joined, self.sizes)]
 
 
+def _refuse_hidden_gradient(name: str, position: int, item: Any) -> None:
+    """Only an argument that is itself a graph gets a gradient."""
+    if isinstance(item, Graph):
+        return
+    for entry in nested_entries(item):
+        if isinstance(entry, Graph) and entry.calc_grad:
+            raise TypeError(
+                f"{name}.apply(): argument {position} is a {type(item).__name__} of graphs, which "
+                "would get no gradient; pass each as an argument of its own"
+            )
+        convert_argument(f"{name}.apply", position, "inputs", refuse_gradient, entry)
+
+
 class Function:
     """An op with a hand-written gradient. Subclass it, and call it with `apply`.
 
@@ -106,17 +136,17 @@ class Function:
     @classmethod
     def apply(cls, *inputs: Any) -> Any:
         for position, item in enumerate(inputs, 1):
-            inside = item if isinstance(item, list | tuple) else ()
-            if any(isinstance(graph, Graph) and graph.calc_grad for graph in inside):
-                raise TypeError(
-                    f"{cls.__name__}.apply(): argument {position} is a list of graphs, which would "
-                    "get no gradient; pass each as an argument of its own"
-                )
+            _refuse_hidden_gradient(cls.__name__, position, item)
         items, instance = _snapshots(inputs), cls()
         parents = [item.node if isinstance(item, Value) else None for item in items]
         instance.needs_input_grad = tuple(p is not None and recording.get() for p in parents)
         with grad_mode(False):
             outputs = _Outputs(f"{cls.__name__}.forward", cls.forward(instance, *_handles(items)))
+        if outputs.has_nested_graphs:
+            raise TypeError(
+                f"{cls.__name__}.forward returned a graph inside a list or dict, where it would "
+                "have no gradient; return each as an item of the one tuple"
+            )
         return outputs.attach(_UserRule(instance, items, outputs), parents)
 
 
@@ -170,8 +200,23 @@ class _UserRule(Rule):
 
 
 class _Recompute(Rule):
-    def __init__(self, function: Callable[..., Any], inputs: list[Any], outputs: _Outputs) -> None:
-        self.function, self.inputs, self.outputs = function, inputs, outputs
+    def __init__(
+        self, function: Callable[..., Any], inputs: list[Any], outputs: _Outputs, first_serial: int
+    ) -> None:
+        self.function = function
+        self.inputs = inputs
+        self.outputs = outputs
+        self.first_serial = first_serial  # Nodes from this one on were made inside the function.
+
+    def _counterparts(self, parents: Parents, nodes: list[Node | None]) -> list[Node | None]:
+        """Each parent in the new history. A leaf that the function makes is made anew each time."""
+        frontier = _frontier(nodes, self.first_serial)
+        remade = [node for node in frontier if node.serial >= self.first_serial]
+        originals = [node for node in parents if node and node.serial >= self.first_serial]
+        if len(remade) != len(originals):
+            raise RuntimeError(_ANOTHER_RESULT)
+        twins: dict[Node | None, Node] = dict(zip(originals, remade, strict=True))
+        return [twins.get(parent, parent) for parent in parents]
 
     def backward(self, delta: Any, parents: Parents) -> Gradients:
         with grad_mode(True):
@@ -181,10 +226,7 @@ class _Recompute(Rule):
             np.array_equal(new.weights, old.weights, equal_nan=True)
             for new, old in zip(again.values, before, strict=True)
         ):
-            raise RuntimeError(
-                "checkpoint(): the function gave another result when it ran again; it must not be "
-                "random, and graphs that it closes over must not change before backward"
-            )
+            raise RuntimeError(_ANOTHER_RESULT)
         traced = isinstance(delta, Tracked)
         seeds = [
             fitted(part, len(value.weights), value.dtype)
@@ -192,8 +234,9 @@ class _Recompute(Rule):
         ]
         nodes = [value.node for value in again.values]
         starts: Any = zip(nodes, seeds if traced else [seed.weights for seed in seeds], strict=True)
-        gradients = walk_from(starts, traced, stop=set(parents))
-        return [gradients.get(parent) if parent else None for parent in parents]
+        ends = self._counterparts(parents, list(nodes))
+        gradients = walk_from(starts, traced, stop=set(ends))
+        return [gradients.get(end) if end else None for end in ends]
 
     trace = backward
 
@@ -224,4 +267,4 @@ def checkpoint(function: Callable[..., Any], *graphs: Any) -> Any:
     inputs, first_serial = _snapshots(graphs), next(serials)
     outputs = _Outputs("checkpoint's function", function(*_handles(inputs)))
     parents = _frontier([value.node for value in outputs.values], first_serial)
-    return outputs.attach(_Recompute(function, inputs, outputs), parents)
+    return outputs.attach(_Recompute(function, inputs, outputs, first_serial), parents)

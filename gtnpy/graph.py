@@ -1,6 +1,7 @@
 """Graph: a mutable handle on a topology, weights and a gradient."""
 
 import operator
+import struct
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -21,6 +22,8 @@ from gtnpy.topology import EMPTY, Topology
 _ABSENT: Any = object()
 _NO_WEIGHT = float("0")  # Told by identity from a weight that the caller gave.
 _LOWEST_ADDRESS = 1 << 16
+# What `add_arc`'s quick test raises with no draft, or on comparing and packing odd arguments.
+_UNUSUAL_CALL = (AttributeError, TypeError, ValueError, OverflowError, RuntimeError, struct.error)
 
 
 class Graph:
@@ -139,11 +142,12 @@ class Graph:
                 and ilabel >= -1
                 and output >= -1
                 and label is _ABSENT
+                and (type(weight) is float or not getattr(weight, "requires_grad", False))
             ):
                 draft.new_arcs.append(pack_arc(src_node, dst_node, ilabel, output, weight))
                 return draft.last_arc + len(draft.new_arcs)
-        except Exception:
-            pass
+        except _UNUSUAL_CALL:
+            pass  # The full checks below accept it, or say what is wrong.
         record = _checked_arc(self.num_nodes(), src_node, dst_node, ilabel, olabel, weight, label)
         draft = self._edit()
         draft.failing = draft.failing or None  # Only this path lets a failure label through.
@@ -315,7 +319,10 @@ class Graph:
         if node is None:
             raise RuntimeError("grad(): this graph has calc_grad=False, so it keeps no gradient")
         if not accounts.has_gradient(node):
-            raise RuntimeError("grad(): no gradient has reached this graph; call backward first")
+            raise RuntimeError(
+                "grad(): no gradient has reached this graph; call backward first. A tensor's "
+                "backward reaches only tensors, such as one given to gtnpy.torch.with_weights"
+            )
         value = self._snapshot()
         topology = value.topology
 

@@ -109,6 +109,12 @@ class _Each(list[Any]):
     """An argument of a list form that has a value for each item."""
 
 
+def _count_items(values: list[Any]) -> int:
+    """The longest list's length. A list of one item fits any other, even an empty one."""
+    lengths = {len(value) for value in values if type(value) is _Each}
+    return max(lengths - {1}, default=1)
+
+
 class ListForm:
     """Calls a function once for each item of its list arguments. Lists of one item are repeated.
 
@@ -150,7 +156,7 @@ class ListForm:
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         form = self.signature
         values = form.bind(args, kwargs)
-        count = max(len(value) for value in values if type(value) is _Each)
+        count = _count_items(values)
         for index, value in enumerate(values):
             if type(value) is _Each and len(value) not in (1, count):
                 problem = f"has {len(value)} items, but must have 1 or, like the longest, {count}"
@@ -160,7 +166,7 @@ class ListForm:
     def _run(self, values: list[Any], consume: Callable[[Any], None]) -> None:
         form, function = self.signature, self.function
         lists = [value if type(value) is _Each else [value] for value in values]
-        count = max(len(value) for value in values if type(value) is _Each)
+        count = _count_items(values)
         rows = list(
             zip(*(each * count if len(each) == 1 else each for each in lists), strict=False)
         )

@@ -149,6 +149,10 @@ class _Job:
             self.stopped = True
             self._wait_briefly(early, min(next(self.tickets), total) - due - (taken < total))
             raise
+        # A helper that has not woken yet still holds this job, and must not keep the items alive.
+        self.stopped = True
+        self.items = ()
+        del self.function
 
     def _collect(self, early: dict[int, Any], timeout: float | None) -> None:
         index, result = self.finished.get(timeout=timeout)

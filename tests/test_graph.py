@@ -251,7 +251,7 @@ def test_both_releases_constructor_forms_and_devices():
         assert build().calc_grad and build(cpu).calc_grad and build(True).calc_grad
         wants_none = (
             build(False),
-            build(None),
+            build(calc_grad=None),
             build(cpu, False),
             build(device=cpu, calc_grad=False),
         )

@@ -13,8 +13,7 @@ from typing import Any
 from gtnpy.arguments import Unfit
 from gtnpy.cli import console
 from gtnpy.cli.streams import STANDARD, check_files, input_file
-from gtnpy.formats.files import Stream, as_encoding, read_stored
-from gtnpy.formats.symbols import load_symbols
+from gtnpy.formats.files import as_encoding, read_stored
 from gtnpy.formats.transcripts import read_transcript, read_transcripts
 from gtnpy.speech import Lexicon, Tokens
 from gtnpy.speech.corpus import (
@@ -94,10 +93,7 @@ def protect_inputs(
 def load_tokens_and_lexicon(options: argparse.Namespace) -> tuple[Tokens, Lexicon | None]:
     """What would fail for every file fails here, once."""
     file = input_file(options.tokens)
-    if isinstance(file, Stream):
-        tokens = Tokens(load_symbols(file), blank=options.blank)
-    else:
-        tokens = Tokens.load(file, blank=options.blank)
+    tokens = Tokens.load(file, blank=options.blank)
     if tokens.blank is None:
         raise ValueError(f"{file}: no token is plainly the blank; give --blank INDEX")
     if options.lexicon is None:

@@ -6,6 +6,7 @@ from typing import Annotated
 import numpy as np
 
 from gtnpy.arguments import Naturals, as_int, checked
+from gtnpy.criterion.checks import check_tokens, check_transitions, count_classes
 from gtnpy.criterion.ctc import transducer
 from gtnpy.criterion.mmi import mmi_loss
 from gtnpy.graph import Graph
@@ -42,6 +43,8 @@ def asg_loss(emissions: Graph, transitions: Graph, target: Naturals) -> Graph:
     Each token of `target` covers one frame or more. With nothing to part two equal tokens in a row,
     each place for the boundary counts, so spell a doubled letter with a repeat token.
     """
+    check_transitions(emissions, transitions)
+    check_tokens(target, count_classes(emissions), None, "target")
     nodes = np.arange(1, len(target) + 1)
     held = transducer(
         [(nodes - 1, nodes, target, target), (nodes, nodes, target, target)], [len(target)]
@@ -52,5 +55,6 @@ def asg_loss(emissions: Graph, transitions: Graph, target: Naturals) -> Graph:
 @operation
 def asg_decode(emissions: Graph, transitions: Graph) -> list[int]:
     """The tokens of the best path, with repeats merged."""
+    check_transitions(emissions, transitions)
     labels = viterbi_path(intersect(emissions, transitions)).labels_to_list()
     return [token for token, _ in itertools.groupby(label for label in labels if label >= 0)]

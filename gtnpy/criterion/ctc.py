@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from gtnpy.arguments import FLOAT32, Count, Naturals, Unfit, checked
+from gtnpy.criterion.checks import check_blank, check_target, count_classes
 from gtnpy.graph import Graph, promised
 from gtnpy.kernels import shapes
 from gtnpy.kernels.index import EPSILON
@@ -35,6 +36,7 @@ def ctc_graph(target: Naturals, blank_idx: Count) -> Graph:
 
     Node 2i + 1 is token i, and the even nodes are the blanks around them. It needs no gradient.
     """
+    check_target(target, blank_idx, None)
     return ctc_graphs(target, np.array([len(target)]), blank_idx)[0]
 
 
@@ -44,10 +46,16 @@ def alignment_loss(emissions: Any, alignments: Any) -> Any:
 
 
 def _all_at_once(_: Any, emissions: Sequence[Graph], targets: Sequence[Array], blank: Any) -> Any:
-    if batch_of(emissions, Frames) and len(targets) == len(emissions) and isinstance(blank, int):
-        lengths = np.array([len(target) for target in targets])
-        return alignment_loss(emissions, ctc_graphs(np.concatenate(targets), lengths, blank))
-    return None
+    frames = batch_of(emissions, Frames)
+    if frames is None or len(targets) != len(emissions) or not isinstance(blank, int):
+        return None
+    tokens = np.concatenate(targets)
+    try:
+        check_target(tokens, blank, frames.num_classes)
+    except Unfit:
+        return None  # Item by item, the error says which.
+    lengths = np.array([len(target) for target in targets])
+    return alignment_loss(emissions, ctc_graphs(tokens, lengths, blank))
 
 
 @operation
@@ -56,8 +64,10 @@ def ctc_loss(log_probs: Graph, target: Naturals, blank_idx: Count) -> Graph:
     """Minus the total score of the paths of `log_probs` that collapse to `target`.
 
     Nothing is normalised, so the gradient is minus the posteriors. A target that cannot be aligned
-    gives inf and a zero gradient. The list form takes lists of graphs and of targets.
+    gives inf and a zero gradient. One that holds the blank, or a label beyond a linear graph's
+    classes, is a ValueError. The list form takes lists of graphs and of targets.
     """
+    check_target(target, blank_idx, count_classes(log_probs))
     alignments = ctc_graphs(target, np.array([len(target)]), blank_idx)[0]
     return alignment_loss(log_probs, alignments)
 
@@ -92,6 +102,5 @@ def ctc_topology(num_tokens: Count, blank_idx: Count, *, kind: TopologyKind = "s
     "standard" merges repeats and drops blanks, with num_tokens**2 arcs. "compact" has 3 arcs a token,
     and may also read a repeat as the same token again. "minimal" has one, and never merges.
     """
-    if blank_idx >= num_tokens:
-        raise Unfit(ValueError, f"is {blank_idx}, but there are {num_tokens} tokens", "blank_idx")
+    check_blank(blank_idx, num_tokens, "blank_idx")
     return token_topology(np.delete(np.arange(num_tokens), blank_idx), blank_idx, kind)

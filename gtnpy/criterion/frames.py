@@ -18,14 +18,6 @@ def frame_scores(emissions: Graph, name: str) -> Array:
     return value.weights.reshape(value.topology.num_frames, value.topology.num_classes)
 
 
-def check_labels(target: Array, blank: int, num_classes: int) -> None:
-    if blank >= num_classes:
-        raise Unfit(ValueError, f"is {blank}, but there are {num_classes} classes", "blank_idx")
-    for item in np.flatnonzero((target >= num_classes) | (target == blank))[:1].tolist():
-        why = "the blank" if target[item] == blank else f"but there are {num_classes} classes"
-        raise Unfit(ValueError, f"is {target[item]}, {why}", "target").at(item)
-
-
 def softmax(scores: Array) -> tuple[Array, Array]:
     """Each row's probabilities and log-sum-exp, in float64. A row of -inf has zeros."""
     top = scores.max(axis=1, keepdims=True, initial=-np.inf).astype(np.float64)

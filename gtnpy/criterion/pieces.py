@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 import numpy as np
 
 from gtnpy.arguments import Unfit, as_items, wrong_type
+from gtnpy.criterion.checks import check_classes, check_transitions, count_classes
 from gtnpy.criterion.ctc import alignment_loss, token_topology, transducer
 from gtnpy.criterion.mmi import mmi_loss
 from gtnpy.graph import Graph
@@ -44,6 +45,9 @@ class WordPieces:
                     )
             arcs.append((prefixes[labels[:-1]], 0, labels[-1], index))
         self.graph = transducer([tuple(np.array(arcs, int).reshape(-1, 4).T)], [0])
+
+    def num_classes(self, blank: str) -> int:
+        return len(self.pieces) + (blank != "none")
 
     def splits(self, target: Sequence[Hashable]) -> Graph:
         """Accepts each sequence of pieces that spells the target."""
@@ -90,6 +94,12 @@ def _frames_to_pieces(pieces: Array, blank: str, blank_idx: int) -> Graph:
     return transducer([(gap, nodes, pieces, pieces), repeat, into_gap], [gap])
 
 
+def _check(emissions: Graph, pieces: WordPieces, blank: str, transitions: Graph | None) -> None:
+    check_classes(count_classes(emissions), pieces.num_classes(blank), "emissions")
+    if transitions is not None:
+        check_transitions(emissions, transitions)
+
+
 @operation
 def transducer_loss(
     emissions: Graph,
@@ -106,6 +116,7 @@ def transducer_loss(
     there is no blank class. `transitions`, such as an `ngram_graph` over the classes, adds its scores,
     and the loss is then normalised over all sequences of classes.
     """
+    _check(emissions, pieces, blank, transitions)
     splits = pieces.splits(target)
     topology = _frames_to_pieces(np.unique(splits.ilabels), blank, len(pieces.pieces))
     alignments = project_input(remove(compose(topology, splits)))
@@ -119,6 +130,7 @@ def transducer_decode(
     emissions: Graph, *, pieces: Pieces, blank: Blank = "optional", transitions: Graph | None = None
 ) -> list[int]:
     """The pieces on the best path, as indexes."""
+    _check(emissions, pieces, blank, transitions)
     count, allowed = len(pieces.pieces), transitions
     if blank == "forced":
         forced = project_input(_frames_to_pieces(np.arange(count), blank, count))

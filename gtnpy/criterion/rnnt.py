@@ -3,7 +3,8 @@
 import numpy as np
 
 from gtnpy.arguments import Count, Flag, Naturals, Number, Unfit
-from gtnpy.criterion.frames import check_labels, frame_scores, softmax
+from gtnpy.criterion.checks import check_target
+from gtnpy.criterion.frames import frame_scores, softmax
 from gtnpy.graph import Graph
 from gtnpy.kernels import rows as row_kernels
 from gtnpy.kernels import shapes
@@ -106,7 +107,7 @@ def rnnt_loss(
     """
     scores = frame_scores(logits, "logits")
     width = len(target) + 1 if width is None else width
-    check_labels(target, blank_idx, scores.shape[1])
+    check_target(target, blank_idx, scores.shape[1])
     if width <= len(target):
         raise Unfit(
             ValueError, f"is {width}, but must be more than the {len(target)} labels", "width"

@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from gtnpy.arguments import Count, Naturals, Number
+from gtnpy.criterion.checks import check_target
 from gtnpy.criterion.ctc import alignment_loss, transducer
-from gtnpy.criterion.frames import check_labels, frame_scores, softmax
+from gtnpy.criterion.frames import frame_scores, softmax
 from gtnpy.graph import Graph
 from gtnpy.kernels.jit import Array
 from gtnpy.ops.smooth import Mapped, SmoothMap
@@ -70,7 +71,7 @@ def stc_loss(
     inserted token is any but the one that the target needs next.
     """
     scores = frame_scores(log_probs, "log_probs")
-    check_labels(target, blank_idx, scores.shape[1])
+    check_target(target, blank_idx, scores.shape[1])
     tokens, wanted = np.unique(target, return_inverse=True)
     columns = Mapped.apply(log_probs, _StarColumns(scores, tokens, blank_idx))
 

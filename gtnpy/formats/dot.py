@@ -74,6 +74,11 @@ def _dot(
     return "\n".join([*lines, "}"])
 
 
+def _encoded(dot: str) -> bytes:
+    """Graphviz reads only UTF-8, so a word's stray bytes become question marks."""
+    return dot.encode(errors="replace")
+
+
 def _render(dot: str, kind: str, timeout: float | None = None) -> bytes:
     program = shutil.which("dot")
     if program is None:
@@ -82,7 +87,7 @@ def _render(dot: str, kind: str, timeout: float | None = None) -> bytes:
             "`brew install graphviz` or `conda install graphviz`. write_dot works without it"
         )
     done = subprocess.run(
-        [program, f"-T{kind}"], input=dot.encode(), capture_output=True, timeout=timeout
+        [program, f"-T{kind}"], input=_encoded(dot), capture_output=True, timeout=timeout
     )
     if done.returncode:
         error = subprocess.CalledProcessError(done.returncode, done.args, done.stdout, done.stderr)
@@ -100,7 +105,7 @@ def write_dot(
     """Writes a Graphviz file. The tables give the labels' names."""
     text = _dot(g._snapshot(), isymbols, osymbols)
     with writing(file_name) as file:
-        file.write(text.encode())
+        file.write(_encoded(text))
 
 
 @checked

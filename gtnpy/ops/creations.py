@@ -37,18 +37,18 @@ def _as_device_or_flag(value: Any) -> Any:
 DeviceOrFlag: TypeAlias = Annotated[Any, _as_device_or_flag]
 
 
-def _wants_gradient(device: bool | None, calc_grad: bool | None) -> bool:
+def _wants_gradient(device: bool | None, calc_grad: bool) -> bool:
     """GTN's first release has `calc_grad` where its second has `device`."""
-    if device is not None and calc_grad is not None:
+    if device is not None and not calc_grad:
         raise Unfit(TypeError, "must be a Device when calc_grad is given too", "device")
-    return device is not False and calc_grad is not False
+    return calc_grad and device is not False
 
 
 @checked
 def scalar_graph(
     weight: Number,
-    device: DeviceOrFlag = None,
-    calc_grad: Annotated[bool | None, as_flag] = None,
+    device: DeviceOrFlag | None = None,
+    calc_grad: Flag = True,
     *,
     dtype: DType = FLOAT32,
 ) -> Graph:
@@ -61,8 +61,8 @@ def scalar_graph(
 def linear_graph(
     M: Count,
     N: Count,
-    device: DeviceOrFlag = None,
-    calc_grad: Annotated[bool | None, as_flag] = None,
+    device: DeviceOrFlag | None = None,
+    calc_grad: Flag = True,
     *,
     dtype: DType = FLOAT32,
 ) -> Graph:

@@ -28,19 +28,20 @@ def _substituted(g: Graph, rules: dict[int, Graph]) -> Graph:
     """Each arc with a rule's output label becomes a call, a copy of the rule's graph, and returns."""
     shape = g._snapshot().topology
     order = np.argsort(shape.arcs[OLABEL], kind="stable")
-    labels = shape.arcs[OLABEL].take(order)
+    labels = shape.arcs[OLABEL].take(order).astype(np.int64)  # Or each search converts them.
     kept = np.flatnonzero(~np.isin(shape.arcs[OLABEL], list(rules)))
     parts, sources = [shape.arcs.take(kept, axis=1)], [kept]
     everything = union([g, *rules.values(), scalar_graph(0, calc_grad=False)])._snapshot()
     nodes, offset, zero = shape.num_nodes, shape.num_arcs, len(everything.weights) - 1
+    num_arcs = len(kept)
     for label, graph in rules.items():
         inner, replaced = (
             graph._snapshot().topology,
             order[slice(*labels.searchsorted([label, label + 1]))],
         )
         starts, accepts, count = inner.marked(START), inner.marked(ACCEPT), len(replaced)
-        added = count * (inner.num_arcs + len(starts) + len(accepts))
-        check_size("replace", nodes + count * inner.num_nodes, sum(map(len, sources)) + added, 96)
+        num_arcs += count * (inner.num_arcs + len(starts) + len(accepts))
+        check_size("replace", nodes + count * inner.num_nodes, num_arcs, 96)
         firsts, outer = (
             (nodes + inner.num_nodes * np.arange(count))[:, None],
             shape.arcs[:, replaced, None],
@@ -60,6 +61,21 @@ def _substituted(g: Graph, rules: dict[int, Graph]) -> Graph:
     return mapped(Topology(np.ascontiguousarray(np.hstack(parts)), marks), arc_map, everything)
 
 
+def _expanded(
+    graph: Graph, rules: dict[int, Graph], done: dict[int, Graph], within: tuple[int, ...]
+) -> Graph:
+    """`done` keeps the rules that are expanded already, and `within` names those in progress."""
+    outputs = plain(graph, "replacements" if within else "g").topology.arcs[OLABEL]
+    used = [label for label in np.unique(outputs).tolist() if label in rules]
+    for label in used:
+        if label in within or len(within) > _DEEPEST:
+            why = "is defined by itself" if label in within else f"nests over {_DEEPEST} deep"
+            raise Unfit(ValueError, f"has label {label}, which {why}", "replacements")
+        if label not in done:
+            done[label] = _expanded(rules[label], rules, done, (*within, label))
+    return _substituted(graph, {label: done[label] for label in used})
+
+
 @operation
 def replace(g: Graph, replacements: Annotated[Any, _as_rules]) -> Graph:
     """`g` with a copy of `replacements[label]` in the place of each arc with that output label.
@@ -67,17 +83,4 @@ def replace(g: Graph, replacements: Annotated[Any, _as_rules]) -> Graph:
     Epsilon arcs lead in and out. The one in keeps the arc's weight, and its input label if that is
     another. Replacements may use each other's labels, but not in a circle.
     """
-    expanded: dict[int, Graph] = {}
-
-    def expand(graph: Graph, within: tuple[int, ...]) -> Graph:
-        outputs = plain(graph, "replacements" if within else "g").topology.arcs[OLABEL]
-        used = [label for label in np.unique(outputs).tolist() if label in replacements]
-        for label in used:
-            if label in within or len(within) > _DEEPEST:
-                why = "is defined by itself" if label in within else f"nests over {_DEEPEST} deep"
-                raise Unfit(ValueError, f"has label {label}, which {why}", "replacements")
-            if label not in expanded:
-                expanded[label] = expand(replacements[label], (*within, label))
-        return _substituted(graph, {label: expanded[label] for label in used})
-
-    return expand(g, ())
+    return _expanded(g, replacements, {}, ())

@@ -1,6 +1,7 @@
 """Random paths."""
 
 import random
+import weakref
 from typing import Annotated
 
 import numpy as np
@@ -30,7 +31,7 @@ def _choices(shape: topology.Topology) -> Array:
 def _cumulative(value: Value) -> Array:
     """Running totals of each choice's share of the paths that go on from its node."""
     shape, remembered = value.topology, value.topology.cache.get(_cumulative)
-    if remembered and remembered[0] is value.weights:
+    if remembered and remembered[0]() is value.weights:
         return remembered[1]
     choices, nodes = shape.cached(_choices), shape.num_nodes
     onward = Distances(shape, value.weights, "log", to_accept=True).weights
@@ -43,7 +44,7 @@ def _cumulative(value: Value) -> Array:
     tops = np.where(tops > -np.inf, tops, np.inf).repeat(np.diff(choices[: nodes + 2]))
     chances = np.concatenate((np.zeros(nodes + 2), np.exp(scores - tops)))
     kernels.add_up_choices(choices, nodes, chances)
-    shape.cache[_cumulative] = value.weights, chances
+    shape.cache[_cumulative] = weakref.ref(value.weights), chances
     return chances
 
 

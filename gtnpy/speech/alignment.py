@@ -1,8 +1,8 @@
 """Forced alignment."""
 
-import functools
 import itertools
 import math
+import weakref
 from collections import defaultdict
 from typing import NamedTuple, TypeAlias
 
@@ -15,6 +15,7 @@ from gtnpy.ops.best import viterbi_path
 from gtnpy.ops.compose import compose
 from gtnpy.ops.creations import emissions_graph
 from gtnpy.speech.emissions import Emissions, Span, TokensWithBlank, normalisers, word_span
+from gtnpy.speech.lexicon import Lexicon
 from gtnpy.speech.ngram import Words
 from gtnpy.speech.spelling import AnyLexicon, Speller, Spelling
 from gtnpy.speech.tokens import Tokens
@@ -23,7 +24,17 @@ from gtnpy.speech.tokens import Tokens
 _WILDCARD_COST, _WILDCARD_BLANK_COST = math.log(2), 0.01
 _NO_WORD = -1
 Nodes: TypeAlias = list[int]
-_speller = functools.lru_cache(maxsize=2)(Speller)  # Indexing a lexicon costs more than aligning.
+# Indexing a lexicon costs more than aligning, so each keeps its last speller for as long as it lives.
+_spellers: weakref.WeakKeyDictionary[Lexicon, Speller] = weakref.WeakKeyDictionary()
+
+
+def _speller(tokens: Tokens, lexicon: Lexicon | None) -> Speller:
+    if lexicon is None:
+        return Speller(tokens, None)
+    speller = _spellers.get(lexicon)
+    if speller is None or speller.tokens != tokens:
+        speller = _spellers[lexicon] = Speller(tokens, lexicon)
+    return speller
 
 
 class Alignment(NamedTuple):

@@ -122,7 +122,7 @@ class Decoder:
         beam: Beam = 6.0,
         lm_weight: Weight = 0.43,
         word_score: Weight | None = None,
-        hotwords: Hotwords = (),
+        hotwords: Hotwords | None = None,
         hotword_score: Weight = 6.0,
         unknown_score: Weight = -20.0,
         closed: Flag = False,
@@ -137,7 +137,7 @@ class Decoder:
             (2.0 if lm else 0.0) if word_score is None else word_score,
         )
         self.hotword_score, self.unknown_score = hotword_score * bool(hotwords), unknown_score
-        self._vocabulary = words = Vocabulary(tokens, lm, lexicon, list(hotwords))
+        self._vocabulary = words = Vocabulary(tokens, lm, lexicon, hotwords or [])
         self._knows_words = lm is not None or lexicon is not None
         is_open = not closed and (lexicon is None or words.has_boundaries)
         after_unknown = lm.links[1 + lm.unknown_label, ngrams.NEXT_STATE] if lm else 0

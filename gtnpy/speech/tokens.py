@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, TypeAlias
 
-from gtnpy.arguments import Count, FileName, RangeError, Unfit, checked, wrong_type
+from gtnpy.arguments import Count, RangeError, Unfit, checked, wrong_type
+from gtnpy.formats.files import Source
 from gtnpy.formats.symbols import DELIMITERS, WORD_MARK, as_symbol_table, load_symbols
 
 # The first group that has a match decides. Padding is the blank only if nothing is called blank.
@@ -99,7 +100,7 @@ class Tokens:
 
     @staticmethod
     @checked
-    def load(path: FileName, *, blank: Count | None = None) -> "Tokens":
+    def load(path: Source, *, blank: Count | None = None) -> "Tokens":
         """Reads any file that `load_symbols` does. Its ids must run from 0 without a gap."""
         try:
             symbols = _in_order(load_symbols(path))

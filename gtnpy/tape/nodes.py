@@ -63,7 +63,10 @@ class Rule:
 
     def trace(self, delta: Any, parents: Parents) -> Gradients:
         """Like `backward`, from a Tracked delta to gradients that are themselves on the tape."""
-        node = link(NoGradient(f"{self.name} has no second derivative"), (delta.node, *parents))
+        reason = (
+            f"{self.name} has no second derivative; detach() its gradient to use it as a constant"
+        )
+        node = link(NoGradient(reason), (delta.node, *parents))
         return [
             None if parent is None or gradient is None else Tracked(resolve(gradient), node)
             for parent, gradient in zip(parents, self.backward(delta.weights, parents), strict=True)

@@ -15,7 +15,8 @@ class _Released(Rule):
     def backward(self, delta: Any, parents: Parents) -> Gradients:
         raise ValueError(
             "backward(): an earlier pass has already gone through this graph and freed its "
-            "history; give that pass retain_graph=True to go through it again"
+            "history; give that pass retain_graph=True to go through it again, or detach() a graph "
+            "that is made once and used in every step"
         )
 
     trace = backward

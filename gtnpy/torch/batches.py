@@ -6,13 +6,10 @@ import numpy as np
 import torch
 
 from gtnpy.arguments import Unfit, as_numbers
+from gtnpy.criterion.checks import LossInputError, check_blank, check_tokens
 from gtnpy.kernels.jit import Array
 
 Reduction = Literal["none", "mean", "sum"]
-
-
-class BatchError(ValueError, RuntimeError):
-    """Torch raises the second of these for such input."""
 
 
 def _as_integers(value: Any) -> Array:
@@ -47,13 +44,13 @@ def frame_counts(lengths: Array | None, batch: int, most: int, name: str, least:
     if lengths is None:
         return np.full(batch, most)
     if len(lengths) != batch:
-        raise Unfit(BatchError, f"has {len(lengths)} entries {_for_batch(batch)}", name)
+        raise Unfit(LossInputError, f"has {len(lengths)} entries {_for_batch(batch)}", name)
     wrong = (lengths < least) | (lengths > most)
     if np.count_nonzero(wrong):
         item = int(wrong.argmax())
-        raise Unfit(BatchError, f"must be from {least} to {most}, not {lengths[item]}", name).at(
-            item
-        )
+        raise Unfit(
+            LossInputError, f"must be from {least} to {most}, not {lengths[item]}", name
+        ).at(item)
     return lengths
 
 
@@ -61,14 +58,16 @@ def unpadded(
     targets: Any, lengths: Array | None, batch: int, classes: int, blank: int | None
 ) -> tuple[Array, Array]:
     """The targets' int32 tokens end to end, and their lengths."""
-    if blank is not None and not 0 <= blank < classes:
-        raise Unfit(BatchError, f"is {blank}, but there are {classes} classes", "blank")
+    if blank is not None:
+        check_blank(blank, classes, "blank")
     if isinstance(targets, list):
         own = np.array([len(target) for target in targets])
         if len(own) != batch:
-            raise Unfit(BatchError, f"has {len(own)} entries {_for_batch(batch)}", "targets")
+            raise Unfit(LossInputError, f"has {len(own)} entries {_for_batch(batch)}", "targets")
         if lengths is not None and not np.array_equal(lengths, own):
-            raise Unfit(BatchError, "must be the lengths of the lists in targets", "target_lengths")
+            raise Unfit(
+                LossInputError, "must be the lengths of the lists in targets", "target_lengths"
+            )
         targets, lengths = np.concatenate(targets), own
     if targets.ndim == 2 and len(targets) == batch:
         lengths = frame_counts(lengths, batch, targets.shape[1], "target_lengths")
@@ -77,16 +76,11 @@ def unpadded(
         tokens, lengths = targets, frame_counts(lengths, batch, len(targets), "target_lengths")
         if lengths.sum() != len(tokens):
             problem = f"adds up to {lengths.sum()}, but targets holds {len(tokens)} tokens"
-            raise Unfit(BatchError, problem, "target_lengths")
+            raise Unfit(LossInputError, problem, "target_lengths")
     else:
         problem = f"must have {batch} rows, or be flat and have lengths, not {targets.shape}"
-        raise Unfit(BatchError, problem, "targets")
-    wrong = (tokens < 0) | (tokens >= classes) | (tokens == (-1 if blank is None else blank))
-    if np.count_nonzero(wrong):
-        place = int(wrong.argmax())
-        why = "which is the blank" if tokens[place] == blank else f"but there are {classes} classes"
-        item = int(lengths.cumsum().searchsorted(place, "right"))
-        raise Unfit(BatchError, f"holds {tokens[place]}, {why}", "targets").at(item)
+        raise Unfit(LossInputError, problem, "targets")
+    check_tokens(tokens, classes, blank, "targets", lengths.cumsum())
     return tokens.astype(np.int32), np.ascontiguousarray(lengths)
 
 

@@ -12,14 +12,14 @@ from gtnpy.autograd import OneOrMoreGraphs
 from gtnpy.draft import Value
 from gtnpy.graph import Graph, promised, wrap
 from gtnpy.kernels.jit import Array
-from gtnpy.ops.batch import Posteriors, Totals, batch_of
+from gtnpy.ops.batch import Frames, Posteriors, Totals, batch_of
 from gtnpy.pool import pool
 from gtnpy.tape.linear import fitted, pieces
 from gtnpy.tape.nodes import Gradient, Node, Tracked, split
 from gtnpy.tape.sums import accumulate, tracked
 from gtnpy.tape.walk import RELEASED, walk, walk_from
 from gtnpy.torch.batches import Lengths, frame_counts
-from gtnpy.torch.sources import NEVER, NOW, Scores, Source, TensorLeaf, whole
+from gtnpy.torch.sources import NEVER, NOW, Scores, Source, SourceFrames, TensorLeaf, whole
 
 Entry = TypeVar("Entry", bound=Callable[..., Any])
 
@@ -110,17 +110,20 @@ class _Outputs:
         return results
 
 
+def _source_of(frames: Frames) -> Source:
+    return cast(SourceFrames, frames).source
+
+
 class _Evaluated:
     """Like `_Outputs`, for a batch whose weights and gradients came from one kernel."""
 
     def __init__(self, batch: Totals, weights: Array, posteriors: list[Posteriors]) -> None:
         self.batch, self.weights, self.posteriors, self.borrows = batch, weights, posteriors, False
-        frames = (products.frames for _, products in batch.terms)
-        self.sources = cast(list[Source], list(dict.fromkeys(frames)))
+        self.sources = list(dict.fromkeys(_source_of(term.frames) for _, term in batch.terms))
 
-    def add_gradients(self, deltas: Array, matrices: dict[Any, Array]) -> None:
+    def add_gradients(self, deltas: Array, matrices: dict[Source, Array]) -> None:
         for index, term in enumerate(self.posteriors):
-            term.add_to(matrices[term.frames], index == 0, deltas)
+            term.add_to(matrices[_source_of(term.frames)], index == 0, deltas)
 
     def traced_gradients(self, deltas: torch.Tensor, sources: list[Source]) -> list[torch.Tensor]:
         return _Outputs(_snapshots(promised(self.batch))).traced_gradients(deltas, sources)
@@ -140,7 +143,10 @@ class _Crossing(torch.autograd.Function):
     def backward(ctx: Any, *deltas: torch.Tensor) -> Any:
         outputs, sources, traced = ctx.outputs, ctx.sources, torch.is_grad_enabled()
         if outputs is None:
-            raise RuntimeError("backward has freed this loss's history; use retain_graph=True")
+            raise RuntimeError(
+                "backward has freed this loss's history; give that pass retain_graph=True, "
+                "or detach() the loss"
+            )
         if not _is_retained():  # As torch does, so that keeping a loss does not keep its inputs.
             ctx.outputs = ctx.sources = None
         if outputs.borrows or (traced and isinstance(outputs, _Evaluated)):
@@ -150,7 +156,9 @@ class _Crossing(torch.autograd.Function):
         matrices = {
             source: np.zeros(source.matrix.shape, source.matrix.dtype) for source in sources
         }
-        outputs.add_gradients(deltas[0].detach().resolve_neg().numpy(), matrices)
+        # A checkpoint runs its function again, and must make the same leaves of its tensors.
+        with torch.enable_grad():
+            outputs.add_gradients(deltas[0].detach().resolve_neg().numpy(), matrices)
         return None, None, *itertools.starmap(Source.as_tensor, matrices.items())
 
 
@@ -177,9 +185,8 @@ def emissions_graphs(scores: Scores, lengths: Lengths | None = None) -> list[Gra
         raise Unfit(
             ValueError, f"must be batch x frames x classes, not {tuple(scores.shape)}", "scores"
         )
-    return promised(
-        Source(scores, frame_counts(lengths, len(scores), scores.shape[1], "lengths"), NOW)
-    )
+    counts = frame_counts(lengths, len(scores), scores.shape[1], "lengths")
+    return Source(scores, counts, NOW).graphs()
 
 
 @eager

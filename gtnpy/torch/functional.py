@@ -7,12 +7,12 @@ import torch
 
 from gtnpy import criterion
 from gtnpy.arguments import Flag, Number, Unfit, as_int, checked
+from gtnpy.criterion.checks import LossInputError
 from gtnpy.criterion.ctc import alignment_loss, ctc_graphs
-from gtnpy.graph import Graph, promised
+from gtnpy.graph import Graph
 from gtnpy.ops.best import viterbi_path
 from gtnpy.ops.compose import intersect
 from gtnpy.torch.batches import (
-    BatchError,
     Lengths,
     Reduction,
     Targets,
@@ -35,11 +35,11 @@ def utterances(
     if log_probs.ndim != 3:
         order = "batch x frames" if batch_first else "frames x batch"
         raise Unfit(
-            BatchError, f"must be {order} x classes, not {tuple(log_probs.shape)}", "log_probs"
+            LossInputError, f"must be {order} x classes, not {tuple(log_probs.shape)}", "log_probs"
         )
     scores = log_probs if batch_first else log_probs.transpose(0, 1)
     lengths = frame_counts(input_lengths, scores.shape[0], scores.shape[1], "input_lengths")
-    return promised(Source(scores, lengths, WHEN_USED))
+    return Source(scores, lengths, WHEN_USED).graphs()
 
 
 @eager
@@ -88,13 +88,13 @@ def rnnt_loss(
     """
     if logits.ndim != 4 or not logits.shape[2]:
         problem = f"must be batch x frames x (labels + 1) x classes, not {tuple(logits.shape)}"
-        raise Unfit(BatchError, problem, "logits")
+        raise Unfit(LossInputError, problem, "logits")
     batch, frames, width, classes = logits.shape
     blank += classes * (-classes <= blank < 0)
     tokens, lengths = unpadded(targets, target_lengths, batch, classes, blank)
     frame_counts(lengths, batch, width - 1, "target_lengths")
     rows = frame_counts(logit_lengths, batch, frames, "logit_lengths", least=1) * width
-    graphs = promised(Source(logits.reshape(batch, frames * width, classes), rows, NEVER))
+    graphs = Source(logits.reshape(batch, frames * width, classes), rows, NEVER).graphs()
     options = {"fused_log_softmax": fused_log_softmax, "clamp": clamp}
     losses = criterion.rnnt_loss(graphs, separate(tokens, lengths), blank, width, **options)
     return reduced(to_tensor(losses).to(logits.device), reduction)
@@ -112,22 +112,21 @@ def forced_align(
     """`torchaudio.functional.forced_align`, for a batch of any size: each frame's label and score.
 
     `log_probs` is batch x frames x classes. Frames past an item's length get the blank, and 0.
+    The scores are entries of `log_probs`, and have its gradient.
     """
     targets, kind = targets[0], torch.int32 if targets[1] is torch.int32 else torch.int64
     emissions = utterances(log_probs.detach(), input_lengths, batch_first=True)
     tokens, lengths = unpadded(targets, target_lengths, len(emissions), log_probs.shape[2], blank)
-    labels, scores = np.full(log_probs.shape[:2], blank), np.zeros(log_probs.shape[:2])
-    for item, path in enumerate(
-        viterbi_path(intersect(emissions, ctc_graphs(tokens, lengths, blank)))
-    ):
+    paths = viterbi_path(intersect(emissions, ctc_graphs(tokens, lengths, blank)))
+    labels = np.full(log_probs.shape[:2], blank, np.int64)
+    is_padding = np.ones(labels.shape, bool)
+    for item, path in enumerate(paths):
         if not path.num_nodes():
             frames = emissions[item].num_nodes() - 1
             problem = f"has {lengths[item]} tokens, which cannot be aligned to its {frames} frames"
-            raise Unfit(BatchError, problem, "targets").at(item)
-        labels[item, : path.num_arcs()], scores[item, : path.num_arcs()] = (
-            path.ilabels,
-            path.weights_to_numpy(),
-        )
-    return torch.from_numpy(labels).to(log_probs.device, kind), torch.from_numpy(scores).to(
-        log_probs
-    )
+            raise Unfit(LossInputError, problem, "targets").at(item)
+        labels[item, : path.num_arcs()] = path.ilabels
+        is_padding[item, : path.num_arcs()] = False
+    columns = torch.from_numpy(labels).to(log_probs.device)
+    scores = log_probs.gather(2, columns[:, :, None])[:, :, 0]
+    return columns.to(kind), scores.masked_fill(torch.from_numpy(is_padding).to(scores.device), 0)

@@ -8,22 +8,14 @@ import torch
 from gtnpy import criterion
 from gtnpy.arguments import INT32_MAX, Count, Flag, Number, Unfit, checked
 from gtnpy.autograd import OneOrMoreGraphs
+from gtnpy.criterion.checks import LossInputError, check_classes
 from gtnpy.criterion.pieces import Blank, Pieces
 from gtnpy.criterion.stc import DEFAULT_PENALTY
 from gtnpy.graph import Graph
-from gtnpy.torch.batches import (
-    BatchError,
-    Lengths,
-    Reduction,
-    Targets,
-    Texts,
-    reduced,
-    separate,
-    unpadded,
-)
+from gtnpy.torch.batches import Lengths, Reduction, Targets, Texts, reduced, separate, unpadded
 from gtnpy.torch.bridge import eager, to_tensor, with_weights
 from gtnpy.torch.functional import ctc_loss, utterances
-from gtnpy.torch.sources import Scores
+from gtnpy.torch.sources import Scores, TensorLeaf, sources_behind
 
 
 class CTCLoss(torch.nn.CTCLoss):
@@ -44,21 +36,23 @@ class _Loss(torch.nn.Module):
     ) -> None:
         super().__init__()
         self.reduction, self.zero_infinity, self.batch_first = reduction, zero_infinity, batch_first
-        self.structure = structure and structure.detach()
-        self.transitions = structure and torch.nn.Parameter(
-            torch.from_numpy(structure.weights_to_numpy())
-        )
+        self.structure = None
+        self.transitions: torch.Tensor | None = None
+        if structure is not None:
+            self.structure = structure.detach()
+            self.transitions = torch.nn.Parameter(torch.tensor(structure.weights_to_numpy()))
 
     def _emissions(
         self, log_probs: torch.Tensor, lengths: Any, classes: int | None = None
     ) -> list[Graph]:
         emissions = utterances(log_probs, lengths, self.batch_first)
-        if classes not in (None, log_probs.shape[2]):
-            raise Unfit(BatchError, f"has {log_probs.shape[2]} classes, not {classes}", "log_probs")
+        check_classes(log_probs.shape[2], classes, "log_probs")
         return emissions
 
     def _learned(self) -> Any:
-        return self.structure and with_weights(self.structure, self.transitions)  # type: ignore[arg-type]
+        if self.structure is None or self.transitions is None:
+            return None
+        return with_weights(self.structure, self.transitions)
 
     def _result(self, losses: list[Graph], log_probs: torch.Tensor, lengths: Any) -> torch.Tensor:
         return reduced(
@@ -135,7 +129,7 @@ class STCLoss(_Loss):
         emissions, classes = self._emissions(log_probs, input_lengths), log_probs.shape[2]
         if self.blank >= classes:
             raise Unfit(
-                BatchError, f"has {classes} classes, but the blank is {self.blank}", "log_probs"
+                LossInputError, f"has {classes} classes, but the blank is {self.blank}", "log_probs"
             )
         tokens, lengths = unpadded(targets, target_lengths, len(emissions), classes, self.blank)
         losses = criterion.stc_loss(emissions, separate(tokens, lengths), self.blank, self.penalty)
@@ -159,7 +153,7 @@ class TransducerLoss(_Loss):
         zero_infinity: Flag = False,
         batch_first: Flag = False,
     ) -> None:
-        classes = len(pieces.pieces) + (blank != "none")
+        classes = pieces.num_classes(blank)
         structure = criterion.ngram_graph(classes, order) if order else None
         super().__init__(reduction, zero_infinity, batch_first, structure)
         self.pieces, self.blank, self.num_classes = pieces, blank, classes
@@ -181,7 +175,9 @@ class TransducerLoss(_Loss):
             targets = separate(*unpadded(targets, target_lengths, len(emissions), INT32_MAX, None))
         elif len(targets) != len(emissions):
             raise Unfit(
-                BatchError, f"has {len(targets)} entries for a batch of {len(emissions)}", "targets"
+                LossInputError,
+                f"has {len(targets)} entries for a batch of {len(emissions)}",
+                "targets",
             )
         losses = criterion.transducer_loss(emissions, targets, **self._options())
         return self._result(losses, log_probs, np.array([len(target) for target in targets]))
@@ -196,19 +192,47 @@ class TransducerLoss(_Loss):
 
 
 class MMILoss(_Loss):
-    """`criterion.mmi_loss` against one denominator graph. The mean is over items."""
+    """`criterion.mmi_loss` against one denominator graph. The mean is over items.
+
+    With `learn=True`, the denominator's weights become the parameter `transitions`. If it is
+    `with_weights(graph, tensor)`, that tensor is `transitions`, and is read at each call. Make the
+    numerators from the attribute `denominator`, so that they have the same weights.
+    """
 
     @checked
     def __init__(
         self,
         denominator: Graph,
         *,
+        learn: Flag = False,
         reduction: Reduction = "mean",
         zero_infinity: Flag = False,
         batch_first: Flag = False,
     ) -> None:
-        super().__init__(reduction, zero_infinity, batch_first, None)
-        self.denominator = denominator.detach()
+        sources = sources_behind(denominator)
+        is_tensor = bool(sources) and type(denominator._snapshot().node) is TensorLeaf
+        if learn and sources and not is_tensor:
+            problem = "would cut the denominator off from the tensors behind it; detach() it first"
+            raise Unfit(ValueError, problem, "learn")
+        super().__init__(reduction, zero_infinity, batch_first, denominator if learn else None)
+        if is_tensor and sources[0].original.numel() == denominator.num_arcs():
+            self.structure = denominator.detach()
+            del self.transitions
+            self.transitions = sources[0].original
+        self._is_derived = bool(sources) and self.structure is None
+        self._fixed = denominator if self._is_derived else denominator.detach()
+
+    @property
+    def denominator(self) -> Graph:
+        """The denominator with its present weights, through which gradients reach their tensors."""
+        if self._is_derived:
+            sources = sources_behind(self._fixed)
+            if not sources or any(source.has_changed() for source in sources):
+                raise RuntimeError(
+                    "MMILoss: the denominator was computed from tensors that have changed or been "
+                    "copied since; make it and the loss again at each step, or detach() it"
+                )
+        return self._learned() or self._fixed
 
     @eager
     @checked
@@ -218,7 +242,7 @@ class MMILoss(_Loss):
         emissions = self._emissions(log_probs, input_lengths)
         if len(numerators) != len(emissions):
             raise Unfit(
-                BatchError,
+                LossInputError,
                 f"has {len(numerators)} graphs for a batch of {len(emissions)}",
                 "numerators",
             )

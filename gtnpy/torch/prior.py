@@ -2,11 +2,13 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 
 from gtnpy.arguments import Count, Flag, Number, Unfit, checked
+from gtnpy.criterion.checks import LossInputError
 from gtnpy.criterion.prior import FLOOR, NO_STATISTICS, Fraction
-from gtnpy.torch.batches import BatchError, Lengths, frame_counts
+from gtnpy.torch.batches import Lengths, frame_counts
 from gtnpy.torch.bridge import eager
 from gtnpy.torch.sources import Scores
 
@@ -68,10 +70,8 @@ class LabelPrior(torch.nn.Module):
     def _batch_prior(self, log_probs: torch.Tensor, lengths: Any) -> torch.Tensor:
         scores = log_probs if self.batch_first or log_probs.ndim == 2 else log_probs.transpose(0, 1)
         scores = scores if scores.ndim == 3 else scores[None]
-        counts = torch.from_numpy(
-            frame_counts(lengths, len(scores), scores.shape[1], "input_lengths")
-        )
-        real = (torch.arange(scores.shape[1]) < counts[:, None]).to(scores.device)
+        counts = frame_counts(lengths, len(scores), scores.shape[1], "input_lengths")
+        real = torch.from_numpy(np.arange(scores.shape[1]) < counts[:, None]).to(scores.device)
         totals = scores[real].softmax(-1, torch.promote_types(scores.dtype, torch.float32)).sum(0)
         if (
             self.synchronize
@@ -91,7 +91,7 @@ class LabelPrior(torch.nn.Module):
         if log_probs.ndim not in (2, 3) or log_probs.shape[-1] != self.num_classes:
             shape = tuple(log_probs.shape)
             problem = f"must have 2 or 3 axes, the last of {self.num_classes}, not {shape}"
-            raise Unfit(BatchError, problem, "log_probs")
+            raise Unfit(LossInputError, problem, "log_probs")
         prior = self._batch_prior(log_probs, input_lengths) if self.training else self.running_prior
         if prior is None:
             raise RuntimeError(NO_STATISTICS)

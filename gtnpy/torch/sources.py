@@ -7,6 +7,7 @@ import torch
 
 from gtnpy.arguments import Unfit, wrong_type
 from gtnpy.draft import Value
+from gtnpy.graph import Graph, promised
 from gtnpy.kernels.jit import Array
 from gtnpy.ops.batch import Frames
 from gtnpy.tape.lazy import Partial, resolve
@@ -37,11 +38,11 @@ class TensorLeaf(Node):
     source: "Source"
 
 
-class Source(Frames):
+class Source:
     """A batch x frames x classes tensor, of which item i has the first `lengths[i]` frames."""
 
     def __init__(self, tensor: torch.Tensor, lengths: Array, copy: int) -> None:
-        super().__init__(len(tensor))
+        self.original = tensor
         self.device, self.copy, (batch, frames, classes) = tensor.device, copy, tensor.shape
         check_size("emissions_graphs", frames + 1, max(frames, batch) * classes, 8)
         self.needs_gradient = tensor.requires_grad and torch.is_grad_enabled()
@@ -67,11 +68,19 @@ class Source(Frames):
                 np.arange(batch) * frames,
             )
 
+    def has_changed(self) -> bool:
+        """Whether the tensor differs now from the copy that was made of it."""
+        now = self.original.detach().to(self.tensor.device, self.tensor.dtype).resolve_neg().numpy()
+        return not np.array_equal(now.reshape(self.matrix.shape), self.matrix, equal_nan=True)
+
     def region(self, matrix: Array, item: int) -> Array:
         row, frames, column = self.places[item].tolist()
         return matrix[row : row + frames, column : column + self.num_classes]
 
-    def compute(self, item: int) -> Value:
+    def graphs(self) -> list[Graph]:
+        return promised(SourceFrames(self))
+
+    def leaf(self, item: int) -> Value:
         scores, node = self.region(self.matrix, item), None
         # A leaf also tells `to_tensor` which device to go back to.
         if self.needs_gradient or self.device.type != "cpu":
@@ -99,6 +108,36 @@ class Source(Frames):
         return torch.from_numpy(matrix.reshape(batch, frames, classes))
 
 
+class SourceFrames(Frames):
+    """A source's graphs. They refer to the source, which therefore must not hold them."""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(len(source.places))
+        self.source = source
+        self.matrix = source.matrix
+        self.places = source.places
+        self.num_classes = source.num_classes
+        self.needs_gradient = source.needs_gradient
+
+    def compute(self, item: int) -> Value:
+        return self.source.leaf(item)
+
+
 def whole(tensor: torch.Tensor) -> Value:
     """All of a tensor's entries, row by row."""
-    return Source(tensor.reshape(1, 1, tensor.numel()), np.ones(1), NOW).compute(0)
+    source = Source(tensor.reshape(1, 1, tensor.numel()), np.ones(1), NOW)
+    source.original = tensor
+    return source.leaf(0)
+
+
+def sources_behind(graph: Graph) -> list[Source]:
+    """The tensors in a graph's history that need a gradient."""
+    seen: dict[Node, None] = {}
+    waiting = [graph._snapshot().node]
+    while waiting:
+        node = waiting.pop()
+        if node is not None and node not in seen:
+            seen[node] = None
+            waiting += node.parents
+    sources = dict.fromkeys(node.source for node in seen if type(node) is TensorLeaf)
+    return [source for source in sources if source.needs_gradient]

@@ -188,7 +188,7 @@ def test_first_and_second_derivatives(loss):
 
 def test_wrong_targets_name_the_item():
     emissions = [gtn.linear_graph(4, 3)] * 2
-    with pytest.raises(ValueError, match=r"\(targets\), item 1, item 0, is 0, the blank"):
+    with pytest.raises(ValueError, match=r"\(targets\), item 1, item 0, is 0, which is the blank"):
         criterion.stc_loss(emissions, [[1], [0]], 0)
     with pytest.raises(ValueError, match="item 1, item 0, is 3, but there are 3 classes"):
         criterion.rnnt_loss(emissions, [[1], [3]], 0)
