@@ -1,6 +1,7 @@
 """Every op on odd but legal graphs gives a result or says what is wrong, and never warns."""
 
 import os
+import re
 
 import numpy as np
 import pytest
@@ -80,7 +81,52 @@ OPS = {
 }
 
 
+def has_failure(g):
+    return gtn.failure in g.ilabels or gtn.failure in g.olabels
+
+
+def has_cycle(g):
+    steps = np.zeros((g.num_nodes(), g.num_nodes()))
+    steps[g.src, g.dst] = 1
+    return np.linalg.matrix_power(steps, g.num_nodes()).any()
+
+
+def has_huge_weight(g):
+    weights = g.weights_to_numpy().astype(float)
+    return not ((abs(weights) < 1e290) | (weights == -INF)).all()
+
+
+def either(fault):
+    return lambda name, g, h: fault(g) or fault(h)
+
+
+# Each refusal, and what must be true of the call for it to be fair.
+REFUSALS = {
+    r"failure arc": either(has_failure),
+    r"cycle on an accepting path|cycle (has|of) positive weight|has a cycle, so|cycles diverges"
+    r"|within the work limit": either(has_cycle),
+    r"has the weight|has a NaN or \+inf weight|sum over paths overflows": either(has_huge_weight),
+    r"exactly one arc": either(lambda g: g.num_arcs() != 1),
+    r"has \d+ (arcs|costs), but": lambda name, g, h: g.num_arcs() != h.num_arcs(),
+    r"must be an acceptor": lambda name, g, h: (h.ilabels != h.olabels).any(),
+    r"one input several outputs": lambda name, g, h: (g.ilabels != g.olabels).any(),
+    r"which is defined by itself": lambda name, g, h: 1 in h.olabels or TOP in h.olabels,
+    r"one of the graphs to be emissions": lambda name, g, h: not (is_linear(g) or is_linear(h)),
+    r"there are \d classes|has \d classes, not": lambda name, g, h: is_linear(g),
+    r"(determinize|minimize) has no gradient": lambda name, g, h: (
+        "imize" in name or "inize" in name
+    ),
+    r"remove has no gradient here": lambda name, g, h: name == "remove" and has_cycle(g),
+}
+
+
+def is_linear(g):
+    return "frames" in g.__getstate__()[0]
+
+
 def attempt(name, g, h):
+    """Whether the op gave a result."""
+    made = None
     try:
         made = OPS[name](g, h)
         if isinstance(made, gtn.Graph):
@@ -90,20 +136,23 @@ def attempt(name, g, h):
             for graph in (g, h):
                 assert not graph.is_grad_available() or graph.grad().dtype == graph.dtype
     except (ValueError, RuntimeError) as error:
-        ours = ("argument", "cycle", "gradient", "derivative", "overflow")
-        assert any(word in str(error) for word in ours), error
+        reasons = [fair for words, fair in REFUSALS.items() if re.search(words, str(error))]
+        assert any(fair(name, g, h) for fair in reasons), error
+    return made is not None
 
 
 @pytest.mark.parametrize("name", OPS)
 def test_odd_graphs(name):
+    results = 0
     for seed in range(ROUNDS):
         rng = np.random.default_rng(seed)
         g = odd_graph(rng)
         try:
-            attempt(name, g, g if seed % 5 == 0 else odd_graph(rng))
+            results += attempt(name, g, g if seed % 5 == 0 else odd_graph(rng))
         except BaseException as error:
             error.add_note(f"with seed {seed}")
             raise
+    assert results
 
 
 def test_a_deep_epsilon_chain_and_a_wide_hub():
