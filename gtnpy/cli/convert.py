@@ -29,14 +29,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--arc-type",
         choices=openfst_binary.COST_TYPES,
-        help="for --to openfst (default: the input's, or else standard if float32 is enough)",
+        help="for --to openfst (default: the input's, or else standard)",
     )
     add("--round", action="store_true", help="round the weights to float32")
     add("--drop-symbols", action="store_true", help="leave out the tables inside a binary FST")
+    add("--drop-nodes", action="store_true", help="leave out last nodes that gtn-text cannot hold")
     graphs.add_arguments(parser)
 
 
-def _writes_float32(weights: Array, source: GraphFile, options: argparse.Namespace) -> bool:
+def _writes_float32(
+    weights: Array, arc_type: str, source: GraphFile, options: argparse.Namespace
+) -> bool:
     """Whether the weights go to float32, which loses a digit only with --round."""
     if options.round:
         too_large = overflowing(weights, FLOAT32)
@@ -44,51 +47,61 @@ def _writes_float32(weights: Array, source: GraphFile, options: argparse.Namespa
             size = abs(too_large[0])
             raise ValueError(f"{source.file}: a weight of size {size} is too large for float32")
         return True
-    if options.to not in BINARY_FORMATS or options.arc_type == "log64":
+    if options.to == "gtn":
+        way_to_keep = "write a text format"
+    elif options.to == "openfst" and arc_type != "log64":
+        # Never chosen unasked: OpenFst would sum the paths where it now takes the best.
+        way_to_keep = "--arc-type log64 for float64 arcs, which are in the log semiring"
+    else:
         return False
     lost = lost_in_float32(weights, decimal=source.form not in BINARY_FORMATS)
-    if lost is not None and (options.to == "gtn" or options.arc_type):
+    if lost is not None:
         raise ValueError(
             f"{source.file}: the output holds float32, which would change the weight {lost}; "
-            "give --round to allow that, or write a text format"
+            f"give --round to allow that, or {way_to_keep}"
         )
-    return lost is None
+    return True
 
 
 def _write_machine(
     output: File, machine: Machine, source: GraphFile, options: argparse.Namespace
 ) -> None:
     """Between OpenFst's formats, which have final costs, symbol tables and arc types to keep."""
-    single = _writes_float32(machine.all_costs(), source, options)
-    if single:
+    arc_type = options.arc_type or machine.arc_type or "standard"
+    if _writes_float32(machine.all_costs(), arc_type, source, options):
         machine = machine._replace(
             costs=rounded(machine.costs, FLOAT32), finals=rounded(machine.finals, FLOAT32)
         )
     if options.to == "openfst-text":
         openfst_text.write(output, machine)
     else:
-        arc_type = options.arc_type or machine.arc_type or ("standard" if single else "log64")
         openfst_binary.write(output, machine, arc_type)
 
 
+def _refuse_to_lose_nodes(g: Graph, source: GraphFile) -> None:
+    kept = gtn_text.count_nodes(g.src, g.dst, g.start_nodes, g.accept_nodes)
+    if kept < g.num_nodes():
+        raise ValueError(
+            f"{source.file}: the nodes from {kept} on have no arcs and neither start nor accept, "
+            "so gtn-text has no place for them; give --drop-nodes to leave them out"
+        )
+
+
 def _write_graph(output: File, g: Graph, source: GraphFile, options: argparse.Namespace) -> None:
-    single = _writes_float32(g.weights_to_numpy(), source, options)
-    if single:
+    arc_type = options.arc_type or "standard"
+    if _writes_float32(g.weights_to_numpy(), arc_type, source, options):
         g = in_float32(g)
     if options.to == "gtn":
         gtn_binary.save(output, g)
     elif options.to == "gtn-text":
+        if not options.drop_nodes:
+            _refuse_to_lose_nodes(g, source)
         gtn_text.savetxt(output, g)
     elif options.to == "k2":
         k2.save_k2(output, g, zero=options.zero)
     else:
-        save_openfst(
-            output,
-            g,
-            text=options.to == "openfst-text",
-            label_offset=options.label_offset,
-            arc_type=options.arc_type or ("standard" if single else "log64"),
-        )
+        text = options.to == "openfst-text"
+        save_openfst(output, g, text=text, label_offset=options.label_offset, arc_type=arc_type)
 
 
 def _read_machine(source: GraphFile, options: argparse.Namespace) -> Machine:

@@ -7,7 +7,9 @@ import os
 import gtnpy as gtn
 from gtnpy.cli import graphs
 from gtnpy.cli.streams import STANDARD, check_files, output_file
+from gtnpy.formats import openfst_binary
 from gtnpy.formats.graph_files import OPENFST_FORMATS, GraphFile
+from gtnpy.kernels.jit import Array
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,8 +43,32 @@ def _graph(source: GraphFile, options: argparse.Namespace) -> gtn.Graph:
             raise error from None
 
 
-def _shifted(table: dict[int, str] | None, offset: int) -> dict[int, str]:
-    return {label - offset: name for label, name in (table or {}).items()}
+def _shifted(table: dict[int, str], offset: int) -> dict[int, str]:
+    return {label - offset: name for label, name in table.items()}
+
+
+def _table_inside(source: GraphFile, side: str) -> dict[int, str]:
+    if source.form != "openfst":
+        return {}
+    table = openfst_binary.Reader(source.file, source.data).tables.get(side)
+    if table is None:
+        return {}
+    return {label: symbol.decode(errors="replace") for _, symbol, label in table.entries}
+
+
+def _names(
+    source: GraphFile, side: str, given: dict[int, str] | None, labels: Array
+) -> dict[int, str]:
+    """From the table that was given, or else from the one inside a binary FST."""
+    offset = source.label_offset if source.form in OPENFST_FORMATS else 0
+    if given is not None:
+        return _shifted(given, offset)
+    inside = _table_inside(source, side)
+    if not inside:
+        return {}
+    # Nobody asked for this table, so a label that it lacks is no error.
+    numbers = {label: str(label) for label in labels.tolist()}
+    return numbers | _shifted(inside, offset)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -51,9 +77,8 @@ def run(options: argparse.Namespace) -> int:
     tables = graphs.read_tables(options)
     source = graphs.read_file(options.graph, options, tables)
     g = _graph(source, options)
-    offset = options.label_offset if source.form in OPENFST_FORMATS else 0
-    isymbols = _shifted(tables.isymbols, offset)
-    osymbols = _shifted(tables.osymbols, offset)
+    isymbols = _names(source, "input", tables.isymbols, g.ilabels)
+    osymbols = _names(source, "output", tables.osymbols, g.olabels)
     picture = output_file(options.picture)
     if kind in ("dot", "gv"):
         gtn.write_dot(g, picture, isymbols, osymbols)

@@ -7,9 +7,12 @@ from typing import NamedTuple
 
 from gtnpy.arguments import FLOAT32
 from gtnpy.cli.streams import input_file
+from gtnpy.formats import openfst_binary
+from gtnpy.formats.files import File
 from gtnpy.formats.graph_files import (
     BINARY_FORMATS,
     FORMATS,
+    OPENFST_FORMATS,
     GraphFile,
     candidate_formats,
     in_float32,
@@ -52,19 +55,36 @@ def read_tables(options: argparse.Namespace) -> Tables:
     return Tables(_table(options.isymbols, "input"), _table(options.osymbols, "output"))
 
 
-def read_file(name: str, options: argparse.Namespace, tables: Tables) -> GraphFile:
-    file = input_file(name)
-    data = read_graph_bytes(file)
-    forms = [options.source] if options.source else candidate_formats(file, data)
-    if not data and len(forms) != 1:
+def _guessed_format(file: File, data: bytes) -> str:
+    if not data:
         raise ValueError(f"{file}: this is empty; for the empty graph, name the format with --from")
+    forms = candidate_formats(file, data)
     if len(forms) != 1:
         problem = f"this could be {' or '.join(forms)}" if forms else "this fits no graph format"
         raise ValueError(f"{file}: {problem}; name the format with --from")
+    return forms[0]
+
+
+def _format(file: File, data: bytes, named: str | None) -> str:
+    if named is None:
+        return _guessed_format(file, data)
+    if named == "openfst" and not data:  # As when a command earlier in the pipeline has failed.
+        raise ValueError(
+            f"{file}: this is empty, which a binary FST never is; "
+            "for the empty graph as text, give --from openfst-text"
+        )
+    if named in OPENFST_FORMATS:  # Either name reads both, as `load_openfst` does.
+        return "openfst" if openfst_binary.is_fst(data) else "openfst-text"
+    return named
+
+
+def read_file(name: str, options: argparse.Namespace, tables: Tables) -> GraphFile:
+    file = input_file(name)
+    data = read_graph_bytes(file)
     return GraphFile(
         file,
         data,
-        forms[0],
+        _format(file, data, options.source),
         acceptor=options.acceptor,
         isymbols=tables.isymbols,
         osymbols=tables.osymbols,

@@ -91,9 +91,8 @@ def _render(dot: str, kind: str, timeout: float | None = None) -> bytes:
     )
     if done.returncode:
         error = subprocess.CalledProcessError(done.returncode, done.args, done.stdout, done.stderr)
-        error.add_note(
-            f"The file's extension names the format. {done.stderr.decode(errors='replace')}"
-        )
+        complaint = done.stderr.decode(errors="replace")
+        error.add_note(f"The file's extension names the format, unless one is given. {complaint}")
         raise error
     return done.stdout
 

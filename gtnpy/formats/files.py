@@ -52,15 +52,22 @@ def is_source(value: object) -> TypeGuard[Any]:
     return is_path(value) or isinstance(value, Stream) or hasattr(value, "read")
 
 
+def _is_text(file: object) -> bool:
+    if isinstance(file, io.TextIOBase | codecs.StreamReader | codecs.StreamWriter):
+        return True
+    return bool(getattr(file, "encoding", None))  # As the wrappers in `tempfile` have.
+
+
 def _as_file(value: Any, method: str) -> File:
     if isinstance(value, Stream):
         return value
+    if isinstance(value, bytes) and b"\0" in value:
+        raise Unfit(ValueError, "cannot be a file name; put a file's content in an io.BytesIO")
     if is_path(value):
         return as_path(value)
     if not hasattr(value, method):
         raise wrong_type("a file name or a binary file object", value)
-    # The wrappers in `tempfile` and `codecs` are not TextIOBase, but have an encoding.
-    if isinstance(value, io.TextIOBase) or getattr(value, "encoding", None):
+    if _is_text(value):
         raise Unfit(TypeError, f'is open as text; open it in binary mode, "{method[0]}b"')
     if getattr(value, "closed", False):
         raise Unfit(ValueError, "is a closed file")

@@ -13,6 +13,7 @@ from gtnpy.formats.other_kinds import naming_other_kinds, refuse_other_kinds
 from gtnpy.formats.precision import rounded
 from gtnpy.formats.table import Table
 from gtnpy.graph import Graph, leaf
+from gtnpy.kernels.jit import Array
 
 FORMATS = ("gtn", "gtn-text", "openfst", "openfst-text", "k2")
 BINARY_FORMATS = ("gtn", "openfst")
@@ -21,6 +22,15 @@ OPENFST_FORMATS = ("openfst", "openfst-text")
 
 def _lists_nodes(words: list[bytearray]) -> bool:
     return all(word.isdigit() for word in words) and len(set(map(bytes, words))) == len(words)
+
+
+def _has_k2s_ending(table: Table, arcs: Array) -> bool:
+    """Whether label -1 enters the final state, or else it is a last state that nothing enters."""
+    firsts = table.firsts[arcs]
+    if (table.values[firsts + 2] == -1).any():
+        return True
+    final = table.values[-1]
+    return bool(final > table.values[np.concatenate((firsts, firsts + 1))].max(initial=0))
 
 
 def _text_formats(file: File, text: str) -> list[str]:
@@ -40,7 +50,7 @@ def _text_formats(file: File, text: str) -> list[str]:
         and all(map(_lists_nodes, header))
         and (table.widths[filled[filled > 1]] > 2).all(),
         "openfst-text": widths.max() <= 5 and not (labels < 0).any(),
-        "k2": widths[-1] == 1 and (widths[:-1] > 2).all() and (labels == -1).any(),
+        "k2": widths[-1] == 1 and (widths[:-1] > 2).all() and _has_k2s_ending(table, arcs),
     }
     # OpenFst prints the start state's arcs first, if it has any.
     if fits["gtn-text"] and len(arcs) and max(map(len, header)) < 3:

@@ -59,6 +59,11 @@ def savetxt(file_name: Target, graph: Graph) -> None:
         file.writelines(row_chunks(shape.arcs, value.weights))
 
 
+def count_nodes(*mentioned: Array) -> int:
+    """How many nodes a file has that mentions these. The format states no count."""
+    return 1 + max(int(nodes.max(initial=-1)) for nodes in mentioned)
+
+
 def _header_lines(table: Table) -> list[int]:
     if len(table.widths) < 2:
         raise table.error(
@@ -90,7 +95,7 @@ def _graph(table: Table, dtype: np.dtype[Any]) -> Graph:
     ilabels = table.integers(lines.firsts + 2, "a label", EPSILON)
     olabels = table.integers(lines.firsts + 2 + (lines.widths > 3), "an output label", EPSILON)
     weights = lines.weights(acceptor=False, what="a weight", dtype=dtype)
-    num_nodes = 1 + max(int(nodes.max(initial=-1)) for nodes in (src, dst, starts, accepts))
+    num_nodes = count_nodes(src, dst, starts, accepts)
     check_node_count(table.file, num_nodes, len(starts) + len(accepts) + 2 * len(src))
     topology = topology_from_arrays(src, dst, ilabels, olabels, starts, accepts, num_nodes)
     return leaf(topology, weights, calc_grad=True)

@@ -132,6 +132,11 @@ def parse(file: File, text: str, acceptor: bool | None, dtype: np.dtype[Any]) ->
     filled = np.flatnonzero(table.widths)
     if not len(filled):
         return None
+    if attributes and table.widths[filled[-1]] == 2:
+        raise ValueError(
+            f"{file}: this has final costs, as fsa.to_str(openfst=True) gives; "
+            "write fsa.to_str() instead"
+        )
     final = _final_state(table, filled[-1])
     check_node_count(file, final + 1, 2 * len(filled))
     if not acceptor and table.words(filled[0])[3:4] == [b"["]:

@@ -21,7 +21,9 @@ _EPSILON_NAME = "<eps>"
 
 def _looked_up(table: Table, fields: Array, names: Mapping[int, str]) -> Array:
     """Each field's label, or -1."""
-    labels = {name.encode(): label for label, name in ({0: _EPSILON_NAME} | dict(names)).items()}
+    known = {0: _EPSILON_NAME, **names}
+    # A model's word may hold undecoded bytes. It then matches no field, since those are UTF-8.
+    labels = {name.encode(errors="surrogatepass"): label for label, name in known.items()}
     return np.array([labels.get(text, -1) for text in table.texts(fields)], np.int32)
 
 
@@ -59,7 +61,8 @@ def _is_acceptor(arcs: ArcLines, isymbols: Names, osymbols: Names) -> bool:
     named = _looked_up(table, last, osymbols) >= 0 if osymbols is not None else np.zeros(1, bool)
     if named.all():
         return False
-    if (table.kinds[last] != INTEGER).any() or (table.values[last] < 0).any():
+    # k2 writes a cost of zero as -0.
+    if (table.kinds[last] != INTEGER).any() or np.signbit(table.values[last]).any():
         return True
     named_inputs = isymbols is not None and not _are_ids(table, inputs, isymbols)
     if osymbols is not None:

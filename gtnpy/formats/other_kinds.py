@@ -37,6 +37,7 @@ _BY_FIRST_BYTES = {
     rb"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46": _PYTORCH,  # Before PyTorch 1.6.
     rb"PK\x03\x04": "a zip archive; unpack it first",
     rb"\x80[\x02-\x05][\x95c].*gtnpy": "a pickle, which pickle.load reads",
+    rb"\x74\xfb\xb2\x7e": "an OpenFst symbol table, not a graph",
     rb"\x93NUMPY": "a NumPy array, not a graph",
     rb"\x5c\xf3\xb2\x7e|\x5c\x51\x56\x00": "an OpenFst archive; farextract unpacks it",
     rb"BZh\d1AY": "compressed with bzip2; unpack it first, or use gzip",

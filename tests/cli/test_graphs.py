@@ -138,7 +138,7 @@ def test_a_binary_fst_is_kept_whole(run, folder, arc_type):
     assert run("convert x.fst y --to gtn-text --drop-symbols") == (0, "", "")
 
 
-@pytest.mark.parametrize("form", FORMATS[1:])
+@pytest.mark.parametrize("form", ["gtn-text", "openfst --arc-type log64", "openfst-text", "k2"])
 @pytest.mark.parametrize("weight", ["0.1234567890123", "0.30000000000000004", "1e-60", "16777217"])
 def test_every_digit_is_kept(run, folder, form, weight):
     (folder / "x").write_text(f"0\n1\n0 1 1 1 {weight}\n")
@@ -146,7 +146,7 @@ def test_every_digit_is_kept(run, folder, form, weight):
     assert f"0 1 1 1 {weight}\n" in run("convert y - --to gtn-text")[1]
 
 
-@pytest.mark.parametrize("target", ["gtn", "openfst --arc-type log"])
+@pytest.mark.parametrize("target", ["gtn", "openfst", "openfst --arc-type log"])
 @pytest.mark.parametrize("text", ["0\n1\n0 1 1 1 {}\n", "0 1 1 1 {}\n1\n", "0 1 1 1 0\n1 {}\n"])
 def test_rounding_must_be_asked_for(run, folder, target, text):
     (folder / "x").write_text(text.format("0.1234567890123"))
@@ -168,6 +168,68 @@ def test_decimals_of_float32_weights_stay_float32(run, folder, spelling):
     assert run("convert x y --to openfst") == (0, "", "")
     assert b"standard" in (folder / "y").read_bytes()
     assert np.array_equal(gtn.load_openfst("y").weights_to_numpy(), -np.array(decimals, "f"))
+
+
+@needs_tools
+def test_long_decimals_do_not_change_the_semiring(run, folder):
+    (folder / "x").write_text("0 1 1 1 0.6931471805599453\n" * 2 + "1\n")
+    status, _, err = run("convert x y --to openfst")
+    assert status == 1 and "--round" in err and "--arc-type log64" in err
+    assert run("convert x y --to openfst --round") == (0, "", "")
+    assert shell("fstshortestdistance y") == shell("fstcompile x | fstshortestdistance")
+
+
+def test_log_arcs_convert_to_formats_without_a_semiring(run, folder):
+    gtn.save_openfst("x", gtn.load("g"), arc_type="log")
+    assert run("convert x y --to gtn") == (0, "", "")
+    assert run("convert y z --to openfst --arc-type log") == (0, "", "")
+    assert (folder / "z").read_bytes() == (folder / "x").read_bytes()
+
+
+def test_last_nodes_are_not_lost_silently(run, folder):
+    (folder / "x").write_text("0 2 1 1 0.5\n2\n3 Infinity\n")
+    status, _, err = run("convert x y --to gtn-text")
+    assert status == 1 and "from 3 on" in err and "--drop-nodes" in err
+    assert not (folder / "y").exists()
+    assert run("convert x - --to gtn-text --drop-nodes") == (0, "0\n2\n0 2 1 1 -0.5\n", "")
+    assert run("convert x y --to gtn") == (0, "", "")
+    assert gtn.load("y").num_nodes() == 4
+
+
+def test_either_of_openfsts_names_reads_both_formats(run, folder):
+    (folder / "text").write_text("0 1 1 1 0.1\n1\n")
+    assert run("convert text y --from openfst --to gtn") == (0, "", "")
+    gtn.save_openfst("binary", gtn.load_openfst("text", dtype=np.float64), arc_type="log64")
+    assert run("convert binary y --from openfst-text --to openfst") == (0, "", "")
+    assert gtn.load_openfst("y").item() == -0.1
+
+
+def test_nothing_is_not_a_binary_fst(run, folder):
+    (folder / "x").write_bytes(b"")
+    assert run("convert x g --from openfst --to gtn")[0] == 1
+    assert gtn.load("g").num_arcs() == 3
+    assert run("convert x g --from openfst-text --to gtn") == (0, "", "")
+    assert gtn.load("g").num_nodes() == 0
+
+
+@pytest.mark.parametrize("arc", [(0, 1, 1, 2, -np.inf), (0, 1, 1, 2, 0.5)])
+def test_a_k2_graph_without_paths_is_not_taken_for_openfsts(run, arc):
+    gtn.save_k2("x", make([arc], accept=[]))
+    assert "could be openfst-text or k2" in run("info x")[2]
+    assert "useful nodes    0" in run("info x --from k2")[1]
+
+
+@needs_tools
+def test_draw_uses_the_tables_inside_an_fst(run, folder):
+    (folder / "x").write_text("0 1 1 2\n1 2 2 7\n2\n")
+    (folder / "inputs").write_text("<eps> 0\na 1\nb 2\n")
+    (folder / "outputs").write_bytes(b"<eps> 0\ncaf\xe9 2\n")
+    (folder / "others").write_text("p 1\nq 2\n")
+    shell("fstcompile x | fstsymbols --isymbols=inputs --osymbols=outputs - x.fst")
+    picture = run("draw x.fst -")[1]
+    assert '"a:caf\ufffd/0"' in picture and '"b:7/0"' in picture
+    assert '"a:caf\ufffd/0"' in run("draw x.fst - --label-offset 1")[1]
+    assert '"q:7/0"' in run("draw x.fst - --isymbols others")[1]
 
 
 def test_zero(run, folder):

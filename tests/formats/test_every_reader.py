@@ -118,6 +118,7 @@ def test_decimals_round_but_do_not_overflow(load, text, sign):
         (pickle.dumps(0x1950A86A20F9469CFC6C, 2), "a PyTorch file"),
         (zipped("graph.txt"), "a zip archive"),
         ((2125656924).to_bytes(4, "little") + b"\1\0\0\0", "an OpenFst archive"),
+        ((2125658996).to_bytes(4, "little") + bytes(20), "an OpenFst symbol table"),
         (pickle.dumps(SAMPLE), "a pickle"),
         (saved(np.save, np.zeros(2)), "a NumPy array"),
         ("0 1 1 1\n1\n".encode("utf-16"), "UTF-16 text"),

@@ -1,3 +1,4 @@
+import codecs
 import gzip
 import io
 import os
@@ -71,6 +72,10 @@ def test_unfit_file_objects(old):
             read(text)
         with pytest.raises(TypeError, match='binary mode, "wb"'):
             write(wrapped)
+    with pytest.raises(TypeError, match="is open as text"):
+        read(codecs.getreader("utf-8")(io.BytesIO(b"text")))
+    with pytest.raises(ValueError, match=r"content in an io\.BytesIO"):
+        read(b"\1\0\0\0")
     with old.open("rb") as file, pytest.raises(OSError, match=r"not open for this.*old"):
         write(file)
     with pytest.raises(ValueError, match="is a closed file"):

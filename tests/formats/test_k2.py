@@ -67,6 +67,7 @@ def test_forms(path, text, options, first_arc):
         ("k2.FsaVec: \nFsaVec[0]: 0 1 -1 0\n1\nFsaVec[1]: 0 1 -1 0\n1\n", "several graphs"),
         ("k2.FsaVec: \nFsaVec[0]: 0 1 4 0\n1\n", "line 2: an arc into the final state"),
         ("k2.Fsa: 0 1 -1 5 0\n1\nproperties_str = .\nphones: tensor([5])", "other than aux_labels"),
+        ('k2.Fsa: 0 1 1 -0\n1 -0\nproperties_str = "Valid".', r"to_str\(openfst=True\)"),
         ("2000000000", "never mentions"),
     ],
 )

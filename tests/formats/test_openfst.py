@@ -71,6 +71,8 @@ def test_text_as_people_save_it(path, text):
         ("0 1 a 0.5", {"isymbols": {7: "a"}}, (7, 7, -0.5)),
         ("0 1 a 3", {"isymbols": {"a": 7}, "osymbols": {"3": 9}}, (7, 9, 0)),
         ("0 1 a 3", {"isymbols": {"a": 7}, "osymbols": {"a": 7}}, (7, 7, -3)),
+        ("0 1 a", {"isymbols": {7: "a", 8: "caf\udce9"}}, (7, 7, 0)),
+        ("0 1 3 -0", {}, (3, 3, 0)),
         ("0 1 3 7", {"osymbols": {7: "a"}}, (3, 7, 0)),
         ("0 1 3 7", {"osymbols": {9: "7"}}, (3, 9, 0)),
         ("0 1 3 7", {"isymbols": {3: "a"}, "osymbols": {7: "b"}}, (3, 7, 0)),
