@@ -6,13 +6,13 @@ import sys
 from pathlib import Path
 
 from gtnpy.cli import batch
+from gtnpy.cli.corpus import Utterance
+from gtnpy.cli.jobs import Aligning
 from gtnpy.cli.streams import STANDARD, output_file
 from gtnpy.formats.files import writing
 from gtnpy.speech import Alignment
-from gtnpy.speech.corpus import Utterance
-from gtnpy.speech.jobs import Aligning
+from gtnpy.speech.alignment.timings import FORMATS
 from gtnpy.speech.plot import plot_alignment, plot_format
-from gtnpy.speech.timings import FORMATS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -12,11 +12,7 @@ from typing import Any
 
 from gtnpy.arguments import Unfit
 from gtnpy.cli import console
-from gtnpy.cli.streams import STANDARD, check_files, input_file
-from gtnpy.formats.files import as_encoding, read_stored
-from gtnpy.formats.transcripts import read_transcript, read_transcripts
-from gtnpy.speech import Lexicon, Tokens
-from gtnpy.speech.corpus import (
+from gtnpy.cli.corpus import (
     Failure,
     Job,
     Results,
@@ -25,7 +21,11 @@ from gtnpy.speech.corpus import (
     find_utterances,
     run_locally,
 )
-from gtnpy.speech.lexicon_file import MOST_COLUMNS
+from gtnpy.cli.streams import STANDARD, check_files, input_file
+from gtnpy.formats.files import as_encoding, read_stored
+from gtnpy.formats.transcripts import read_transcript, read_transcripts
+from gtnpy.speech import Lexicon, Tokens
+from gtnpy.speech.text.lexicon_file import MOST_COLUMNS
 
 _STANDARD_INPUT = Path("stdin")  # Its stem is the id of emissions that come from there.
 
@@ -120,7 +120,7 @@ def with_texts(corpus: Sequence[Utterance], name: str, plain: bool) -> list[Utte
 def _results(job: Job, corpus: Sequence[Utterance], scheduler: str | None) -> Results:
     if not scheduler:
         return run_locally(job, corpus)
-    from gtnpy.speech.cluster import run_on_cluster
+    from gtnpy.cli.cluster import run_on_cluster
 
     # Dask logs tracebacks for faults that it recovers from, or that it also raises.
     for name in ("distributed", "distributed.client", "tornado"):

@@ -5,10 +5,10 @@ import collections
 import sys
 
 from gtnpy.cli import batch
+from gtnpy.cli.corpus import Utterance
+from gtnpy.cli.jobs import Decoding
 from gtnpy.cli.streams import STANDARD, input_file
 from gtnpy.speech import Decoder, NgramLM
-from gtnpy.speech.corpus import Utterance
-from gtnpy.speech.jobs import Decoding
 
 _NUMBERS = {
     "beam": "how far behind the best a hypothesis may fall",

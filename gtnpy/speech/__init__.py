@@ -1,12 +1,12 @@
 """Tokens, lexicons and language models, and the alignment and decoding that use them."""
 
-from gtnpy.speech.alignment import Alignment, align
-from gtnpy.speech.decoder import Decoder, Hypothesis, Stream
+from gtnpy.speech.alignment.aligner import Alignment, align
+from gtnpy.speech.decoding.decoder import Decoder, Hypothesis, Stream
 from gtnpy.speech.emissions import Span
-from gtnpy.speech.errors import word_errors
-from gtnpy.speech.lexicon import Lexicon
-from gtnpy.speech.ngram import NgramLM
-from gtnpy.speech.tokens import Tokens
+from gtnpy.speech.lm.ngram import NgramLM
+from gtnpy.speech.text.error_rates import word_errors
+from gtnpy.speech.text.lexicon import Lexicon
+from gtnpy.speech.text.tokens import Tokens
 
 __all__ = [
     "Alignment",

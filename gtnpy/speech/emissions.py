@@ -12,7 +12,7 @@ from gtnpy.formats.files import is_path
 from gtnpy.graph import Graph
 from gtnpy.kernels.jit import Array
 from gtnpy.kernels.rows import log_sum_rows
-from gtnpy.speech.tokens import Tokens
+from gtnpy.speech.text.tokens import Tokens
 
 
 class Span(NamedTuple):

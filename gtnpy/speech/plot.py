@@ -10,9 +10,9 @@ import numpy as np
 from gtnpy.extras import require
 from gtnpy.formats.files import File, Stream, writing
 from gtnpy.kernels.jit import Array
-from gtnpy.speech.alignment import Alignment
+from gtnpy.speech.alignment.aligner import Alignment
 from gtnpy.speech.emissions import as_matrix, normalisers
-from gtnpy.speech.tokens import Tokens
+from gtnpy.speech.text.tokens import Tokens
 
 _STRIP_FRAMES, _MOST_STRIPS, _MOST_TOKENS = 500, 6, 40
 _FLOOR = -12.0  # The log-probability that is drawn white.

@@ -12,8 +12,8 @@ from gtnpy.formats.npy import parse_npy
 from gtnpy.formats.openfst import load_openfst
 from gtnpy.formats.symbols import load_symbols
 from gtnpy.formats.transcripts import read_transcripts
-from gtnpy.speech.lexicon import Lexicon
-from gtnpy.speech.tokens import Tokens
+from gtnpy.speech.text.lexicon import Lexicon
+from gtnpy.speech.text.tokens import Tokens
 
 
 def binary(form, version, flags):

@@ -7,8 +7,8 @@ import re
 import pytest
 from reference import EPS, arcs_of, same_scores, string_scores
 
-from gtnpy.speech.lexicon import Lexicon
-from gtnpy.speech.tokens import Tokens
+from gtnpy.speech.text.lexicon import Lexicon
+from gtnpy.speech.text.tokens import Tokens
 
 TOKENS = Tokens(["_", "T", "U", "L"])
 HALF = math.log(0.5)

@@ -2,7 +2,7 @@ import pickle
 
 import pytest
 
-from gtnpy.speech.tokens import Tokens
+from gtnpy.speech.text.tokens import Tokens
 
 
 def test_a_sequence_of_symbols():

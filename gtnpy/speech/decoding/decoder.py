@@ -24,7 +24,7 @@ from gtnpy.arguments import (
 from gtnpy.draft import Value
 from gtnpy.formats.files import is_path
 from gtnpy.graph import Graph
-from gtnpy.kernels import beam, beam_words, ngrams
+from gtnpy.kernels import beam, ngrams
 from gtnpy.kernels.beam import ACOUSTIC, FRAMES, LABEL, LINK, NOTHING, PLACE, SCORE, TOKEN
 from gtnpy.kernels.index import EPSILON, number_columns
 from gtnpy.kernels.jit import Array
@@ -34,6 +34,8 @@ from gtnpy.ops.rearrange import trimmed
 from gtnpy.ops.results import mapped
 from gtnpy.ops.reweight import Beam
 from gtnpy.ops.search import Search
+from gtnpy.speech.decoding import moves as beam_words
+from gtnpy.speech.decoding.vocabulary import Vocabulary
 from gtnpy.speech.emissions import (
     Emissions,
     Span,
@@ -42,9 +44,8 @@ from gtnpy.speech.emissions import (
     normalisers,
     word_span,
 )
-from gtnpy.speech.ngram import NgramLM
-from gtnpy.speech.spelling import AnyLexicon
-from gtnpy.speech.vocabulary import Vocabulary
+from gtnpy.speech.lm.ngram import NgramLM
+from gtnpy.speech.text.spelling import AnyLexicon
 from gtnpy.tape.linear import Gather, converted
 from gtnpy.topology import EMPTY
 

@@ -5,15 +5,15 @@ import itertools
 import numpy as np
 
 from gtnpy.arguments import INT32, Unfit
-from gtnpy.kernels import beam_words as kernels
 from gtnpy.kernels.beam import NOTHING
-from gtnpy.kernels.beam_words import BEGINS, CONTINUES, EITHER, SEPARATES, SILENT_TOKEN
 from gtnpy.kernels.jit import Array
 from gtnpy.kernels.ngrams import SCORE
-from gtnpy.speech.lexicon import Lexicon
-from gtnpy.speech.ngram import NgramLM
-from gtnpy.speech.spelling import Speller, case_of, folded, without_delimiters
-from gtnpy.speech.tokens import Tokens
+from gtnpy.speech.decoding import moves as kernels
+from gtnpy.speech.decoding.moves import BEGINS, CONTINUES, EITHER, SEPARATES, SILENT_TOKEN
+from gtnpy.speech.lm.ngram import NgramLM
+from gtnpy.speech.text.lexicon import Lexicon
+from gtnpy.speech.text.spelling import Speller, case_of, folded, without_delimiters
+from gtnpy.speech.text.tokens import Tokens
 
 UNKNOWN_WORD = "<unk>"
 

@@ -11,9 +11,9 @@ from gtnpy.arguments import Flag, Label, Unfit, checked, wrong_type
 from gtnpy.formats.files import Encoding, Source
 from gtnpy.formats.symbols import as_symbol_table, split_fields
 from gtnpy.graph import Graph
-from gtnpy.speech.lexicon_file import MOST_COLUMNS, Entry, read_lexicon
-from gtnpy.speech.lexicon_graph import disambiguated, word_loop
-from gtnpy.speech.tokens import Tokens, is_special
+from gtnpy.speech.text.lexicon_file import MOST_COLUMNS, Entry, read_lexicon
+from gtnpy.speech.text.lexicon_graph import disambiguated, word_loop
+from gtnpy.speech.text.tokens import Tokens, is_special
 
 
 def _pairs(mapping: Mapping[Any, Any]) -> Iterator[tuple[Any, Any]]:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from gtnpy.arguments import checked
-from gtnpy.speech.ngram import Words
-from gtnpy.speech.spelling import folded
+from gtnpy.speech.lm.ngram import Words
+from gtnpy.speech.text.spelling import folded
 
 
 @checked

@@ -17,8 +17,7 @@ from concurrent.futures import CancelledError
 from pathlib import Path
 from typing import Any
 
-from gtnpy.extras import require
-from gtnpy.speech.corpus import (
+from gtnpy.cli.corpus import (
     AHEAD,
     Batch,
     Failure,
@@ -29,6 +28,7 @@ from gtnpy.speech.corpus import (
     in_order,
     run_batch,
 )
+from gtnpy.extras import require
 
 distributed = require("distributed", "dask")
 _FEWEST_THREADS = 4  # To plan for, since workers may join later.

@@ -16,7 +16,7 @@ from gtnpy.kernels import ngrams
 from gtnpy.kernels.index import EPSILON, FAILURE
 from gtnpy.kernels.jit import Array
 from gtnpy.kernels.ngrams import BACK_OFF, BACK_OFF_SCORE, FIRST_CHILD, NEXT_STATE, SCORE, WORD_OF
-from gtnpy.speech.spelling import case_of
+from gtnpy.speech.text.spelling import case_of
 from gtnpy.topology import check_size
 
 # The three special words, and the log10 scores that they get if a file lacks them.

@@ -15,10 +15,10 @@ from gtnpy.ops.best import viterbi_path
 from gtnpy.ops.compose import compose
 from gtnpy.ops.creations import emissions_graph
 from gtnpy.speech.emissions import Emissions, Span, TokensWithBlank, normalisers, word_span
-from gtnpy.speech.lexicon import Lexicon
-from gtnpy.speech.ngram import Words
-from gtnpy.speech.spelling import AnyLexicon, Speller, Spelling
-from gtnpy.speech.tokens import Tokens
+from gtnpy.speech.lm.ngram import Words
+from gtnpy.speech.text.lexicon import Lexicon
+from gtnpy.speech.text.spelling import AnyLexicon, Speller, Spelling
+from gtnpy.speech.text.tokens import Tokens
 
 # A wildcard scores a frame's best token less one of these, so that real tokens keep what fits them.
 _WILDCARD_COST, _WILDCARD_BLANK_COST = math.log(2), 0.01

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Annotated, Any, TypeAlias
 
 from gtnpy.formats.files import is_path
-from gtnpy.speech.lexicon import Lexicon
-from gtnpy.speech.tokens import Tokens
+from gtnpy.speech.text.lexicon import Lexicon
+from gtnpy.speech.text.tokens import Tokens
 
 Spelling: TypeAlias = list[tuple[int, int, int]]  # Arcs (from, to, token), in order, from place 0.
 _APOSTROPHES = str.maketrans(dict.fromkeys("\u2018\u2019\u02bc`", "'"))

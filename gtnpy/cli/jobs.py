@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from gtnpy.speech.alignment import Alignment, align
-from gtnpy.speech.corpus import Utterance
-from gtnpy.speech.decoder import Decoder
-from gtnpy.speech.errors import word_errors
-from gtnpy.speech.lexicon import Lexicon
-from gtnpy.speech.timings import FORMATS
-from gtnpy.speech.tokens import Tokens
+from gtnpy.cli.corpus import Utterance
+from gtnpy.speech.alignment.aligner import Alignment, align
+from gtnpy.speech.alignment.timings import FORMATS
+from gtnpy.speech.decoding.decoder import Decoder
+from gtnpy.speech.text.error_rates import word_errors
+from gtnpy.speech.text.lexicon import Lexicon
+from gtnpy.speech.text.tokens import Tokens
 
 
 @dataclass(frozen=True)
