@@ -140,15 +140,14 @@ def _has_epsilon(index: _Index, node: int) -> bool:
 
 
 @inline
-def _must_take_epsilon(index: _Index, marks: Array, node: int) -> bool:
-    """Whether a node can neither match a label nor accept until it has taken an epsilon arc."""
+def _is_stuck_without_epsilon(index: _Index, marks: Array, node: int) -> bool:
+    """Whether a node does not accept, and has no arcs but epsilons."""
+    if at(marks, node) & ACCEPT:
+        return False
     low = i64(at(index.bounds, node))
     high = i64(at(index.bounds, node + 1))
-    return (
-        low < high
-        and at(index.labels, high - 1) == EPSILON
-        and at(index.labels, low) == EPSILON
-        and not at(marks, node) & ACCEPT
+    return low == high or (
+        at(index.labels, high - 1) == EPSILON and at(index.labels, low) == EPSILON
     )
 
 
@@ -208,11 +207,11 @@ def expand(
             size = _match(two, low2, high2, one, low1, high1, mode, keys, found, size, 3, 2)
         else:
             size = _match(one, low1, high1, two, low2, high2, mode, keys, found, size, 2, 3)
-        # Moving alone bars the other operand's epsilons. If it needs one, that is a dead end, and
-        # two chains of epsilons would have such a dead end for every pair of their nodes.
-        if mode != _RIGHT and not _must_take_epsilon(two, marks2, v):
+        # Moving alone bars the other operand's epsilons. If it has no other way on, that is a dead
+        # end, and two chains of epsilons would have one for every pair of their nodes.
+        if mode != _RIGHT and not _is_stuck_without_epsilon(two, marks2, v):
             size = _alone(one, low1, high1, found, size, 2, 3)
-        if mode != _LEFT and not _must_take_epsilon(one, marks1, u):
+        if mode != _LEFT and not _is_stuck_without_epsilon(one, marks1, u):
             size = _alone(two, low2, high2, found, size, 3, 2)
         if size > len(found) or count + size - size_before > len(nodes):
             progress[ROOM_WANTED], size, finished = size - size_before, size_before, False

@@ -24,10 +24,9 @@ THREE_BANDS = 8  # On a group's first slot: the group is three loads that share 
 KIND_BITS = 4
 
 ADDED = -2  # For the number of an arc that is not the graph's own, and weighs 0.
-MOST_NODES, MOST_LANES = (
-    (1 << 24) - 4,
-    1 << 28,
-)  # Past these, a plan's 32-bit offsets could overflow.
+# Past these, a plan's 32-bit offsets could overflow.
+MOST_NODES = (1 << 24) - 4
+MOST_LANES = 1 << 28
 _HEADER = 4
 _GATHER_COST = 2  # Against 1 for a slot that loads.
 

@@ -22,7 +22,9 @@ from gtnpy.kernels.index import (
 )
 from gtnpy.kernels.jit import Array, i64, inline, kernel, routine, u32
 
-POSITIVE_CYCLE, WASTEFUL = -1, -2
+POSITIVE_CYCLE = -1
+WASTEFUL = -2
+_BREADTH_FIRST_SWEEPS = 4
 _UNSET = -2
 
 
@@ -64,6 +66,39 @@ def _route_to(
         step_of[node] = count
         count += 1
     return count
+
+
+@routine
+def _sort_topologically(
+    heads: Array,
+    followed: Array,
+    bounds: Array,
+    leaving: Array,
+    visited: Array,
+    cursors: Array,
+    order: Array,
+) -> None:
+    """Lists `visited`, which its first node reaches, so that only arcs on cycles lead backwards."""
+    for node in visited:
+        cursors[node] = -1  # Later, the place in `leaving` of its next arc.
+    stack = empty_ints(visited.size)
+    stack[0] = visited[0]
+    cursors[visited[0]] = bounds[visited[0]]
+    height = 1
+    unplaced = visited.size
+    while height:
+        node = stack[height - 1]
+        if cursors[node] == bounds[node + 1]:
+            height -= 1
+            unplaced -= 1
+            order[unplaced] = node
+            continue
+        arc = leaving[cursors[node]]
+        cursors[node] += 1
+        if followed[arc] and cursors[heads[arc]] < 0:
+            cursors[heads[arc]] = bounds[heads[arc]]
+            stack[height] = heads[arc]
+            height += 1
 
 
 @routine
@@ -150,16 +185,24 @@ def bypass(
 
     owner, queue, via = filled_ints(nodes, -1), empty_ints(nodes), empty_ints(nodes)
     step_of, scratch, best = empty_ints(nodes), empty_ints(nodes), np.empty(nodes)
+    order = empty_ints(nodes)
     size = count = work = polled = 0
     for root in range(nodes):
         if numbers[root] < 0:
             continue
         owner[root], queue[0], via[root], best[root], step_of[root] = root, root, -1, 0.0, -1
         reached, changed = 1, True
+        sweeps = 0
         while changed:  # Breadth first, and again for as long as a better route turns up.
-            changed, done = False, 0
+            if sweeps == _BREADTH_FIRST_SWEEPS:  # That order can need a sweep for every node.
+                visited = queue[:reached]
+                _sort_topologically(arcs[DST], removable, bounds, leaving, visited, scratch, order)
+            is_sorted = sweeps >= _BREADTH_FIRST_SWEEPS
+            sweeps += 1
+            changed = False
+            done = 0
             while done < reached:
-                node = u32(queue[done])
+                node = u32(order[done] if is_sorted else queue[done])
                 done += 1
                 work += 1 + bounds[node + 1] - bounds[node]
                 for i in range(u32(bounds[node]), u32(bounds[node + 1])):

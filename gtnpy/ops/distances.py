@@ -16,9 +16,8 @@ from gtnpy.topology import NO_ARCS, LinearTopology, Topology
 Semiring = Literal["log", "tropical"]
 _MOST_STEPS = 200
 _NEARLY_SETTLED = 1e-4
-_LEAST_LOSS = (
-    1e-11  # Cycles that lose less probability at each arc cannot be told from endless ones.
-)
+# Cycles that lose less probability at each arc cannot be told from endless ones.
+_LEAST_LOSS = 1e-11
 
 
 def _schedule(topology: Topology) -> tuple[Array, bool]:

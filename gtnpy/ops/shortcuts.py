@@ -121,9 +121,8 @@ def with_shortcuts(
     shortcuts = epsilon_arcs(np.nonzero(needed)[0], ends.nodes[needed])
     shortcuts[ILABEL], shortcuts[OLABEL] = labels
     marks = topology.marks
-    if (
-        semiring == "log"
-    ):  # A shortcut to acceptance counts the node's own, which a sum must not repeat.
+    if semiring == "log":
+        # A shortcut to acceptance counts the node's own, which a sum must not repeat.
         marks = np.where(needed[:, 0], marks & START, marks)
     shortened = Topology(
         np.hstack((arcs[:, kept], shortcuts)), np.append(marks, np.uint8(ACCEPT)), failing=False

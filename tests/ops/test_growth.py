@@ -1,7 +1,10 @@
 """Odd shapes cost what their operands and results do. A cap on memory shows any that do not."""
 
+import sys
+
 import numpy as np
 import pytest
+import scipy.sparse.linalg
 from hypothesis import given
 from reference import (
     EPS,
@@ -83,6 +86,22 @@ def test_many_arcs_into_a_ladder_of_epsilons(little_memory):
         close(score.item(), np.log(0.5))
 
 
+def test_a_chain_of_epsilons_with_dead_ends(little_memory):
+    g = graph_of(CHAIN, (0, 1, EPS, 0), (NODES, NODES + SIZE + 2, EPS, 0), EXIT, accept=[SIZE + 2])
+    assert gtn.compose(g, g).labels_to_list() == [EPS] * (SIZE + 1) + [0]
+
+
+def test_remove_finds_a_best_route_against_the_breadth_first_order(monkeypatch):
+    """Shortcuts are taken only after much work, so needing none shows that there was little."""
+    monkeypatch.delattr(sys.modules["gtnpy.ops.remove"], "with_shortcuts")
+    last_first = NODES[::-1]
+    g = graph_of((0, last_first, EPS, -last_first), CHAIN, EXIT)
+    result = gtn.remove(g)
+    gtn.backward(result)
+    close(result.item(), -1 + SIZE * STEP)
+    close(gradient(g), np.arange(g.num_arcs()) >= SIZE - 1)
+
+
 def with_forced_shortcuts(op, *graphs):
     with pytest.MonkeyPatch.context() as patch:
         for module in ("remove", "epsilon"):
@@ -138,7 +157,7 @@ def test_shortcuts_have_second_derivatives():
 def no_factors(monkeypatch):
     """A random graph's LU factors are dense."""
 
-    def refuse(self):
+    def refuse(self, given, backward):
         raise AssertionError("the matrix was factorised")
 
     monkeypatch.setattr(cycles.CyclicSystem, "_factorise", refuse)
@@ -159,7 +178,54 @@ def test_a_large_random_graph_that_diverges(no_factors, stop, dtype):
         gtn.forward_score(wandering(10_000, stop, dtype), allow_cycles=True)
 
 
-def test_iterating_agrees_with_a_dense_inverse(no_factors):
+def stochastic(src, dst, stop):
+    """Each node stops with this probability, or else takes any of its arcs. The paths sum to 1."""
+    nodes = np.arange(src.max() + 1)
+    weights = np.log((1 - stop) / np.bincount(src)[src])
+    return graph_of((src, dst, 0, weights), (nodes, len(nodes), 0, np.log(stop)))
+
+
+def test_factors_stay_sparse_along_a_walk(monkeypatch):
+    sizes = []
+    splu = scipy.sparse.linalg.splu
+
+    def measured(*args, **options):
+        factors = splu(*args, **options)
+        sizes.append(factors.nnz)
+        return factors
+
+    monkeypatch.setattr(scipy.sparse.linalg, "splu", measured)
+    nodes = np.arange(8000)
+    g = stochastic(np.tile(nodes, 2), np.r_[nodes - 1, nodes + 1].clip(0, nodes[-1]), 1e-5)
+    close(gtn.forward_score(g, allow_cycles=True).item(), 0)
+    assert 0 < max(sizes) < 20 * len(nodes)
+
+
+def test_a_row_of_small_clusters_is_factorised_at_once(monkeypatch):
+    """The one accept node, which every node leads to, must not make the factors look dense."""
+    monkeypatch.setattr(cycles, "_MOST_ROUNDS", 4)
+    nodes = np.arange(SIZE)
+    within = nodes.repeat(3) // 50 * 50 + np.random.default_rng(0).integers(50, size=3 * SIZE)
+    onward = (nodes[::10] + 50) % SIZE
+    g = stochastic(np.r_[nodes.repeat(3), nodes[::10]], np.r_[within, onward], 0.01)
+    close(gtn.forward_score(g, allow_cycles=True).item(), 0)
+
+
+def test_a_random_graph_with_a_long_walk_attached(monkeypatch):
+    monkeypatch.setattr(cycles, "_factorising_cost", lambda matrix: np.inf)
+    monkeypatch.setattr(cycles, "_MOST_ROUNDS", 40)
+    mixing = np.arange(2000).repeat(4)
+    walk = np.arange(2000, 6000)
+    anywhere = np.random.default_rng(0).integers(2000, size=len(mixing))
+    g = stochastic(np.r_[mixing, walk - 1, walk], np.r_[anywhere, walk, walk - 1], 0.01)
+    score = gtn.forward_score(g, allow_cycles=True)
+    gtn.backward(score)
+    close([score.item(), gradient(g).sum()], [0, 100])
+
+
+@pytest.mark.parametrize("rounds_with_sweeps", [0, 1000])
+def test_iterating_agrees_with_a_dense_inverse(no_factors, monkeypatch, rounds_with_sweeps):
+    monkeypatch.setattr(cycles, "_ROUNDS_WITH_SWEEPS", rounds_with_sweeps)
     g = wandering(600, 0.01, np.float64)
     g.set_weights(g.weights_to_numpy() - np.random.default_rng(0).exponential(0.02, g.num_arcs()))
     steps = np.zeros((601, 601))
@@ -168,6 +234,20 @@ def test_iterating_agrees_with_a_dense_inverse(no_factors):
     through = totals[0, g.src] * np.exp(g.weights_to_numpy()) * totals[g.dst, 600]
     gtn.backward(gtn.forward_score(g, allow_cycles=True))
     close(gradient(g), through / totals[0, 600], 1e-10)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_iterating_on_very_long_paths_with_uneven_weights(monkeypatch, seed):
+    monkeypatch.setattr(cycles, "_factorising_cost", lambda matrix: np.inf)
+    rng = np.random.default_rng(seed)
+    nodes = np.arange(250)
+    src = nodes.repeat(3)
+    dst = rng.integers(250, size=len(src))
+    odds = np.exp(5 * rng.normal(size=len(src)))
+    weights = np.log(odds / np.bincount(src, odds)[src]) + np.log1p(-1e-7)
+    g = graph_of((src, dst, 0, weights), (nodes, 250, 0, np.log(1e-7)))
+    for each in (g, gtn.reverse(g)):
+        close(gtn.forward_score(each, allow_cycles=True).item(), 0)
 
 
 def test_a_long_random_walk_converges():
