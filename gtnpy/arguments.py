@@ -100,6 +100,7 @@ def as_float(value: Any) -> float:
 def as_flag(value: Any) -> bool:
     if type(value) is bool:
         return value
+    refuse_gradient(value)
     if value is None or (hasattr(type(value), "__bool__") and getattr(value, "ndim", 0) == 0):
         return bool(value)
     raise wrong_type("a bool", value)
@@ -224,13 +225,18 @@ def list_of(convert: Converter) -> Converter:
     return convert_list
 
 
+def _not_an_instance(kind: type, value: Any) -> Unfit:
+    """Made here, since a frame that both names an error and raises it is in a reference cycle."""
+    unfit = wrong_type(f"a {kind.__name__}", value)
+    if kind.__name__ == "Graph" and getattr(value, "ndim", 0) >= 2:
+        unfit.problem += "; emissions_graph, or gtnpy.torch.emissions_graphs, makes one"
+    return unfit
+
+
 def instance_of(kind: type) -> Converter:
     def check(value: Any) -> Any:
         if not isinstance(value, kind):
-            unfit = wrong_type(f"a {kind.__name__}", value)
-            if kind.__name__ == "Graph" and getattr(value, "ndim", 0) >= 2:
-                unfit.problem += "; emissions_graph, or gtnpy.torch.emissions_graphs, makes one"
-            raise unfit
+            raise _not_an_instance(kind, value)
         return value
 
     check.kind = kind  # type: ignore[attr-defined]

@@ -28,7 +28,10 @@ _LISTS = (list, tuple)
 
 
 def get_num_threads() -> int:
-    """How many threads share a batch: `GTNPY_NUM_THREADS`, or the cores this process may use."""
+    """How many threads share a batch: by default `GTNPY_NUM_THREADS`, or else the usable cores.
+
+    Those are no more than a container's CPU quota, or `OMP_NUM_THREADS`.
+    """
     return pool.size()
 
 

@@ -48,3 +48,12 @@ def test_empty_lists():
     assert gtn.remove([]) == gtn.compose([], [g]) == gtn.add([g], []) == []
     assert criterion.ctc_loss([], [], 0) == criterion.asg_loss([], [g], []) == []
     assert gtn.grad(g, []) == criterion.LabelPrior(3)([]) == []
+
+
+def test_an_empty_batch_of_tensors():
+    torch = pytest.importorskip("torch")
+    scores = torch.zeros(4, 0, 3)
+    for loss in (gtn.torch.ASGLoss(3), gtn.torch.STCLoss(), gtn.torch.TransducerLoss(["a", "b"])):
+        loss.reduction = "sum"
+        assert loss(scores, []).item() == 0
+    assert gtn.torch.forced_align(scores.transpose(0, 1), [])[0].shape == (0, 4)

@@ -8,6 +8,7 @@ from importlib.resources import files
 import numpy as np
 import pytest
 from laws import LAWS, frames, graph
+from reference import run_python
 
 import gtnpy as gtn
 from gtnpy import criterion, speech
@@ -93,6 +94,13 @@ def failing(g):
     return g
 
 
+def misused(g):
+    for call in (gtn.backward, gtn.remove):
+        with pytest.raises(TypeError):
+            call([g, 3])
+    return g
+
+
 OTHERS = {
     "determinize": lambda e: gtn.determinize(e.detach()),
     "minimize": lambda e: gtn.minimize(e.detach()),
@@ -100,6 +108,7 @@ OTHERS = {
     "Function": Doubled.apply,
     "checkpoint": lambda e: gtn.checkpoint(gtn.forward_score, e),
     "an error in a task": failing,
+    "an argument of the wrong type": misused,
     "asg_loss": lambda e: criterion.asg_loss(e, bigram(), [1]),
     "stc_loss": lambda e: criterion.stc_loss(e, [1], 0),
     "rnnt_loss": lambda e: criterion.rnnt_loss(e, [1], 0),
@@ -214,3 +223,38 @@ def test_losses_on_tensors(name, backward, threads):
         return memory, logits, loss
 
     assert_freed(work)
+
+
+def test_a_tensor_that_was_copied_need_not_outlive_the_forward_pass():
+    """In half precision or on a GPU, the losses work on a copy."""
+    torch = pytest.importorskip("torch")
+    logits = torch.zeros(1, 4, 2, 3, requires_grad=True).half()
+    reference = weakref.ref(logits)
+    loss = gtn.torch.rnnt_loss(logits, [[1]], [4], [1])
+    graphs = gtn.torch.emissions_graphs(logits[0])
+    del logits
+    assert reference() is None
+    assert loss.requires_grad and graphs[0].calc_grad
+
+
+def test_a_sum_over_cycles_leaves_nothing_with_the_thread_that_ran_it():
+    """SciPy leaks LU factors that another thread frees, and then fails as their own thread ends."""
+    code = """
+        import threading
+        import gtnpy as gtn
+        g = gtn.Graph.from_arrays([0, 1], [1, 0], [0, 0], None, [0, -0.01], start=[0], accept=[1])
+        done = threading.Event()
+        def work():
+            score = gtn.push(g)
+            gtn.backward(score, retain_graph=True)
+            scores.append(score)
+            del score
+            done.set()
+            threading.Event().wait()
+        scores = []
+        threading.Thread(target=work, daemon=True).start()
+        assert done.wait(200)
+        scores.clear()
+        print("freed")
+    """
+    assert run_python(code) == "freed"

@@ -60,6 +60,8 @@ def unpadded(
     """The targets' int32 tokens end to end, and their lengths."""
     if blank is not None:
         check_blank(blank, classes, "blank")
+    if not batch and not isinstance(targets, list) and not targets.size:
+        targets = np.zeros((0, 0), np.int32)
     if isinstance(targets, list):
         own = np.array([len(target) for target in targets])
         if len(own) != batch:

@@ -15,7 +15,8 @@ from gtnpy.graph import Graph
 from gtnpy.torch.batches import Lengths, Reduction, Targets, Texts, reduced, separate, unpadded
 from gtnpy.torch.bridge import eager, to_tensor, with_weights
 from gtnpy.torch.functional import ctc_loss, utterances
-from gtnpy.torch.sources import Scores, TensorLeaf, sources_behind
+from gtnpy.torch.origins import followed_weights, leaf_versions, sources_behind
+from gtnpy.torch.sources import Scores
 
 
 class CTCLoss(torch.nn.CTCLoss):
@@ -195,8 +196,8 @@ class MMILoss(_Loss):
     """`criterion.mmi_loss` against one denominator graph. The mean is over items.
 
     With `learn=True`, the denominator's weights become the parameter `transitions`. If it is
-    `with_weights(graph, tensor)`, that tensor is `transitions`, and is read at each call. Make the
-    numerators from the attribute `denominator`, so that they have the same weights.
+    `with_weights(graph, tensor)` of a leaf tensor, that is `transitions`, and is read at each call.
+    Make the numerators from the attribute `denominator`, so that they have the same weights.
     """
 
     @checked
@@ -210,28 +211,42 @@ class MMILoss(_Loss):
         batch_first: Flag = False,
     ) -> None:
         sources = sources_behind(denominator)
-        is_tensor = bool(sources) and type(denominator._snapshot().node) is TensorLeaf
-        if learn and sources and not is_tensor:
+        followed = followed_weights(denominator)
+        if learn and sources and not isinstance(followed, torch.nn.Parameter):
             problem = "would cut the denominator off from the tensors behind it; detach() it first"
             raise Unfit(ValueError, problem, "learn")
         super().__init__(reduction, zero_infinity, batch_first, denominator if learn else None)
-        if is_tensor and sources[0].original.numel() == denominator.num_arcs():
-            self.structure = denominator.detach()
+        self._fixed = denominator.detach()
+        self._versions: list[int] | None = None  # Of the tensors that it was computed from.
+        if followed is not None:
+            self.structure = self._fixed
             del self.transitions
-            self.transitions = sources[0].original
-        self._is_derived = bool(sources) and self.structure is None
-        self._fixed = denominator if self._is_derived else denominator.detach()
+            self.transitions = followed
+        elif sources:
+            self._fixed = denominator
+            self._versions = leaf_versions(sources)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "denominator" in state:  # As 0.1.0 pickled it.
+            state["_fixed"] = state.pop("denominator")
+            state["_versions"] = None
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+
+    def _is_stale(self) -> bool:
+        if self._versions is None:
+            return False
+        sources = sources_behind(self._fixed)
+        has_changed = any(source.has_changed() for source in sources)
+        return has_changed or leaf_versions(sources) != self._versions
 
     @property
     def denominator(self) -> Graph:
         """The denominator with its present weights, through which gradients reach their tensors."""
-        if self._is_derived:
-            sources = sources_behind(self._fixed)
-            if not sources or any(source.has_changed() for source in sources):
-                raise RuntimeError(
-                    "MMILoss: the denominator was computed from tensors that have changed or been "
-                    "copied since; make it and the loss again at each step, or detach() it"
-                )
+        if self._is_stale():
+            raise RuntimeError(
+                "MMILoss: the denominator was computed from tensors that have changed or been "
+                "copied since; make it and the loss again at each step, or detach() it"
+            )
         return self._learned() or self._fixed
 
     @eager

@@ -32,6 +32,15 @@ def _as_scores(value: Any) -> torch.Tensor:
 Scores: TypeAlias = Annotated[torch.Tensor, _as_scores]
 
 
+def _followed(tensor: torch.Tensor) -> torch.Tensor | None:
+    """The tensor, if it is one that an optimiser can change, or a view of one.
+
+    Torch's history holds such a tensor anyway. Any other must be free to go once it is copied.
+    """
+    is_leaf = tensor.is_leaf or (tensor._base is not None and tensor._base.is_leaf)
+    return tensor if is_leaf and tensor.requires_grad else None
+
+
 class TensorLeaf(Node):
     __slots__ = ("item", "source")
     item: int
@@ -42,7 +51,7 @@ class Source:
     """A batch x frames x classes tensor, of which item i has the first `lengths[i]` frames."""
 
     def __init__(self, tensor: torch.Tensor, lengths: Array, copy: int) -> None:
-        self.original = tensor
+        self.followed = _followed(tensor)
         self.device, self.copy, (batch, frames, classes) = tensor.device, copy, tensor.shape
         check_size("emissions_graphs", frames + 1, max(frames, batch) * classes, 8)
         self.needs_gradient = tensor.requires_grad and torch.is_grad_enabled()
@@ -69,8 +78,10 @@ class Source:
             )
 
     def has_changed(self) -> bool:
-        """Whether the tensor differs now from the copy that was made of it."""
-        now = self.original.detach().to(self.tensor.device, self.tensor.dtype).resolve_neg().numpy()
+        """Whether a followed tensor differs now from the copy that was made of it."""
+        if self.followed is None:
+            return False
+        now = self.followed.detach().to(self.tensor.device, self.tensor.dtype).resolve_neg().numpy()
         return not np.array_equal(now.reshape(self.matrix.shape), self.matrix, equal_nan=True)
 
     def region(self, matrix: Array, item: int) -> Array:
@@ -126,18 +137,5 @@ class SourceFrames(Frames):
 def whole(tensor: torch.Tensor) -> Value:
     """All of a tensor's entries, row by row."""
     source = Source(tensor.reshape(1, 1, tensor.numel()), np.ones(1), NOW)
-    source.original = tensor
+    source.followed = _followed(tensor)
     return source.leaf(0)
-
-
-def sources_behind(graph: Graph) -> list[Source]:
-    """The tensors in a graph's history that need a gradient."""
-    seen: dict[Node, None] = {}
-    waiting = [graph._snapshot().node]
-    while waiting:
-        node = waiting.pop()
-        if node is not None and node not in seen:
-            seen[node] = None
-            waiting += node.parents
-    sources = dict.fromkeys(node.source for node in seen if type(node) is TensorLeaf)
-    return [source for source in sources if source.needs_gradient]

@@ -76,6 +76,47 @@ def test_mmi_with_a_denominator_computed_from_a_tensor():
         module(scores, numerators(BIGRAM))
 
 
+def test_mmi_with_weights_that_torch_computed_from_parameters():
+    first = torch.nn.Parameter(random(3))
+    rest = torch.nn.Parameter(random(3, 3))
+    scores = random(5, 2, 3)
+    denominator = gt.with_weights(BIGRAM, torch.cat([first, rest.flatten()]))
+    module = gt.MMILoss(denominator)
+    for _ in range(2):  # Gradients may be accumulated over several batches.
+        module(scores, numerators(module.denominator)).backward()
+    (expected,) = torch.autograd.grad(by_graphs(scores, denominator), rest)
+    close(rest.grad, 2 * expected, 1e-12)
+    torch.optim.SGD([rest], 0.1).step()
+    with pytest.raises(RuntimeError, match="make it and the loss again"):
+        module(scores, numerators(BIGRAM))
+
+
+def test_mmi_follows_a_view_of_a_parameter():
+    weights = torch.nn.Parameter(random(4, 3))
+    module = gt.MMILoss(gt.with_weights(BIGRAM, weights.flatten()))
+    for _ in range(2):
+        module(random(5, 2, 3), numerators(module.denominator)).backward()
+        torch.optim.SGD([weights], 0.1).step()
+        close(module.denominator.weights_to_numpy(), weights.detach().flatten(), 1e-12)
+
+
+def test_mmi_that_learns_always_has_a_parameter():
+    weights = random(12)
+    for tensor in (weights, weights + 1):
+        with pytest.raises(ValueError, match=r"learn.*detach"):
+            gt.MMILoss(gt.with_weights(BIGRAM, tensor), learn=True)
+
+
+def test_an_mmi_module_in_the_state_that_0_1_0_pickled():
+    state = dict(vars(torch.nn.Module()), denominator=BIGRAM.detach())
+    state |= {"structure": None, "transitions": None}
+    state |= {"reduction": "mean", "zero_infinity": False, "batch_first": False}
+    module = gt.MMILoss.__new__(gt.MMILoss)
+    module.__setstate__(state)
+    scores = random(5, 2, 3)
+    close(module(scores, numerators(BIGRAM)).item(), by_graphs(scores, BIGRAM).item())
+
+
 def two_nodes():
     g = gtn.Graph()
     g.add_node()
@@ -98,6 +139,7 @@ NUMBERS = {
     "scale": lambda x: gtn.scale(BIGRAM, x),
     "scale of a list": lambda x: gtn.scale([BIGRAM] * 2, [1.0, x]),
     "add_arc": lambda x: two_nodes().add_arc(0, 1, 0, 0, x),
+    "a delta taken for retain_graph": lambda x: gtn.backward(gtn.scalar_graph(0), x),
     "scalar_graph": gtn.scalar_graph,
     "set_weights": lambda x: gtn.scalar_graph(0).set_weights([x]),
     "from_arrays": lambda x: gtn.Graph.from_arrays([0], [1], [0], None, [x], start=[], accept=[]),
