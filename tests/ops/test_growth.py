@@ -236,7 +236,7 @@ def test_iterating_agrees_with_a_dense_inverse(no_factors, monkeypatch, rounds_w
     close(gradient(g), through / totals[0, 600], 1e-10)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(124, 136))
 def test_iterating_on_very_long_paths_with_uneven_weights(monkeypatch, seed):
     monkeypatch.setattr(cycles, "_factorising_cost", lambda matrix: np.inf)
     rng = np.random.default_rng(seed)
@@ -245,7 +245,9 @@ def test_iterating_on_very_long_paths_with_uneven_weights(monkeypatch, seed):
     dst = rng.integers(250, size=len(src))
     odds = np.exp(5 * rng.normal(size=len(src)))
     weights = np.log(odds / np.bincount(src, odds)[src]) + np.log1p(-1e-7)
-    g = graph_of((src, dst, 0, weights), (nodes, 250, 0, np.log(1e-7)))
+    offsets = np.r_[0, 30 * rng.normal(size=249)]  # They cancel along each path.
+    weights += offsets[dst] - offsets[src]
+    g = graph_of((src, dst, 0, weights), (nodes, 250, 0, np.log(1e-7) - offsets))
     for each in (g, gtn.reverse(g)):
         close(gtn.forward_score(each, allow_cycles=True).item(), 0)
 
