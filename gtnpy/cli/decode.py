@@ -9,6 +9,7 @@ from gtnpy.cli.corpus import Utterance
 from gtnpy.cli.jobs import Decoding
 from gtnpy.cli.streams import STANDARD, input_file
 from gtnpy.speech import Decoder, NgramLM
+from gtnpy.speech.text.words import split_words
 
 _NUMBERS = {
     "beam": "how far behind the best a hypothesis may fall",
@@ -32,7 +33,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for name, meaning in _NUMBERS.items():
         add("--" + name.replace("_", "-"), type=float, metavar="X", help=meaning)
     add(
-        "--hotwords", nargs="+", action="extend", default=[], metavar="WORD", help="words to favour"
+        "--hotwords",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="PHRASE",
+        help="phrases to favour; quote each, or put commas between them",
     )
     add("--closed", action="store_true", help="allow only the lexicon's or the model's words")
 
@@ -43,7 +49,7 @@ def _make_decoder(options: argparse.Namespace) -> Decoder:
     if options.lm is not None:
         lm = NgramLM.load(input_file(options.lm), encoding=options.lm_encoding)
     given = {name: value for name in _NUMBERS if (value := getattr(options, name)) is not None}
-    hotwords = " ".join(options.hotwords).replace(",", " ").split()
+    hotwords = ",".join(options.hotwords).split(",")
     return Decoder(
         tokens, lm=lm, lexicon=lexicon, hotwords=hotwords, closed=options.closed, **given
     )
@@ -62,7 +68,7 @@ def run(options: argparse.Namespace) -> int:
         for text in texts:
             print(f"{utterance.id} {text}".rstrip())
         if utterance.text is not None and errors is not None:
-            totals.update(errors=errors, words=len(utterance.text.split()), files=1)
+            totals.update(errors=errors, words=len(split_words(utterance.text)), files=1)
         elif options.ref:
             raise ValueError(f"{input_file(options.ref)} has no line for {utterance.id!r}")
 

@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from gtnpy.kernels.beam import ENDING, NOTHING, PLACE, SILENT, Frame, put_move, search
+import numpy as np
+
+from gtnpy.kernels.beam import ENDING, NOTHING, PLACE, SILENT, Frame, Traits, put_move, search
 from gtnpy.kernels.index import ACCEPT, DST, EPSILON, SRC, at, group
 from gtnpy.kernels.jit import Array, i64, inline, kernel, u32
 
@@ -21,25 +23,16 @@ def _moves(
     bounds, leaving, labels, heads, marks, weights = model
     node, count = u32(hyps[h, PLACE]), 0
     if kind == ENDING:
-        return (
-            put_move(moves, gains, 0, (0, 0, 0), NOTHING, NOTHING, 0.0, 0.0)
-            if marks[node] & ACCEPT
-            else 0
-        )
+        if not marks[node] & ACCEPT:
+            return 0
+        return put_move(moves, gains, 0, (0, 0, 0, 0), NOTHING, NOTHING, (0.0, 0.0, 0.0, 0.0))
     for i in range(bounds[node], bounds[node + 1]):
         arc = u32(at(leaving, i))
         label = labels[arc]
         if label == EPSILON if kind == SILENT else 0 <= label < frame.scores.size:
-            count = put_move(
-                moves,
-                gains,
-                count,
-                (0, i64(heads[arc]), 0),
-                i64(label),
-                i64(arc),
-                weights[arc],
-                0.0,
-            )
+            state = 0, i64(heads[arc]), 0, 0
+            gain = np.float64(weights[arc]), 0.0, 0.0, 0.0
+            count = put_move(moves, gains, count, state, i64(label), i64(arc), gain)
     return count
 
 
@@ -60,8 +53,9 @@ def search_graph(
     marks: Array,
     weights: Array,
     widest: int,
-    run: Any,
+    request: Any,
+    arrays: Any,
 ) -> int:
-    """`run` holds the arguments of `search` from `scores` on."""
+    """The last two are passed on to `search`."""
     model = bounds, leaving, arcs[side], arcs[DST], marks, weights
-    return search(_moves, model, widest + 1, True, leaving[:0], *run)
+    return search(_moves, model, Traits(widest + 1, True, leaving[:0], 1.0), request, arrays)

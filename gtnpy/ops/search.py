@@ -20,37 +20,36 @@ def _longer(array: Array) -> Array:
 
 
 class Search:
-    """`kernel(run)` is a model's search kernel, with the model's own arguments filled in."""
+    """`kernel(request, arrays)` is a model's search kernel, with its own arguments filled in."""
 
     def __init__(
-        self, kernel: Callable[[Any], int], starts: Any, beam: float, most: int, as_lattice: bool
+        self, kernel: Callable[..., int], starts: Any, beam: float, most: int, as_lattice: bool
     ) -> None:
-        self.kernel, self.beam, self.most, self.num_starts = (
-            kernel,
-            beam,
-            min(most, MAX_COUNT),
-            len(starts),
-        )
+        self.kernel = kernel
+        self.beam = beam
+        self.most = min(most, MAX_COUNT)
+        self.num_starts = len(starts)
         room = max(256, 1 << len(starts).bit_length())
-        self.hyps, self.totals = np.empty((2 * room, LINK + 1), INT32), np.empty((2 * room, 3))
-        self.hyps[: len(starts)], self.totals[: len(starts)] = starts, 0
-        self.entries, self.marks = (
-            np.empty((1024, FRAME + 1 if as_lattice else 4), INT32),
-            np.empty(1024),
-        )
+        self.hyps = np.empty((2 * room, LINK + 1), INT32)
+        self.hyps[: len(starts)] = starts
+        self.totals = np.empty((2 * room, kernels.ACOUSTIC + 1))
+        self.totals[: len(starts)] = 0
+        last_column = FRAME if as_lattice else kernels.RECORDED_LABEL
+        self.entries = np.empty((1024, last_column + 1), INT32)
+        self.marks = np.empty((1024, kernels.MODEL + 1))
         self.counts = np.array([len(starts), -1, 0, 0])
 
     def advance(self, scores: Array, shifts: Array, finish: bool) -> bool:
         """Takes more frames, and then perhaps ends. False if no hypothesis could go on."""
         first = max(self.counts.item(FRAMES), 0)
         while True:
-            state = self.hyps, self.totals, self.entries, self.marks, self.counts
-            outcome = self.kernel((scores, shifts, first, self.beam, self.most, finish, *state))
+            arrays = self.hyps, self.totals, self.entries, self.marks, self.counts
+            outcome = self.kernel((scores, shifts, first, self.beam, self.most, finish), arrays)
             if outcome == kernels.NEEDS_HYPOTHESES:
                 check_size("the beam search", 4 * len(self.hyps), 0)
                 self.hyps, self.totals = _longer(self.hyps), _longer(self.totals)
             elif outcome == kernels.NEEDS_ENTRIES:
-                check_size("the beam search", self.counts.item(NODES), 4 * len(self.entries), 32)
+                check_size("the beam search", self.counts.item(NODES), 4 * len(self.entries), 64)
                 self.entries, self.marks = _longer(self.entries), _longer(self.marks)
             elif outcome == kernels.ENDLESS:
                 raise ValueError(
@@ -71,6 +70,10 @@ class Search:
     @property
     def log(self) -> Array:
         return self.entries[: self.counts[ENTRIES]]
+
+    def gains(self, column: int) -> Array:
+        """What each row of `log` adds to a total, apart from its frame's score."""
+        return self.marks[: self.counts[ENTRIES], column].copy()
 
     def cells(self, num_classes: int) -> Array:
         """Which arc of the emissions each row of `log` consumes, or -1."""

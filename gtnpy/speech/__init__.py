@@ -1,9 +1,11 @@
 """Tokens, lexicons and language models, and the alignment and decoding that use them."""
 
 from gtnpy.speech.alignment.aligner import Alignment, align
-from gtnpy.speech.decoding.decoder import Decoder, Hypothesis, Stream
-from gtnpy.speech.emissions import Span
+from gtnpy.speech.decoding.decoder import Decoder
+from gtnpy.speech.decoding.stream import Stream
+from gtnpy.speech.decoding.transcript import Hypothesis
 from gtnpy.speech.lm.ngram import NgramLM
+from gtnpy.speech.spans import Span
 from gtnpy.speech.text.error_rates import word_errors
 from gtnpy.speech.text.lexicon import Lexicon
 from gtnpy.speech.text.tokens import Tokens

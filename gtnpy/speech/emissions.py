@@ -1,6 +1,5 @@
 """An acoustic model's output, as people have it."""
 
-import math
 import warnings
 from typing import Annotated, Any, NamedTuple, TypeAlias
 
@@ -8,25 +7,16 @@ import numpy as np
 
 from gtnpy.arguments import FLOAT32, FLOAT64, Unfit, as_numbers
 from gtnpy.criterion.frames import frame_scores
-from gtnpy.formats.files import is_path
+from gtnpy.formats.files import is_source
 from gtnpy.graph import Graph
 from gtnpy.kernels.jit import Array
 from gtnpy.kernels.rows import log_sum_rows
+from gtnpy.speech.frame_kernels import find_silent_columns
 from gtnpy.speech.text.tokens import Tokens
+from gtnpy.speech.text.words import WILDCARD
 
-
-class Span(NamedTuple):
-    """A word or a token over frames [start, end).
-
-    `confidence` is the geometric mean of the probabilities of its tokens' frames. A `wildcard` stands
-    for whatever was said there.
-    """
-
-    text: str
-    start: int
-    end: int
-    confidence: float
-    wildcard: bool = False
+_IN_EMPTY_FRAME = -100.0  # The score of every token but the blank, in a frame with no information.
+_FEWEST_TO_DOUBT = 100  # Frames that must pass without a blank before a guessed one is doubted.
 
 
 def as_matrix(value: Any) -> Array:
@@ -40,30 +30,21 @@ def as_matrix(value: Any) -> Array:
     if array.ndim != 2:
         raise Unfit(ValueError, f"must be frames x tokens, not of shape {array.shape}")
     dtype = FLOAT64 if array.dtype == FLOAT64 else FLOAT32
-    return np.array(
-        array,
-        dtype,
-        order="C",
-        copy=None if array.flags.writeable and array.flags.aligned else True,
-    )
+    is_usable = array.flags.writeable and array.flags.aligned
+    return np.array(array, dtype, order="C", copy=None if is_usable else True)
 
 
 Emissions: TypeAlias = Annotated[Any, as_matrix]
 
 
 def _as_tokens(value: Any) -> Tokens:
-    tokens = (
-        value
-        if isinstance(value, Tokens)
-        else Tokens.load(value)
-        if is_path(value)
-        else Tokens(value)
-    )
+    if isinstance(value, Tokens):
+        tokens = value
+    else:
+        tokens = Tokens.load(value) if is_source(value) else Tokens(value)
     if tokens.blank is None:
-        raise Unfit(
-            ValueError,
-            "has no token that is plainly the blank; give it with Tokens(..., blank=INDEX)",
-        )
+        problem = "has no token that is plainly the blank; give it with Tokens(..., blank=INDEX)"
+        raise Unfit(ValueError, problem)
     if tokens[tokens.blank].isalpha() and len(tokens[tokens.blank]) == 1:
         named = Tokens(tokens.symbols).blank
         if named is not None and len(tokens[named]) > 1:
@@ -75,38 +56,122 @@ def _as_tokens(value: Any) -> Tokens:
 TokensWithBlank: TypeAlias = Annotated[Any, _as_tokens]
 
 
-def normalisers(scores: Array, tokens: Tokens) -> Array:
-    """What to take from each frame to make log-probabilities, so that logits serve as well."""
+class Frames(NamedTuple):
+    """Emissions with a column for each token, of which the blank's stands for all that write nothing.
+
+    `scores` may be the caller's own array, and must not be written to.
+    """
+
+    scores: Array
+    shifts: Array  # What to take from each frame's scores to make them log-probabilities.
+    silent: Array  # The emissions' own column that the blank's score comes from, in each frame.
+    is_empty: Array  # The frames that hold no information.
+
+
+def _log_totals(scores: Array) -> tuple[Array, Array]:
+    """Each frame's highest score (inf for NaN), and the log of its total."""
+    tops, totals = np.empty((2, len(scores)))
+    if -np.inf < log_sum_rows(scores, np.arange(len(scores)), tops, totals) < np.inf:
+        return tops, tops + np.log(totals)
+    return tops, tops + np.log(np.fmax(totals, 1))
+
+
+def _is_star(scores: Array, column: int) -> Array:
+    """The frames in which a column is the zero that some aligners append for their wildcard."""
+    is_zero = scores[:, column] == 0
+    if is_zero.any():
+        others = np.delete(scores[is_zero], column, axis=1)
+        # A real token that is certain has a score of 0 too, but leaves nothing for the others.
+        is_padding = others.max(axis=1, initial=-np.inf) == _IN_EMPTY_FRAME
+        is_zero[is_zero] = (_log_totals(others)[1] > -1) | is_padding
+    return is_zero
+
+
+def _with_a_column_each(scores: Array, tokens: Tokens) -> Array:
+    """Token lists often end in symbols that the model has no columns for, such as #0 or </s>."""
+    width = scores.shape[1]
+    if width == len(tokens) + 1 and len(scores):
+        is_empty = (scores == scores[:, :1]).all(axis=1)
+        if ((scores[:, -1] == 0) | is_empty).all() and _is_star(scores, -1).any():
+            return np.ascontiguousarray(scores[:, :-1])
+    unused = set(range(width, len(tokens)))
+    if unused and tokens.blank not in unused:
+        needed = [i for i in unused if i not in tokens.special and tokens[i] != WILDCARD]
+        if not needed:
+            return _widened(scores, len(unused))
+    hint = "; it looks transposed" if len(scores) == len(tokens) else ""
+    if width == len(tokens) + 1:
+        hint = f"; if the last is the blank, give blank={len(tokens)} with the tokens"
+    problem = f"has {width} columns, but there are {len(tokens)} tokens{hint}"
+    raise Unfit(ValueError, problem, "emissions")
+
+
+def _widened(scores: Array, count: int) -> Array:
+    # A frame with no information stays one.
+    is_empty = (scores == scores[:, :1]).all(axis=1, keepdims=True)
+    extra = np.where(is_empty, scores[:, :1], -np.inf).astype(scores.dtype)
+    return np.hstack((scores, extra.repeat(count, axis=1)))
+
+
+def _without_star(scores: Array, column: int) -> Array:
+    is_star = _is_star(scores, column)
+    if not is_star.any():
+        return scores
+    scores = scores.copy()
+    others = np.delete(scores[is_star], column, axis=1)
+    is_empty = (others == others[:, :1]).all(axis=1)
+    scores[is_star, column] = np.where(is_empty, others[:, 0], -np.inf)
+    return scores
+
+
+def _check_values(scores: Array, tops: Array, is_empty: Array) -> None:
+    if not len(scores):
+        return
+    if tops.max() == np.inf:
+        raise Unfit(ValueError, f"has NaN or +inf in frame {tops.argmax()}", "emissions")
+    first = int(is_empty.argmin())
+    if tops[first] > 0 and not is_empty[first] and scores[first].min() >= 0:
+        real = scores[~is_empty]
+        if real.min() >= 0 and abs(real.sum(axis=1) - 1).max() < 0.02:
+            problem = "holds probabilities; pass their logarithms, or logits"
+            raise Unfit(ValueError, problem, "emissions")
+
+
+def _check_blank(scores: Array, tops: Array, tokens: Tokens) -> None:
+    """Most frames of a CTC model are blank, and it is first or last if it has no name."""
+    if len(scores) < _FEWEST_TO_DOUBT or (scores[:, tokens.blank] >= tops).any():
+        return
+    for column in (0, len(tokens) - 1):
+        wins = scores[:, column] >= tops
+        if wins.mean() > 0.5 and np.count_nonzero(np.diff(wins)) > 10:
+            problem = (
+                f"never has the blank, {tokens[tokens.blank or 0]!r}, but has {tokens[column]!r} in "
+                f"most frames; if that is the blank, give blank={column} with the tokens"
+            )
+            raise Unfit(ValueError, problem, "emissions")
+
+
+def read_frames(scores: Array, tokens: Tokens) -> Frames:
+    """Checks log-probabilities or logits against the tokens, and tidies what models leave in them.
+
+    A special token, such as <noise> or a blank under another name, counts as the blank. So does a
+    frame with no information, such as padding.
+    """
     if scores.shape[1] != len(tokens):
-        hint = "; it looks transposed" if len(scores) == len(tokens) else ""
-        if scores.shape[1] == len(tokens) + 1:
-            hint = f"; if the last is the blank, give blank={len(tokens)} with the tokens"
-        raise Unfit(
-            ValueError,
-            f"has {scores.shape[1]} columns, but there are {len(tokens)} tokens{hint}",
-            "emissions",
-        )
-    tops, totals = np.empty(len(scores)), np.empty(len(scores))
-    total = log_sum_rows(scores, np.arange(len(scores)), tops, totals)
-    if not -np.inf < total < np.inf:
-        frame = int(np.isinf(tops).argmax())
-        problem = "NaN or +inf" if tops[frame] > 0 else "only -inf"
-        raise Unfit(ValueError, f"has {problem} in frame {frame}", "emissions")
-    if (
-        len(scores)
-        and tops[0] > 0
-        and scores.min() >= 0
-        and abs(scores.sum(axis=1) - 1).max() < 0.02
-    ):
-        raise Unfit(
-            ValueError, "holds probabilities; pass their logarithms, or logits", "emissions"
-        )
-    return tops + np.log(totals)
-
-
-def word_span(text: str, runs: list[tuple[int, int, float]], wildcard: bool = False) -> Span:
-    """From each token's start, end and total log-probability."""
-    frames, total = 0, 0.0
-    for start, end, score in runs:
-        frames, total = frames + end - start, total + score
-    return Span(text, runs[0][0], runs[-1][1], min(math.exp(total / frames), 1.0), wildcard)
+        scores = _with_a_column_each(scores, tokens)
+    if WILDCARD in tokens and tokens[tokens.blank or 0] != WILDCARD:
+        scores = _without_star(scores, tokens.index(WILDCARD))
+    tops, shifts = _log_totals(scores)
+    silent = np.empty(len(scores), np.int32)
+    odd = find_silent_columns(scores, tokens.blank or 0, tokens.special_indexes, silent)
+    is_empty = silent < 0
+    _check_values(scores, tops, is_empty)
+    if odd:
+        silent[is_empty] = tokens.blank or 0
+        scores = scores.copy()
+        scores[:, tokens.blank] = scores[np.arange(len(scores)), silent]
+        scores[is_empty] = _IN_EMPTY_FRAME
+        scores[is_empty, tokens.blank] = shifts[is_empty] = 0
+    if tokens.blank_is_guessed:
+        _check_blank(scores, tops, tokens)
+    return Frames(scores, shifts, silent, is_empty)

@@ -4,7 +4,7 @@ import re
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from gtnpy.speech.emissions import Span
+from gtnpy.speech.spans import Span
 
 _LINE_LETTERS, _MOST_LINES = 42, 2
 _LONGEST, _SHORTEST, _PAUSE = 6.0, 1.0, 0.7  # Seconds.

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from gtnpy.speech import subtitles
 from gtnpy.speech.alignment.aligner import Alignment
-from gtnpy.speech.emissions import Span
+from gtnpy.speech.spans import Span
 
 
 def table(name: str, alignment: Alignment, frame_seconds: float) -> str:

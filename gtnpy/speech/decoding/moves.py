@@ -1,219 +1,275 @@
-"""The beam search's moves through CTC's topology, a trie of spellings and an n-gram model at once.
+"""The beam search's moves through CTC's topology, the words, a language model and hotwords at once.
 
-A state is (the model's history, the trie's node, the last token). A word is scored, and becomes a
-move's label, on the token after its last: a delimiter, or the first of the next word.
+A state is the model's history, the word trie's node, the last token, and the hotwords' state. A word
+is scored, and its entry becomes a move's label, on the token after its last.
 """
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from gtnpy.kernels.beam import (
-    CONTEXT,
-    EARLIER,
-    ENDING,
-    LAST,
-    NOTHING,
-    PLACE,
-    RECORDED_LABEL,
-    RECORDED_TOKEN,
-    STARTED,
-    Frame,
-    put_move,
-    search,
-)
-from gtnpy.kernels.index import at, mix
+from gtnpy.kernels import beam
+from gtnpy.kernels.beam import CONTEXT, ENDING, LAST, NOTHING, PHRASE, PLACE, Frame, put_move
+from gtnpy.kernels.index import at
 from gtnpy.kernels.jit import Array, i64, inline, kernel, u32
 from gtnpy.kernels.ngrams import NEXT_STATE, find
+from gtnpy.speech.decoding import phrase_trie
+from gtnpy.speech.decoding import token_roles as roles
+from gtnpy.speech.decoding.trie import as_float, child_of
+from gtnpy.speech.decoding.word_trie import (
+    BEST_BELOW,
+    CAPITAL_ROOT,
+    DEPTH,
+    END_SYMBOL,
+    FIRST_ENTRY,
+    MODEL_LABEL,
+    NEXT_ENTRY,
+    PAYS,
+    PRONUNCIATION,
+    ROOT,
+    UNKNOWN,
+)
 
-ROOT, UNKNOWN = 0, 1  # Trie nodes: between words, and inside a word that it lacks.
-# Columns of `nodes`. The last two hold a flag, and the bits of a float32: the best unigram below.
-PARENT, SYMBOL, DEPTH, FIRST_ENTRY, HOT_BELOW, BEST_BELOW = range(6)
-# Columns of `spellings`, each an entry at a node. The last holds the bits of its log-probability.
-NEXT_ENTRY, WORD, MODEL_LABEL, IS_HOT, CHANCE = range(5)
-# Columns of `tokens`: its role, and where its symbols begin.
-ROLE, FIRST_SYMBOL = range(2)
-CONTINUES, BEGINS, EITHER, SEPARATES, SILENT_TOKEN = range(5)
+UNKNOWN_WORD = -2  # The label of a move that ends a word with no entry.
 
 _LEAST_BLANK = -1e4  # Some hypothesis must survive a frame that rules all of them out.
-_UNSEEN_HOTWORD = -14.0  # As a rare word that the model knows.
+_CLOSED_TOKEN_BEAM = 3.0  # In beams. The way out of an unknown word is through unlikely tokens.
 
 
-class Settings(NamedTuple):
+class Words(NamedTuple):
+    nodes: Array
+    table: Array
+    entries: Array
+    most_homophones: int
+    is_open: int
+
+
+class TokenTable(NamedTuple):
+    rows: Array
+    symbols: Array
+    usable: Array
+    blank: int
+    are_symbols: int  # Whether the tokens are themselves the symbols, as with a lexicon.
+
+
+class LanguageModel(NamedTuple):
+    links: Array
+    scores: Array
+    start: int
+    after_unknown: int
+    end_label: int
+    is_over_tokens: int
+    pause_label: int  # The delimiter's, in a model over tokens, or NOTHING.
+
+
+class Phrases(NamedTuple):
+    nodes: Array
+    table: Array
+    values: Array
+    highest_bonus: float
+    most_waived: float
+
+
+class Weights(NamedTuple):
     lm_weight: float
     word_score: float
-    unknown_word: float  # This and the next are already weighted.
+    unseen: float  # For a word or token that the model lacks. This and the next two are weighted.
+    unknown_word: float  # For a word that the vocabulary lacks, before its symbols.
     unknown_symbol: float
-    hotword: float
+
+
+class _Model(NamedTuple):
+    words: Words
+    tokens: TokenTable
+    lm: LanguageModel
+    phrases: Phrases
+    weights: Weights
+
+
+class _Move(NamedTuple):
+    """A move as it is being worked out."""
+
+    context: int
+    node: int
+    phrase: int
+    label: int
+    gain: float
+    lm_score: float
 
 
 @inline
-def _as_float(bits: int) -> float:
-    return np.float64(np.int32(bits).view(np.float32))
-
-
-@inline
-def _child_slot(nodes: Array, table: Array, node: int, symbol: int) -> int:
-    slot = i64(mix(np.uint64(i64(node) << 32 | symbol)) >> np.uint64(1))
-    while True:
-        slot &= table.size - 1
-        child = u32(at(table, slot))
-        if not child or (nodes[child, PARENT] == node and nodes[child, SYMBOL] == symbol):
-            return slot
-        slot += 1
-
-
-@kernel
-def build_trie(
-    symbols: Array, ends: Array, unigrams: Array, spellings: Array, nodes: Array, table: Array
-) -> int:
-    """Enters the spellings' symbols, which lie end to end, into zeroed arrays. Counts the nodes."""
-    count, begin, worst = 2, 0, np.float32(-np.inf).view(np.int32)
-    nodes[ROOT, FIRST_ENTRY] = nodes[UNKNOWN, FIRST_ENTRY] = NOTHING
-    for entry, end in enumerate(ends):
-        node = ROOT
-        for symbol in symbols[begin:end]:
-            slot = _child_slot(nodes, table, node, symbol)
-            if not table[slot]:
-                nodes[count, PARENT], nodes[count, SYMBOL], nodes[count, DEPTH] = (
-                    node,
-                    symbol,
-                    nodes[node, DEPTH] + 1,
-                )
-                nodes[count, FIRST_ENTRY], nodes[count, BEST_BELOW], table[slot] = (
-                    NOTHING,
-                    worst,
-                    count,
-                )
-                count += 1
-            node = table[slot]
-            nodes[node, HOT_BELOW] |= spellings[entry, IS_HOT]
-            unigram = (
-                _UNSEEN_HOTWORD
-                if spellings[entry, IS_HOT] and unigrams[entry] == -np.inf
-                else unigrams[entry]
-            )
-            if unigram > _as_float(nodes[node, BEST_BELOW]):
-                nodes[node, BEST_BELOW] = np.float32(unigram).view(np.int32)
-        spellings[entry, NEXT_ENTRY], nodes[node, FIRST_ENTRY], begin = (
-            nodes[node, FIRST_ENTRY],
-            entry,
-            end,
-        )
-    return count
-
-
-@inline
-def _owed(model: Any, node: int) -> float:
+def _look_ahead(model: _Model, node: int) -> float:
     """A guess at what the word in progress will score, so that it can compete with finished ones."""
-    nodes, settings = model.nodes, model.settings
+    weights = model.weights
     if node <= UNKNOWN:
-        return settings.word_score * node
-    row = u32(node)
-    known = settings.lm_weight * max(_as_float(nodes[row, BEST_BELOW]), -1e4)
-    return (
-        settings.word_score
-        + max(known, settings.unknown_word)
-        + settings.hotword * nodes[row, HOT_BELOW]
-    )
+        return weights.word_score if node == UNKNOWN else 0.0
+    unigram = max(as_float(model.words.nodes[u32(node), BEST_BELOW]), -1e4)
+    return weights.word_score + max(weights.lm_weight * unigram, weights.unknown_word)
 
 
 @inline
-def _spell(
-    model: Any,
-    context: int,
-    node: int,
-    token: int,
-    word: int,
-    gain: float,
-    moves: Array,
-    gains: Array,
-    count: int,
+def _put(
+    model: _Model, move: _Move, token: int, after: int, moves: Array, gains: Array, count: int
 ) -> int:
-    """Adds the move that takes a token's symbols from a node, if there is one."""
-    settings = model.settings
-    for i in range(model.tokens[token, FIRST_SYMBOL], model.tokens[token + 1, FIRST_SYMBOL]):
-        if node != UNKNOWN:
-            child = at(
-                model.table, _child_slot(model.nodes, model.table, node, at(model.symbols, i))
-            )
-            if child:
-                node = i64(child)
-                continue
-            if not model.is_open:
-                return count
-            gain += settings.unknown_word + settings.unknown_symbol * model.nodes[node, DEPTH]
-            node, context = UNKNOWN, model.after_unknown
-        gain += settings.unknown_symbol
-    return put_move(
-        moves, gains, count, (context, node, token), token, word, gain, _owed(model, node)
-    )
+    state = move.context, move.node, token << roles.AFTER_BITS | after, move.phrase
+    credit = model.phrases.values[u32(move.phrase), phrase_trie.CREDIT]
+    gain = move.gain, move.lm_score, _look_ahead(model, move.node), credit
+    return put_move(moves, gains, count, state, token, move.label, gain)
 
 
 @inline
-def _after_word(
-    model: Any,
-    context: int,
-    token: int,
-    word: int,
-    gain: float,
-    moves: Array,
-    gains: Array,
-    count: int,
-) -> int:
-    if token != NOTHING:
-        return _spell(model, context, ROOT, token, word, gain, moves, gains, count)
-    if model.links.size:
-        gain += (
-            model.settings.lm_weight * find(model.links, model.scores, context, model.end_label)[0]
-        )
-    return put_move(moves, gains, count, (0, 0, 0), NOTHING, word, gain, 0.0)
+def _scored(model: _Model, move: _Move, label: int) -> _Move:
+    """After one of the language model's words."""
+    score, found = find(model.lm.links, model.lm.scores, move.context, label)
+    context = i64(model.lm.links[u32(found), NEXT_STATE])
+    gain = move.gain + model.weights.lm_weight * score
+    return _Move(context, move.node, move.phrase, move.label, gain, move.lm_score + score)
 
 
 @inline
-def _end_word(
-    model: Any, context: int, node: int, token: int, moves: Array, gains: Array, count: int
+def _unscored(model: _Model, move: _Move, penalty: float) -> _Move:
+    """After a word that the language model lacks, which breaks its history."""
+    context = model.lm.after_unknown
+    return _Move(context, move.node, move.phrase, move.label, move.gain + penalty, move.lm_score)
+
+
+@inline
+def _as_unknown(model: _Model, move: _Move) -> _Move:
+    """Leaves the trie, and pays for the symbols so far."""
+    depth = model.words.nodes[u32(move.node), DEPTH]
+    gain = move.gain + model.weights.unknown_word + model.weights.unknown_symbol * depth
+    context = move.context if model.lm.is_over_tokens else model.lm.after_unknown
+    return _Move(context, UNKNOWN, move.phrase, move.label, gain, move.lm_score)
+
+
+@inline
+def _matched(model: _Model, move: _Move, symbol: int) -> _Move:
+    """After the hotwords have read a symbol."""
+    phrases = model.phrases
+    if len(phrases.nodes) == phrase_trie.WORD_START + 1:
+        return move
+    state = phrase_trie.next_state(phrases.nodes, phrases.table, move.phrase, symbol)
+    if state < 0:
+        return move
+    waived = model.weights.unknown_symbol * phrases.values[u32(state), phrase_trie.WAIVED_LETTERS]
+    gain = move.gain + phrases.values[u32(state), phrase_trie.BONUS] - waived
+    return _Move(move.context, move.node, state, move.label, gain, move.lm_score)
+
+
+@inline
+def _at(move: _Move, node: int, label: int, gain: float) -> _Move:
+    return _Move(move.context, node, move.phrase, label, move.gain + gain, move.lm_score)
+
+
+@inline
+def _with_token_scored(model: _Model, move: _Move, token: int, after: int) -> _Move:
+    """For a language model over tokens. A delimiter counts once, when a word follows it."""
+    label = i64(model.tokens.rows[u32(token), roles.TOKEN_LABEL])
+    if label == roles.UNSCORED:
+        return move
+    if after == roles.PAUSES and model.lm.pause_label != NOTHING and move.context != model.lm.start:
+        move = _scored(model, move, model.lm.pause_label)
+    if label == roles.UNSEEN:
+        return _unscored(model, move, model.weights.unseen)
+    return _scored(model, move, label)
+
+
+@inline
+def _spelt(model: _Model, move: _Move, token: int, may_leave: bool) -> _Move:
+    """After a token's symbols. The node is NOTHING if they leave the trie and may not."""
+    row = u32(token)
+    rows = model.tokens.rows
+    if move.node == ROOT and rows[row, roles.IS_CAPITAL]:
+        move = _at(move, CAPITAL_ROOT, move.label, 0.0)
+    for i in range(rows[row, roles.FIRST_SYMBOL], rows[row + 1, roles.FIRST_SYMBOL]):
+        symbol = at(model.tokens.symbols, i)
+        child = 0
+        if move.node != UNKNOWN:
+            child = child_of(model.words.nodes, model.words.table, move.node, symbol)
+        if child:
+            move = _at(move, child, move.label, 0.0)
+        elif may_leave:
+            move = move if move.node == UNKNOWN else _as_unknown(model, move)
+            move = _at(move, UNKNOWN, move.label, model.weights.unknown_symbol)
+        else:
+            return _at(move, NOTHING, move.label, 0.0)
+        # To the hotwords, punctuation inside a word is what it is between two.
+        parts = rows[row, roles.KIND] == roles.PUNCTUATION and not model.tokens.are_symbols
+        move = _matched(model, move, phrase_trie.WORD_END if parts else symbol)
+    return move
+
+
+@inline
+def _with_word_ended(model: _Model, move: _Move, entry: int) -> _Move:
+    """Scores the word of an entry, or an unknown word for NOTHING, and goes back to the root."""
+    entries = model.words.entries
+    row = u32(entry)
+    if move.node != UNKNOWN and (entry == NOTHING or entries[row, PAYS]):
+        move = _as_unknown(model, move)
+    elif entry != NOTHING and entries[row, MODEL_LABEL] != NOTHING:
+        move = _scored(model, move, i64(entries[row, MODEL_LABEL]))
+    elif entry != NOTHING and model.lm.links.size and not model.lm.is_over_tokens:
+        move = _unscored(model, move, model.weights.unseen)
+    label = UNKNOWN_WORD
+    gain = model.weights.word_score
+    symbol = phrase_trie.WORD_END
+    if entry != NOTHING:
+        label = entry
+        gain += as_float(entries[row, PRONUNCIATION])
+        symbol = i64(entries[row, END_SYMBOL])
+    return _matched(model, _at(move, ROOT, label, gain), symbol)
+
+
+@inline
+def _put_ending(model: _Model, move: _Move, moves: Array, gains: Array, count: int) -> int:
+    if model.lm.links.size:
+        ended = _scored(model, move, model.lm.end_label)
+        if model.lm.pause_label != NOTHING:  # Some models' sentences end with the delimiter.
+            paused = _scored(model, _scored(model, move, model.lm.pause_label), model.lm.end_label)
+            ended = paused if paused.lm_score > ended.lm_score else ended
+        move = ended
+    gain = move.gain, move.lm_score, 0.0, 0.0
+    return put_move(moves, gains, count, (0, 0, 0, 0), NOTHING, move.label, gain)
+
+
+@inline
+def _put_new_words(
+    model: _Model, move: _Move, token: int, moves: Array, gains: Array, count: int
 ) -> int:
-    """Adds a move for each word that can end at a node, on to a token or to the utterance's end."""
-    settings, spellings, entry = (
-        model.settings,
-        model.spellings,
-        model.nodes[u32(node), FIRST_ENTRY],
-    )
+    """Ends the word in progress in each way, and goes on to a token or, for NOTHING, to the end."""
+    words = model.words
+    entry = i64(words.nodes[u32(move.node), FIRST_ENTRY])
+    if entry == NOTHING and move.node != ROOT and not words.is_open:
+        return count
     while True:
-        word, gain, after = model.unknown_label, settings.word_score, context
-        if node == ROOT:
-            word, gain = NOTHING, 0.0
-        elif entry != NOTHING:
-            word, label, is_hot = (
-                i64(spellings[entry, WORD]),
-                spellings[entry, MODEL_LABEL],
-                spellings[entry, IS_HOT],
-            )
-            gain += _as_float(spellings[entry, CHANCE]) + settings.hotword * is_hot
-            if label != NOTHING:
-                score, found = find(model.links, model.scores, context, label)
-                gain, after = (
-                    gain + settings.lm_weight * score,
-                    i64(model.links[u32(found), NEXT_STATE]),
-                )
-            elif model.links.size:
-                gain += settings.lm_weight * _UNSEEN_HOTWORD if is_hot else settings.unknown_word
-                after = model.after_unknown
-            entry = spellings[entry, NEXT_ENTRY]
-        elif not model.is_open:
-            return count
-        elif node != UNKNOWN:
-            gain += settings.unknown_word + settings.unknown_symbol * model.nodes[node, DEPTH]
-            after = model.after_unknown
-        count = _after_word(model, after, token, word, gain, moves, gains, count)
+        onward = move if move.node == ROOT else _with_word_ended(model, move, entry)
+        if token == NOTHING:
+            count = _put_ending(model, onward, moves, gains, count)
+        else:
+            if model.tokens.rows[u32(token), roles.KIND] != roles.PUNCTUATION:
+                onward = _spelt(model, onward, token, words.is_open != 0)
+            if onward.node != NOTHING:
+                after = i64(model.tokens.rows[u32(token), roles.AFTER])
+                count = _put(model, onward, token, after, moves, gains, count)
+        entry = NOTHING if entry == NOTHING else i64(words.entries[u32(entry), NEXT_ENTRY])
         if entry == NOTHING:
             return count
 
 
 @inline
-def _moves(
-    model: Any,
+def _junction(model: _Model, node: int, after: int, token: int) -> tuple[bool, bool]:
+    """Whether a token can go on with the word in progress, and whether it can begin another."""
+    if node == ROOT:
+        return False, True
+    before = model.tokens.rows[u32(token), roles.BEFORE]
+    if after >= roles.ENDS or before == roles.BEGINS:
+        return False, True
+    if before == roles.UNSPACED:
+        return node != UNKNOWN, True
+    return True, before == roles.MAY_BEGIN or (after == roles.MAY_END and before == roles.JOINS)
+
+
+@inline
+def _list_moves(
+    model: _Model,
     hyps: Array,
     h: int,
     kind: int,
@@ -222,100 +278,72 @@ def _moves(
     moves: Array,
     gains: Array,
 ) -> int:
-    context, node, last = i64(hyps[h, CONTEXT]), i64(hyps[h, PLACE]), i64(hyps[h, LAST])
-    count, blank, settings = 0, model.blank, model.settings
-    owed = _owed(model, node)
+    node = i64(hyps[h, PLACE])
+    here = _Move(i64(hyps[h, CONTEXT]), node, i64(hyps[h, PHRASE]), NOTHING, 0.0, 0.0)
+    last = i64(hyps[h, LAST]) >> roles.AFTER_BITS
+    after = i64(hyps[h, LAST]) & ((1 << roles.AFTER_BITS) - 1)
+    blank = model.tokens.blank
+    look_ahead = _look_ahead(model, node)
+    count = 0
     if kind != ENDING:
         frame.scores[blank] = max(frame.scores[blank], _LEAST_BLANK)
-        if frame.scores[blank] + owed >= least:
-            count = put_move(moves, gains, count, (context, node, blank), blank, NOTHING, 0.0, owed)
-        if last != blank and frame.scores[last] + owed >= least:
-            count = put_move(moves, gains, count, (context, node, last), last, NOTHING, 0.0, owed)
+        needed = least - look_ahead - model.phrases.values[u32(here.phrase), phrase_trie.CREDIT]
+        if frame.scores[blank] >= needed:
+            count = _put(model, here, blank, after, moves, gains, count)
+        if last != blank and frame.scores[last] >= needed:
+            count = _put(model, here, last, after, moves, gains, count)
+
     # The most that a move can add, so that hopeless ones need no look-up.
-    bonus = max(settings.word_score, 0.0) + max(settings.hotword, 0.0)
-    within = bonus if node == ROOT else owed
-    across = (bonus if node != UNKNOWN else settings.word_score) * (node != ROOT)
+    weights = model.weights
+    bonus = model.phrases.highest_bonus - weights.unknown_symbol * model.phrases.most_waived
+    by_going_on = look_ahead + bonus
+    by_beginning = max(weights.word_score, 0.0) + weights.word_score * (node != ROOT) + bonus
     for k in range(1 if kind == ENDING else frame.tokens.size):
-        token, role, slack = NOTHING, SEPARATES, np.inf
+        token = NOTHING
+        move = here
+        can_begin = True
         if kind != ENDING:
             token = i64(frame.tokens[k])
-            if token == NOTHING or frame.scores[token] + max(within, across + bonus) < least:
+            if token == NOTHING or frame.scores[token] + max(by_going_on, by_beginning) < least:
                 break
-            role = model.tokens[token, ROLE]
             if token in (last, blank):
                 continue
-            slack = frame.scores[token] - least
-        if (role == CONTINUES or (role == EITHER and node != ROOT)) and slack + within >= 0:
-            count = _spell(model, context, node, token, NOTHING, 0.0, moves, gains, count)
-        if role != CONTINUES and slack + across + bonus * (role != SEPARATES) >= 0:
-            count = _end_word(model, context, node, token, moves, gains, count)
+            if model.lm.is_over_tokens:
+                move = _with_token_scored(model, here, token, after)
+            can_go_on, can_begin = _junction(model, node, after, token)
+            can_begin &= frame.scores[token] + by_beginning >= least
+            if can_go_on and frame.scores[token] + by_going_on >= least:
+                count = _put_longer_word(model, move, token, moves, gains, count)
+        if can_begin:
+            count = _put_new_words(model, move, token, moves, gains, count)
     return count
 
 
-class _Model(NamedTuple):
-    nodes: Array
-    table: Array
-    spellings: Array
-    tokens: Array
-    symbols: Array
-    links: Array
-    scores: Array
-    blank: int
-    unknown_label: int
-    after_unknown: int
-    end_label: int
-    is_open: int
-    settings: Settings
-
-
-@kernel
-def search_words(
-    nodes: Array,
-    table: Array,
-    spellings: Array,
-    tokens: Array,
-    symbols: Array,
-    links: Array,
-    scores: Array,
-    usable: Array,
-    numbers: Array,
-    weights: Array,
-    run: Any,
+@inline
+def _put_longer_word(
+    model: _Model, move: _Move, token: int, moves: Array, gains: Array, count: int
 ) -> int:
-    """`numbers` are the model's five integers and the most homophones, and `weights` its settings.
-
-    `run` holds the arguments of `search` from `scores` on.
-    """
-    settings = Settings(weights[0], weights[1], weights[2], weights[3], weights[4])
-    facts = numbers[0], numbers[1], numbers[2], numbers[3], numbers[4]
-    model = _Model(nodes, table, spellings, tokens, symbols, links, scores, *facts, settings)
-    return search(_moves, model, 2 + (usable.size + 1) * (2 + numbers[5]), False, usable, *run)
+    """Punctuation goes on only with a word that the vocabulary has, such as e-mail."""
+    is_letters = model.tokens.rows[u32(token), roles.KIND] == roles.LETTERS
+    move = _spelt(model, move, token, is_letters and model.words.is_open != 0)
+    if move.node == NOTHING:
+        return count
+    after = i64(model.tokens.rows[u32(token), roles.AFTER]) if is_letters else roles.GOES_ON
+    return _put(model, move, token, after, moves, gains, count)
 
 
 @kernel
-def trace_words(
-    records: Array, marks: Array, record: int, frames: int, acoustic: float, tokens: Array
-) -> Array:
-    """A row for each token with symbols on a path: its word's label, token, start, end and score.
-
-    The label is on a word's last token alone, and is NOTHING - 1 for a word that never ended.
-    """
-    count, step = 0, record
-    while step != NOTHING:
-        count, step = count + 1, records[step, EARLIER]
-    rows, label, end = np.empty((count, 5)), NOTHING - 1, frames
-    while record != NOTHING:
-        token, start = records[record, RECORDED_TOKEN], records[record, STARTED]
-        if token != NOTHING and tokens[token + 1, FIRST_SYMBOL] > tokens[token, FIRST_SYMBOL]:
-            count -= 1
-            rows[count, 0], rows[count, 1], rows[count, 2], rows[count, 3] = (
-                label,
-                token,
-                start,
-                end,
-            )
-            rows[count, 4], label = acoustic - marks[record], NOTHING
-        if records[record, RECORDED_LABEL] != NOTHING:
-            label = records[record, RECORDED_LABEL]
-        end, acoustic, record = start, marks[record], records[record, EARLIER]
-    return rows[count:]
+def search_words(parts: Any, request: Any, arrays: Any) -> int:
+    """`parts` are those of `_Model`, as plain tuples, which Numba takes in far less time."""
+    model = _Model(
+        Words(*parts[0]),
+        TokenTable(*parts[1]),
+        LanguageModel(*parts[2]),
+        Phrases(*parts[3]),
+        Weights(*parts[4]),
+    )
+    usable = model.tokens.usable
+    most_moves = 2 + (usable.size + 1) * (2 + model.words.most_homophones)
+    token_beam = 1.0 if model.words.is_open else _CLOSED_TOKEN_BEAM
+    traits = beam.Traits(most_moves, False, usable, token_beam)
+    return beam.search(_list_moves, model, traits, request, arrays)

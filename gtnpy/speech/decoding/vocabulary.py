@@ -1,6 +1,9 @@
-"""The decoder's words, as a trie of their spellings."""
+"""The decoder's words, with a trie of their spellings."""
 
+import copy
 import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -8,184 +11,196 @@ from gtnpy.arguments import INT32, Unfit
 from gtnpy.kernels.beam import NOTHING
 from gtnpy.kernels.jit import Array
 from gtnpy.kernels.ngrams import SCORE
-from gtnpy.speech.decoding import moves as kernels
-from gtnpy.speech.decoding.moves import BEGINS, CONTINUES, EITHER, SEPARATES, SILENT_TOKEN
+from gtnpy.speech.decoding import word_trie as trie
+from gtnpy.speech.decoding.moves import UNKNOWN_WORD, Words
+from gtnpy.speech.decoding.phrase_trie import WORD_END
+from gtnpy.speech.decoding.token_table import Usage
+from gtnpy.speech.decoding.trie import SYMBOL, empty_table
 from gtnpy.speech.lm.ngram import NgramLM
+from gtnpy.speech.text.letters import case_of, caseless, is_all_punctuation
 from gtnpy.speech.text.lexicon import Lexicon
-from gtnpy.speech.text.spelling import Speller, case_of, folded, without_delimiters
+from gtnpy.speech.text.pieces import is_special
+from gtnpy.speech.text.spelling import pronunciations
 from gtnpy.speech.text.tokens import Tokens
+from gtnpy.speech.text.writing import printable
 
-UNKNOWN_WORD = "<unk>"
+UNKNOWN_NAME = "<unk>"
 
-
-def _code_points(text: str) -> Array:
-    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4").astype(INT32)
-
-
-def _all_folded(words: list[str]) -> list[str]:
-    return folded("\n".join(words)).split("\n") if words else []
+# With a lexicon they are tokens. Otherwise they are letters, so that any split into pieces serves.
+Symbols: TypeAlias = str | tuple[int, ...]
 
 
-def _missing_hotwords(
-    tokens: Tokens, lexicon: Lexicon, hotwords: list[str]
-) -> list[tuple[str, tuple[int, ...]]]:
-    """Spellings for those that the lexicon lacks. Only tokens that mark words can be letters."""
-    listed = set(_all_folded(list(lexicon.words.values()))) if hotwords else set()
-    speller, are_letters = Speller(tokens, None), tokens.delimiter is not None or tokens.word_mark
-    missing = [
-        (word, speller.one_spelling(word)) for word in hotwords if folded(word) not in listed
-    ]
-    for word, spelling in missing:
-        if not (spelling and are_letters):
-            raise Unfit(ValueError, f"has {word!r}, which is not in the lexicon", "hotwords")
-    return missing
+class Entry(NamedTuple):
+    word: str
+    symbols: Symbols
+    model_label: int = NOTHING
+    pronunciation: float = 0.0
+    root: int = trie.ROOT
+    pays: bool = False  # Whether it costs what an unknown word would.
+
+
+def _joined(spellings: Sequence[Symbols]) -> Array:
+    if spellings and isinstance(spellings[0], str):
+        text = "".join(map(str, spellings))
+        return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4").astype(INT32)
+    return np.fromiter(itertools.chain.from_iterable(spellings), INT32)
+
+
+def _model_words(lm: NgramLM) -> Iterator[tuple[int, str]]:
+    skipped = (lm.begin_label, lm.end_label, lm.unknown_label)
+    return ((label, word) for label, word in lm.words.items() if label not in skipped)
+
+
+def _case_twins(lm: NgramLM) -> set[str]:
+    """The model's words that it also has with a first letter in the other case."""
+    capitals = [word for word in lm.labels if word[:1].isupper()]
+    lowered = {caseless(word) for word in lm.labels if word[:1].islower()} if capitals else set()
+    shared = lowered.intersection(map(caseless, capitals))
+    return {word for word in lm.labels if caseless(word) in shared} if shared else set()
 
 
 class Vocabulary:
-    """With a lexicon, the trie's symbols are tokens. Otherwise they are letters, so that any split
-    of a word into pieces spells it. `words` are in the case of the lexicon, or else of the tokens.
-    """
+    """`words` are in the letter case of the lexicon, or else of the tokens. `lm` is over words."""
 
-    def __init__(
-        self, tokens: Tokens, lm: NgramLM | None, lexicon: Lexicon | None, hotwords: list[str]
-    ) -> None:
-        mark = tokens.word_mark or ""
-        self.texts = [
-            "" if i in tokens.special or i == tokens.delimiter else s.removeprefix(mark)
-            for i, s in enumerate(tokens)
-        ]
-        if lexicon is None:
-            names, labels = self._spelt_out(lm, hotwords)
-            keys, chances = _all_folded(names), [0.0] * len(names)
-            symbols, lengths = _code_points("".join(keys)), list(map(len, keys))
-            own = [_code_points(folded(text)).tolist() for text in self.texts]
+    def __init__(self, tokens: Tokens, lm: NgramLM | None, lexicon: Lexicon | None) -> None:
+        self.tokens = tokens
+        self.lm = lm
+        self.lexicon = lexicon
+        self.recased = case_of(tokens.texts if lexicon is None else lexicon)
+        # Tokens in both cases can tell a model's "may" from its "May".
+        is_cased = lexicon is None and self.recased is str
+        twins = _case_twins(lm) if lm is not None and is_cased else set()
+        self.tells_case = bool(twins)
+        if lexicon is not None:
+            entries = self._listed(lexicon)
         else:
-            entries = [
-                (w, s, p)
-                for w, full, p in lexicon.indexed(tokens)
-                if (s := without_delimiters(full, tokens))
-            ]
-            written = case_of(
-                "".join(word for word in lexicon.words.values() if word[:1] not in "<[")
-            )
-            self.texts = list(map(written, self.texts))
-            entries += [
-                (written(w), s, 0.0) for w, s in _missing_hotwords(tokens, lexicon, hotwords)
-            ]
-            names, chances = [entry[0] for entry in entries], [entry[2] for entry in entries]
-            keys, lengths = _all_folded(names), [len(entry[1]) for entry in entries]
-            symbols = np.fromiter(
-                itertools.chain.from_iterable(entry[1] for entry in entries), INT32
-            )
-            used = set(symbols.tolist())
-            own = [
-                [i]
-                * (
-                    i != tokens.blank
-                    and i != tokens.delimiter
-                    and (i in used or i not in tokens.special)
-                )
-                for i in range(len(tokens))
-            ]
-            labels = self._model_labels(lm, names, keys)
+            entries = [] if lm is None else self._spelt_out(lm, twins)
 
-        numbers = {
-            word: number for number, word in enumerate(dict.fromkeys([*names, UNKNOWN_WORD]))
-        }
-        self.words, self.unknown_label, hot = (
-            list(numbers),
-            numbers[UNKNOWN_WORD],
-            set(map(folded, hotwords)),
+        self.labels: dict[str, int] = {}
+        self.words: list[str] = []
+        self.entries = np.zeros((0, trie.ENTRY_COLUMNS), INT32)
+        self.nodes = np.zeros((trie.NUM_ROOTS, trie.NODE_COLUMNS), INT32)
+        self.nodes[:, trie.FIRST_ENTRY] = NOTHING
+        self.table = empty_table(0)
+        self._add(entries)
+        self._label([UNKNOWN_NAME])
+        symbols = self.nodes[trie.NUM_ROOTS :, SYMBOL]
+        self.usage = Usage(
+            has_words=bool(entries),
+            signs={word for word in self.words if len(word) < 4 and is_all_punctuation(word)},
+            lexicon_tokens=None if lexicon is None else set(np.unique(symbols).tolist()),
+            tells_case=self.tells_case,
         )
-        self.spellings = np.zeros((len(names), 5), INT32)
-        self.spellings[:, kernels.WORD], self.spellings[:, kernels.MODEL_LABEL] = (
-            [numbers[n] for n in names],
-            labels,
-        )
-        self.spellings[:, kernels.IS_HOT] = [key in hot for key in keys]
-        self.spellings[:, kernels.CHANCE] = np.array(chances, np.float32).view(INT32)
-        self.model_labels = np.full(len(numbers), NOTHING, INT32)
-        self.model_labels[self.spellings[:, kernels.WORD]] = labels
-        self._build_trie(symbols, np.cumsum(lengths, dtype=np.int64), lm)
-        self._describe_tokens(tokens, own, can_split=bool(names))
 
-    def _spelt_out(self, lm: NgramLM | None, hotwords: list[str]) -> tuple[list[str], list[int]]:
-        """The words of the model and the hotwords that the tokens can spell, and their model labels."""
-        letters = "".join(self.texts)
-        known, written = set(folded(letters)), case_of(letters)
-        skipped = (lm.begin_label, lm.end_label, lm.unknown_label) if lm else ()
-        listed = list(lm.words.values()) if lm else []
-        keys = _all_folded(listed)
-        labels = [
-            label
-            for label, key in enumerate(keys)
-            if known.issuperset(key) and label not in skipped
-        ]
-        if lm and not labels:
-            raise Unfit(
-                ValueError, "has no word that these tokens can spell; phones need a lexicon", "lm"
-            )
-        names, present = [written(listed[label]) for label in labels], set(keys)
-        for word in hotwords:
-            if not known.issuperset(folded(word)):
-                raise Unfit(
-                    ValueError, f"has {word!r}, which these tokens cannot spell", "hotwords"
-                )
-            if folded(word) not in present:
-                names.append(written(word))
-        return names, labels + [NOTHING] * (len(names) - len(labels))
+    def roots(self) -> tuple[int, ...]:
+        """For a word that may begin in either case."""
+        return (trie.ROOT, trie.CAPITAL_ROOT) if self.tells_case else (trie.ROOT,)
 
-    @staticmethod
-    def _model_labels(lm: NgramLM | None, names: list[str], keys: list[str]) -> list[int]:
-        if lm is None:
-            return [NOTHING] * len(names)
-        by_key = dict(zip(_all_folded(list(lm.words.values())), lm.words, strict=True))
-        special = (lm.begin_label, lm.end_label, lm.unknown_label)
-        labels = [
-            lm.labels.get(name, by_key.get(key, NOTHING))
-            for name, key in zip(names, keys, strict=True)
-        ]
-        labels = [NOTHING if label in special else label for label in labels]
-        if max(labels, default=NOTHING) == NOTHING:
+    def _spelt_out(self, lm: NgramLM, twins: set[str]) -> list[Entry]:
+        """The model's words that the tokens can spell."""
+        readings = self.tokens.alphabet.readings
+        entries = []
+        for label, word in _model_words(lm):
+            roots = self.roots()
+            if word in twins:
+                roots = (trie.CAPITAL_ROOT if word[0].isupper() else trie.ROOT,)
+            for symbols in () if word[0] in "<[" and is_special(word) else readings(word):
+                for root in roots:
+                    entries.append(Entry(self.recased(word), symbols, label, 0.0, root))
+        if not entries:
+            problem = "has no word that these tokens can spell; phones need a lexicon"
+            raise Unfit(ValueError, problem, "lm")
+        return entries
+
+    def _listed(self, lexicon: Lexicon) -> list[Entry]:
+        entries = []
+        for word, listed in pronunciations(self.tokens, lexicon).listed.items():
+            label = self.model_label(word)
+            entries += [Entry(word, each.tokens, label, each.score) for each in listed]
+        if self.lm is not None and all(entry.model_label == NOTHING for entry in entries):
             raise Unfit(ValueError, "shares no word with the lexicon, in any letter case", "lm")
-        return labels
+        return entries
 
-    def _build_trie(self, symbols: Array, ends: Array, lm: NgramLM | None) -> None:
-        labels = self.spellings[:, kernels.MODEL_LABEL]
-        unigrams = (
-            np.where(labels == NOTHING, -np.inf, lm.scores[1 + labels, SCORE])
-            if lm
-            else np.zeros(len(labels))
-        )
-        nodes, self.table = (
-            np.zeros((len(symbols) + 2, 6), INT32),
-            np.zeros(2 << (len(symbols) + 1).bit_length(), INT32),
-        )
-        self.nodes = nodes[
-            : kernels.build_trie(
-                symbols, ends, unigrams.astype(float), self.spellings, nodes, self.table
-            )
-        ].copy()
-        self.most_homophones, chain = 1, self.spellings[:, kernels.NEXT_ENTRY]
-        longer = chain[chain != NOTHING]
-        while len(longer):
-            self.most_homophones, longer = (
-                self.most_homophones + 1,
-                chain[longer][chain[longer] != NOTHING],
-            )
+    def model_label(self, word: str) -> int:
+        lm = self.lm
+        label = None if lm is None else lm.label_of(word)
+        if lm is None or label in (None, lm.begin_label, lm.end_label, lm.unknown_label):
+            return NOTHING
+        return label or 0
 
-    def _describe_tokens(self, tokens: Tokens, own: list[list[int]], can_split: bool) -> None:
-        self.has_boundaries = tokens.delimiter is not None or tokens.word_mark is not None
-        plain = EITHER if can_split and not self.has_boundaries else CONTINUES
-        roles = [plain if symbols else SILENT_TOKEN for symbols in own]
-        for index, symbol in enumerate(tokens):
-            if index == tokens.delimiter:
-                roles[index] = SEPARATES
-            elif tokens.word_mark and symbol.startswith(tokens.word_mark):
-                roles[index] = BEGINS
-        firsts = list(itertools.accumulate(map(len, own), initial=0))
-        self.tokens = np.array([[*roles, SILENT_TOKEN], firsts], INT32).T.copy()
-        self.symbols = np.array([*itertools.chain(*own)], INT32)
-        self.usable = np.array(
-            [i for i, role in enumerate(roles) if role != SILENT_TOKEN or i == tokens.blank], INT32
-        )
+    def _label(self, words: Iterable[str]) -> list[int]:
+        """Numbers the words that are new."""
+        labels = self.labels
+        found = [labels.setdefault(word, len(labels)) for word in words]
+        self.words += map(printable, itertools.islice(labels, len(self.words), None))
+        return found
+
+    def end_symbol(self, word: str) -> int:
+        """A lexicon's homophones have the same symbols, so their ends must tell them apart."""
+        return WORD_END if self.lexicon is None else WORD_END + 1 + self.labels[word]
+
+    def _add(self, entries: Sequence[Entry]) -> None:
+        columns = list(zip(*entries, strict=True)) or [()] * len(Entry._fields)
+        words, spellings, model_labels, scores, roots, pays = columns
+        rows = np.zeros((len(entries), trie.ENTRY_COLUMNS), INT32)
+        rows[:, trie.WORD] = self._label(words)
+        rows[:, trie.MODEL_LABEL] = model_labels
+        rows[:, trie.END_SYMBOL] = list(map(self.end_symbol, words))
+        rows[:, trie.PAYS] = pays
+        with np.errstate(over="ignore"):
+            rows[:, trie.PRONUNCIATION] = np.array(scores, np.float32).view(INT32)
+        self.entries = np.concatenate((self.entries, rows))
+
+        symbols = _joined(spellings)
+        ends = np.cumsum([len(spelling) for spelling in spellings], dtype=np.int64)
+        count = len(self.nodes)
+        nodes = np.concatenate((self.nodes, np.zeros((len(symbols), trie.NODE_COLUMNS), INT32)))
+        if 2 * len(nodes) > len(self.table):
+            self.table = empty_table(len(nodes))
+            trie.fill_table(self.nodes, self.table)
+        else:
+            self.table = self.table.copy()
+        added = symbols, ends, np.array(roots, INT32), self._unigrams(rows)
+        count = trie.add_entries(*added, self.entries, nodes, self.table, count)
+        self.nodes = nodes[:count].copy()
+        self.most_homophones = self._most_homophones()
+
+    def _unigrams(self, rows: Array) -> Array:
+        labels = rows[:, trie.MODEL_LABEL]
+        if self.lm is None:
+            return np.where(rows[:, trie.PAYS], -np.inf, 0.0)
+        return np.where(labels == NOTHING, -np.inf, self.lm.scores[1 + labels, SCORE].astype(float))
+
+    def _most_homophones(self) -> int:
+        following = self.entries[:, trie.NEXT_ENTRY]
+        chains = following[following != NOTHING]
+        most = 1
+        while len(chains):
+            most += 1
+            chains = following[chains]
+            chains = chains[chains != NOTHING]
+        return most
+
+    def extended(self, entries: Sequence[Entry]) -> "Vocabulary":
+        """A copy with more entries. The present words keep their labels."""
+        if not entries:
+            return self
+        larger = copy.copy(self)
+        larger.labels = dict(self.labels)
+        larger.words = list(self.words)
+        larger._add(entries)
+        return larger
+
+    def has_spelling(self, symbols: str) -> bool:
+        """Whether an entry has these letters."""
+        return trie.has_entry(self.nodes, self.table, _joined([symbols]))
+
+    def word_labels(self, labels: Array) -> Array:
+        """For the labels of the search's moves."""
+        table = np.append(self.entries[:, trie.WORD], np.zeros(2, INT32))
+        table[UNKNOWN_WORD] = self.labels[UNKNOWN_NAME]
+        table[NOTHING] = NOTHING
+        return table[labels]
+
+    def arrays(self, is_open: bool) -> Words:
+        return Words(self.nodes, self.table, self.entries, self.most_homophones, int(is_open))

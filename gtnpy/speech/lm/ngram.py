@@ -1,7 +1,7 @@
 """Back-off n-gram language models."""
 
+import functools
 import math
-import unicodedata
 import warnings
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -16,20 +16,21 @@ from gtnpy.kernels import ngrams
 from gtnpy.kernels.index import EPSILON, FAILURE
 from gtnpy.kernels.jit import Array
 from gtnpy.kernels.ngrams import BACK_OFF, BACK_OFF_SCORE, FIRST_CHILD, NEXT_STATE, SCORE, WORD_OF
-from gtnpy.speech.text.spelling import case_of
+from gtnpy.speech.text.letters import WordFinder
 from gtnpy.topology import check_size
 
 # The three special words, and the log10 scores that they get if a file lacks them.
 _SPECIAL = {"<s>": -99.0, "</s>": 0.0, "<unk>": -100.0}
 
 
-def _as_words(value: Any) -> Any:
+def _as_words(value: Any) -> list[str]:
+    """A model's words are whatever stood between the spaces of its text."""
     if not isinstance(value, str | list | tuple):
         raise wrong_type("a string or a list of words", value)
     return value.split() if isinstance(value, str) else list_of(instance_of(str))(value)
 
 
-Words = Annotated[Any, _as_words]
+Sentence = Annotated[Any, _as_words]
 
 
 def _trie(name: str, num_words: int, sections: list[Section]) -> tuple[Array, Array]:
@@ -79,7 +80,6 @@ class NgramLM:
         self.begin_label, self.end_label, self.unknown_label = special
         self.words, self.order = dict(enumerate(vocabulary)), len(sections)
         self.labels = {word: label for label, word in self.words.items()}
-        self._in_own_case = case_of("".join(word for word in vocabulary if word[:1] not in "<["))
         self.links, self.scores = _trie(name, len(vocabulary), sections)
         self.start_state = int(self.links[1 + self.begin_label, NEXT_STATE])
 
@@ -95,27 +95,23 @@ class NgramLM:
     def __contains__(self, word: object) -> bool:
         return word in self.labels
 
-    def _label(self, word: str) -> int:
-        if word in self.labels:
-            return self.labels[word]
-        recased = self._in_own_case(word)
-        # Some systems store an accent apart from its letter.
-        forms = (
-            recased,
-            unicodedata.normalize("NFC", recased),
-            unicodedata.normalize("NFD", recased),
-        )
-        return next(
-            (self.labels[form] for form in forms if form in self.labels), self.unknown_label
-        )
+    @functools.cached_property
+    def finder(self) -> WordFinder:
+        return WordFinder(self.labels)
+
+    def label_of(self, word: str) -> int | None:
+        """That of the word itself, or else of the likeliest that differs only in case or form."""
+        labels = [self.labels[match] for match in self.finder.find(word)]
+        return max(labels, key=lambda label: self.scores[1 + label, SCORE], default=None)
 
     @checked
-    def score(self, words: Words) -> float:
+    def score(self, words: Sentence) -> float:
         """A sentence's natural-log probability, between <s> and </s>. Unknown words are <unk>.
 
-        If the model's words are all in one letter case, others are read in that case.
+        A word that the model has only in another letter case is read in that case.
         """
-        labels = [self._label(word) for word in words]
+        found = map(self.label_of, words)
+        labels = [self.unknown_label if label is None else label for label in found]
         labels.append(self.end_label)
         states = np.array([self.start_state], np.int32)
         return float(
@@ -123,13 +119,6 @@ class NgramLM:
                 self.links, self.scores, states, np.array(labels, np.int32), True
             ).sum()
         )
-
-    def score_known(self, labels: Array, ends: bool) -> float:
-        """The total for the labels that are not negative. The others still break the history."""
-        labels = np.append(labels, np.int32(self.end_label)) if ends else labels
-        known, states = labels >= 0, np.array([self.start_state], np.int32)
-        words = np.where(known, labels, np.int32(self.unknown_label))
-        return float(ngrams.score_words(self.links, self.scores, states, words, True) @ known)
 
     @checked
     def graph(self, backoff: Label = FAILURE, *, calc_grad: Flag = False) -> Graph:

@@ -1,8 +1,6 @@
 """Words and their pronunciations."""
 
 import math
-import unicodedata
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, TypeAlias
 
@@ -11,9 +9,11 @@ from gtnpy.arguments import Flag, Label, Unfit, checked, wrong_type
 from gtnpy.formats.files import Encoding, Source
 from gtnpy.formats.symbols import as_symbol_table, split_fields
 from gtnpy.graph import Graph
+from gtnpy.speech.text.letters import WordFinder
 from gtnpy.speech.text.lexicon_file import MOST_COLUMNS, Entry, read_lexicon
 from gtnpy.speech.text.lexicon_graph import disambiguated, word_loop
-from gtnpy.speech.text.tokens import Tokens, is_special
+from gtnpy.speech.text.pieces import is_special
+from gtnpy.speech.text.tokens import Tokens
 
 
 def _pairs(mapping: Mapping[Any, Any]) -> Iterator[tuple[Any, Any]]:
@@ -64,18 +64,6 @@ def _as_words(value: Any) -> dict[int, str]:
 Entries: TypeAlias = Annotated[Any, _as_entries]
 Words: TypeAlias = Annotated[Mapping[int, str], _as_words]
 Columns: TypeAlias = Annotated[int, lambda value: check.as_int(value, 0, MOST_COLUMNS)]
-
-
-def _caseless(symbol: str) -> str:
-    """Some systems store an accent apart from its letter, which makes no other symbol."""
-    return unicodedata.normalize("NFC", symbol).casefold()
-
-
-def _by_case(symbols: Iterable[str]) -> dict[str, list[str]]:
-    groups = defaultdict(list)
-    for symbol in symbols:
-        groups[_caseless(symbol)].append(symbol)
-    return groups
 
 
 class Lexicon:
@@ -148,17 +136,17 @@ class Lexicon:
         return self._indexed(tokens)
 
     def _indexed(self, tokens: Tokens) -> Iterator[tuple[str, tuple[int, ...], float]]:
-        indexes, cases = {}, _by_case(tokens)
+        finder = WordFinder(tokens)
         used = {token for scores in self._scores.values() for each in scores for token in each}
-        for token in used:
-            matches = [token] if token in tokens else cases.get(_caseless(token), [])
-            if len(matches) == 1:
-                indexes[token] = tokens.index(matches[0])
+        matches = {token: finder.find(token) for token in used}
+        indexes = {
+            token: tokens.index(found[0]) for token, found in matches.items() if len(found) == 1
+        }
         if len(indexes) < len(used):
             word, token = next((w, t) for w, s, _ in self.entries() for t in s if t not in indexes)
             problem = f"lacks {token!r}, which the lexicon uses in the word {word!r}"
-            if alike := cases.get(_caseless(token)):
-                problem += f"; it could be {' or '.join(map(repr, alike))}"
+            if matches[token]:
+                problem += f"; it could be {' or '.join(map(repr, matches[token]))}"
             raise Unfit(ValueError, problem, "tokens")
         index = indexes.__getitem__
         return ((word, tuple(map(index, each)), score) for word, each, score in self.entries())
@@ -166,11 +154,11 @@ class Lexicon:
     def _labels(self, words: Mapping[int, str]) -> dict[str, list[int]]:
         """Words that differ in case are paired, unless each has an exact match of its own."""
         theirs = {word: label for label, word in words.items()}
-        cases = _by_case(theirs)
+        finder = WordFinder(theirs)
         labels = {
             word: [
                 theirs[other]
-                for other in cases.get(_caseless(word), ())
+                for other in finder.alike(word) or finder.find(word)
                 if other == word or word not in theirs or other not in self._scores
             ]
             for word in self._scores

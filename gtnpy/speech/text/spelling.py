@@ -1,43 +1,83 @@
-"""From words as people type them to the sequences of tokens that could spell them."""
+"""Which sequences of tokens spell a text, as people type it."""
 
+import itertools
 import unicodedata
-from collections import defaultdict
-from collections.abc import Callable
-from typing import Annotated, Any, TypeAlias
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
-from gtnpy.formats.files import is_path
+from gtnpy.formats.files import is_source
+from gtnpy.speech.text.alphabet import BOUNDARY
+from gtnpy.speech.text.letters import (
+    APOSTROPHE,
+    WordFinder,
+    is_punctuation,
+    is_unspaced,
+    without_outer_punctuation,
+)
 from gtnpy.speech.text.lexicon import Lexicon
 from gtnpy.speech.text.tokens import Tokens
+from gtnpy.speech.text.words import WILDCARD, Word, is_tag, join_words
 
-Spelling: TypeAlias = list[tuple[int, int, int]]  # Arcs (from, to, token), in order, from place 0.
-_APOSTROPHES = str.maketrans(dict.fromkeys("\u2018\u2019\u02bc`", "'"))
-_SPOKEN, _JOINERS = "%&@#", "/\u2026"
+_PARTS_WORDS = "/\u2026\u200b\u0f0b\u30fb"  # Besides dashes.
+_MOST_COMPOUNDS = 16  # Pronunciations of a hyphenated word, from those of its parts.
+_NO_WORD = -1
 
 
 def _as_lexicon(value: Any) -> Lexicon:
     if isinstance(value, Lexicon):
         return value
-    return Lexicon.load(value) if is_path(value) else Lexicon(value)
+    return Lexicon.load(value) if is_source(value) else Lexicon(value)
 
 
 AnyLexicon: TypeAlias = Annotated[Any, _as_lexicon]
 
 
-def folded(text: str) -> str:
-    """The form in which words and tokens are compared."""
-    return unicodedata.normalize("NFC", text.translate(_APOSTROPHES).lower())
+class Arc(NamedTuple):
+    """A token that leads from one place in a spelling to a later one."""
+
+    start: int
+    end: int
+    token: int
+    words: range  # Those that it writes letters of, counted within the stretch. May be empty.
+    score: float = 0.0  # A pronunciation's log-probability, on its first arc.
 
 
-def _is_punctuation(letter: str) -> bool:
-    return (
-        unicodedata.category(letter) in ("Cf", "Pc", "Pd", "Pe", "Pf", "Pi", "Po", "Ps")
-        and letter not in _SPOKEN
-    )
+class Spelling(NamedTuple):
+    """Each path from place 0 to one of `ends` spells the text. Arcs are in order of `start`."""
+
+    arcs: list[Arc]
+    ends: frozenset[int]
 
 
-def case_of(text: str) -> Callable[[str], str]:
-    """What puts a word in the letter case of `text`, if that has only one."""
-    return str.upper if text.isupper() else str.lower if text.islower() else str
+class Stretch(NamedTuple):
+    """Words that are spelt together: one word or, without spaces, several that a token may span."""
+
+    words: range
+    spellings: list[Spelling]  # Alternatives.
+    wildcard: bool  # Whether anything may stand for it. That is so at least if it has no spelling.
+
+
+class Pronunciation(NamedTuple):
+    tokens: tuple[int, ...]
+    score: float
+
+
+class _Slot(NamedTuple):
+    """Symbols that a text needs in a row, or that it allows."""
+
+    symbols: str
+    word: int = _NO_WORD
+    optional: bool = False
+
+
+def parts_words(letter: str) -> bool:
+    return letter in _PARTS_WORDS or letter == " " or unicodedata.category(letter) == "Pd"
+
+
+def hyphenated_parts(word: str) -> list[str]:
+    parts = "".join(" " if parts_words(letter) else letter for letter in word).split()
+    return list(filter(None, map(without_outer_punctuation, parts)))
 
 
 def without_delimiters(spelling: tuple[int, ...], tokens: Tokens) -> tuple[int, ...]:
@@ -46,89 +86,241 @@ def without_delimiters(spelling: tuple[int, ...], tokens: Tokens) -> tuple[int, 
     return spelling[inner[0] : inner[-1] + 1] if inner else ()
 
 
+class Pronunciations:
+    """A lexicon as token indexes, in which words are found however they are typed."""
+
+    def __init__(self, tokens: Tokens, lexicon: Lexicon) -> None:
+        self.tokens = tokens
+        self.listed: dict[str, list[Pronunciation]] = {}
+        for word, spelling, score in lexicon.indexed(tokens):
+            if spelling := without_delimiters(spelling, tokens):
+                self.listed.setdefault(word, []).append(Pronunciation(spelling, score))
+        self.finder = WordFinder(self.listed)
+        self.longest = max(map(len, self.listed), default=0)
+
+    def matches(self, word: str) -> list[str]:
+        """The lexicon's words for this one, with or without its punctuation, in any case."""
+        for form in filter(None, (word, without_outer_punctuation(word))):
+            if found := self.finder.alike(form) or self.finder.find(form, ignore_marks=True):
+                return found
+            if is_tag(word):
+                break
+        return []
+
+    def of(self, word: str) -> list[Pronunciation]:
+        return [each for match in self.matches(word) for each in self.listed[match]]
+
+    def of_compound(self, word: str) -> list[Pronunciation]:
+        """For a hyphenated word, from those of its parts."""
+        gap = () if self.tokens.delimiter is None else (self.tokens.delimiter,)
+        choices = [self.of(part) for part in hyphenated_parts(word)]
+        return [
+            Pronunciation(
+                sum((gap + part.tokens for part in parts), ())[len(gap) :],
+                sum(part.score for part in parts),
+            )
+            for parts in itertools.islice(itertools.product(*choices), _MOST_COMPOUNDS)
+            if parts
+        ]
+
+    def longest_match(self, words: Sequence[Word], first: int) -> int:
+        """How many words from `first` on, with no space between them, make one of the lexicon's."""
+        end = first + 1
+        while end < min(len(words), first + self.longest) and words[end].joined:
+            end += 1
+        while end > first + 1 and not self.matches(join_words(words[first:end])):
+            end -= 1
+        return end - first
+
+
+# Indexing a lexicon costs more than aligning, so each keeps its last index for as long as it lives.
+_indexed: weakref.WeakKeyDictionary[Lexicon, Pronunciations] = weakref.WeakKeyDictionary()
+
+
+def pronunciations(tokens: Tokens, lexicon: Lexicon) -> Pronunciations:
+    found = _indexed.get(lexicon)
+    if found is None or found.tokens != tokens:
+        found = _indexed[lexicon] = Pronunciations(tokens, lexicon)
+    return found
+
+
+def _chain(pronunciation: Pronunciation, tokens: Tokens, num_words: int) -> Spelling:
+    """Tokens have no letters to tell words by, so several words share them evenly."""
+    count = len(pronunciation.tokens)
+    arcs = []
+    for place, token in enumerate(pronunciation.tokens):
+        words = range(place * num_words // count, -(-(place + 1) * num_words // count))
+        if tokens.texts[token] == BOUNDARY and count > 1:
+            words = range(0)
+        arcs.append(Arc(place, place + 1, token, words, 0.0 if place else pronunciation.score))
+    return Spelling(arcs, frozenset([count]))
+
+
+def _on_paths(arcs: list[Arc], ends: set[int]) -> Spelling | None:
+    """Without the arcs that lead to no end."""
+    finishing = set(ends)
+    useful = []
+    for arc in reversed(arcs):
+        if arc.end in finishing:
+            finishing.add(arc.start)
+            useful.append(arc)
+    if 0 not in finishing or not useful:
+        return None
+    return Spelling(useful[::-1], frozenset(ends & {arc.end for arc in useful}))
+
+
 class Speller:
+    """Spells words with tokens: by the lexicon if it has them, and otherwise in every way.
+
+    Word marks are part of a spelling. The delimiter between two stretches is not.
+    """
+
     def __init__(self, tokens: Tokens, lexicon: Lexicon | None) -> None:
         self.tokens = tokens
-        self.pieces: dict[str, list[int]] = defaultdict(list)
-        for index, symbol in enumerate(tokens):
-            if index not in tokens.special:
-                self.pieces[" " if index == tokens.delimiter else folded(symbol)].append(index)
-        self.letters, self.longest = (
-            set("".join(self.pieces)),
-            max(map(len, self.pieces), default=0),
-        )
-        self.listed: dict[str, list[tuple[int, ...]]] | None = None
-        if lexicon is not None:
-            self.listed = defaultdict(list)
-            for word, spelling, _ in lexicon.indexed(tokens):
-                if spelling := without_delimiters(spelling, tokens):
-                    self.listed[folded(word)].append(spelling)
+        self.alphabet = tokens.alphabet
+        self.lexicon = None if lexicon is None else pronunciations(tokens, lexicon)
+        # Beside a lexicon, tokens that cannot part words are phones, whatever they look like.
+        self.spells_by_letter = lexicon is None or tokens.are_letters
+        self._by_word: dict[str, list[Spelling]] = {}
+
+    def stretches(self, words: Sequence[Word]) -> list[Stretch]:
+        """Every word, in order, in one stretch."""
+        found = []
+        first = 0
+        while first < len(words):
+            count = self._stretch_length(words, first)
+            spellings = self._spellings(words[first : first + count])
+            wildcard = not spellings or self._may_be_said_otherwise(words[first].text)
+            found.append(Stretch(range(first, first + count), spellings, wildcard))
+            first += count
+        return found
 
     def spellings(self, word: str) -> list[Spelling]:
-        """Each is a small graph that ends at its highest place. None at all if it cannot be spelt."""
-        word = folded(word)
-        if word[:1] + word[-1:] == "[]" and word not in (self.listed or ()):
-            return []  # A tag for a sound, such as [noise].
-        inner = [i for i, letter in enumerate(word) if not _is_punctuation(letter)]
-        bare = word[inner[0] : inner[-1] + 1] if inner else ""
-        if self.listed is not None:
-            found = self.listed.get(word) or self.listed.get(bare) or self._compound(bare)
-            if found or not (self.tokens.word_mark or self.tokens.delimiter is not None):
-                return [
-                    [(i, i + 1, token) for i, token in enumerate(each)]
-                    for each in dict.fromkeys(found)
-                ]
-        texts = dict.fromkeys(map(self._spoken, (word, bare))) if bare else ()
-        return [spelling for text in texts if (spelling := self._segmentations(text))]
+        """For one word. Empty if it cannot be spelt."""
+        if word not in self._by_word:
+            self._by_word[word] = self._listed(word, 1) or self._by_letter([Word(word)])
+        return self._by_word[word]
 
-    def one_spelling(self, word: str) -> tuple[int, ...]:
-        """The split into the longest tokens first. Empty if there is none."""
-        longest = {
-            start: (end, token)
-            for start, end, token in sorted(self._segmentations(self._spoken(folded(word))))
-        }
-        place, tokens = 0, []
-        while place in longest:
-            place, token = longest[place]
-            tokens.append(token)
-        return tuple(tokens)
+    def _spellings(self, words: Sequence[Word]) -> list[Spelling]:
+        if len(words) == 1 and not words[0].joined:
+            return self.spellings(words[0].text)
+        return self._listed(join_words(words), len(words)) or self._by_letter(words)
 
-    def _compound(self, word: str) -> list[tuple[int, ...]]:
-        """A hyphenated word, from the first pronunciation of each part."""
-        listed, gap = (
-            self.listed or {},
-            () if self.tokens.delimiter is None else (self.tokens.delimiter,),
-        )
-        parts = "".join(" " if _is_punctuation(c) and c != "'" else c for c in word).split()
-        if not parts or not all(part in listed for part in parts):
+    def _may_be_said_otherwise(self, word: str) -> bool:
+        """Bytes spell anything, such as digits that the model writes out as words."""
+        bare = without_outer_punctuation(word)
+        return self.alphabet.has_bytes and not any(map(str.isalpha, bare))
+
+    def _stretch_length(self, words: Sequence[Word], first: int) -> int:
+        if self.lexicon is not None:
+            return self.lexicon.longest_match(words, first)
+        end = first + 1
+        while end < len(words) and words[end].joined and not words[end].starts_sentence:
+            pair = words[end - 1 : end + 1]
+            if not all(map(self._is_unspaced, pair)):
+                break
+            if not self.alphabet.could_span(*(without_outer_punctuation(w.text) for w in pair)):
+                break
+            end += 1
+        return end - first
+
+    def _is_unspaced(self, word: Word) -> bool:
+        """Whether it is a letter of a script without spaces, which the tokens can spell."""
+        bare = without_outer_punctuation(word.text)
+        return bool(bare and is_unspaced(bare[0]) and self.alphabet.readings(bare))
+
+    def _listed(self, text: str, num_words: int) -> list[Spelling]:
+        if self.lexicon is None:
             return []
-        return [sum((gap + listed[part][0] for part in parts), ())[len(gap) :]]
+        found = self.lexicon.of(text) or ([] if is_tag(text) else self.lexicon.of_compound(text))
+        best = {each.tokens: each for each in sorted(found, key=lambda each: each.score)}
+        possible = [best[each] for each in dict.fromkeys(each.tokens for each in found)]
+        return [_chain(each, self.tokens, num_words) for each in possible]
 
-    def _spoken(self, word: str) -> str:
-        """Without the punctuation that the tokens lack. Dashes then part words."""
-        kept = []
-        for letter in word:
-            if letter in self.letters or not _is_punctuation(letter):
-                kept.append(letter)
-            elif letter in _JOINERS or unicodedata.category(letter) == "Pd":
-                kept.append(" ")
-        mark, parts = self.tokens.word_mark, "".join(kept).split()
-        return (
-            "".join(mark + part for part in parts)
-            if mark
-            else (" " * (" " in self.pieces)).join(parts)
-        )
+    def _by_letter(self, words: Sequence[Word]) -> list[Spelling]:
+        if not self.spells_by_letter or any(is_tag(word.text) for word in words):
+            return []
+        readings = [self._slots(words, fold) for fold in self.alphabet.foldings]
+        distinct = dict.fromkeys(tuple(slots) for slots in readings if slots)
+        return list(filter(None, map(self._segmentations, distinct)))
 
-    def _segmentations(self, text: str) -> Spelling:
-        arcs, finishing = [], {len(text)}
-        for start in range(len(text) - 1, -1, -1):
-            for end in range(start + 1, min(start + self.longest, len(text)) + 1):
-                for token in self.pieces.get(text[start:end], ()) if end in finishing else ():
-                    arcs.append((start, end, token))
-                    finishing.add(start)
-        reached, useful = {0}, []
-        for arc in reversed(arcs):
-            if arc[0] in reached:
-                reached.add(arc[1])
-                useful.append(arc)
-        return useful
+    def _slots(self, words: Sequence[Word], fold: Callable[[str], str]) -> list[_Slot] | None:
+        slots = []
+        for index, word in enumerate(words):
+            own = self._word_slots(fold(word.text), index)
+            if own is None:
+                return None
+            slots += [_Slot(BOUNDARY, optional=True)] * (index > 0) + own
+        if self.tokens.word_mark is None:
+            return slots
+        # A script without spaces may do without the mark.
+        bare = without_outer_punctuation(words[0].text)
+        mark = _Slot(BOUNDARY, optional=words[0].joined or is_unspaced(bare[0]))
+        return [*slots, mark] if self.alphabet.marks_ends else [mark, *slots]
+
+    def _word_slots(self, folded: str, index: int) -> list[_Slot] | None:
+        """None if a letter cannot be spelt, or there is none. Punctuation is optional."""
+        parts = self.alphabet.clusters_of(folded)
+        letters = [i for i, part in enumerate(parts) if without_outer_punctuation(part)]
+        if not letters:
+            return None
+        slots = []
+        for place, cluster in enumerate(parts):
+            symbols = self.alphabet.symbols(cluster)
+            is_inside = letters[0] < place < letters[-1]
+            if cluster == APOSTROPHE and symbols:
+                slots.append(_Slot(symbols, index, optional=not is_inside))
+            elif cluster == " " or is_punctuation(cluster[0]):
+                if symbols and cluster not in (" ", WILDCARD):
+                    slots.append(_Slot(symbols, optional=True))
+                if cluster == " " or (is_inside and parts_words(cluster[0])):
+                    slots.append(_Slot(BOUNDARY, optional=True))
+            elif symbols is None:
+                return None
+            elif symbols:
+                slots.append(_Slot(symbols, index))
+        return slots if any(not slot.optional for slot in slots) else None
+
+    def _segmentations(self, slots: Sequence[_Slot]) -> Spelling | None:
+        """Every split into tokens. A place is a symbol's index, and a token may skip optional ones."""
+        symbols = "".join(slot.symbols for slot in slots)
+        owners = [slot.word for slot in slots for _ in slot.symbols]
+        starts = list(itertools.accumulate((len(slot.symbols) for slot in slots), initial=0))
+        skips = {starts[i]: starts[i + 1] for i, slot in enumerate(slots) if slot.optional}
+
+        def after_skips(place: int) -> Iterator[int]:
+            yield place
+            while place in skips:
+                place = skips[place]
+                yield place
+
+        arcs: dict[Arc, None] = {}
+        reached = {0}
+        for start in range(len(symbols)):
+            waiting = [(start, "", range(0))] if start in reached else []
+            while waiting:
+                place, key, words = waiting.pop()
+                for taken in after_skips(place):
+                    longer = key + symbols[taken : taken + 1]
+                    if taken == len(symbols) or longer not in self.alphabet.tokens_by_prefix:
+                        continue
+                    owner = owners[taken]
+                    covered = words
+                    if owner != _NO_WORD:
+                        covered = range(words[0] if words else owner, owner + 1)
+                    waiting.append((taken + 1, longer, covered))
+                    for token in self.alphabet.tokens_by_prefix[longer]:
+                        arcs[Arc(start, taken + 1, token, covered)] = None
+                        reached.add(taken + 1)
+        ends = {place for place in reached if len(symbols) in after_skips(place)}
+        return _on_paths(list(arcs), ends)
+
+    def shortest(self, word: str) -> tuple[int, ...]:
+        """A spelling of a word with the fewest tokens. Empty if there is none."""
+        for spelling in self.spellings(word):
+            paths: dict[int, tuple[int, ...]] = {0: ()}
+            for arc in spelling.arcs:
+                path = (*paths[arc.start], arc.token)
+                paths[arc.end] = min(paths.get(arc.end, path), path, key=len)
+            return min((paths[end] for end in sorted(spelling.ends)), key=len)
+        return ()

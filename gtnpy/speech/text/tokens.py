@@ -1,13 +1,19 @@
 """An acoustic model's output symbols, and what each is for."""
 
-import re
+import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, TypeAlias
 
+import numpy as np
+
 from gtnpy.arguments import Count, RangeError, Unfit, checked, wrong_type
 from gtnpy.formats.files import Source
-from gtnpy.formats.symbols import DELIMITERS, WORD_MARK, as_symbol_table, load_symbols
+from gtnpy.formats.symbols import as_symbol_table, load_symbols
+from gtnpy.kernels.jit import Array
+from gtnpy.speech.text.alphabet import BOUNDARY, Alphabet
+from gtnpy.speech.text.letters import is_unspaced
+from gtnpy.speech.text.pieces import are_phones, find_convention, is_special, written_by
 
 # The first group that has a match decides. Padding is the blank only if nothing is called blank.
 _BLANK_NAMES = (
@@ -16,11 +22,7 @@ _BLANK_NAMES = (
     ("<eps>", "<epsilon>"),
 )
 _BLANK_SIGNS = ("_", "-")
-_SPELLS_NOTHING = re.compile(r"<.+>|\[.+\]|#[0-9]+|")
-
-
-def is_special(symbol: str) -> bool:
-    return _SPELLS_NOTHING.fullmatch(symbol) is not None
+_DELIMITERS = ("<space>", "[space]", " ", "|")  # Beside any of the others, a bar is only a bar.
 
 
 def _in_order(names: dict[int, str]) -> tuple[str, ...]:
@@ -44,20 +46,20 @@ def _as_symbols(value: Any) -> tuple[str, ...]:
 SymbolList: TypeAlias = Annotated[Any, _as_symbols]
 
 
-def _find_blank(symbols: tuple[str, ...]) -> int | None:
+def _find_blank(symbols: tuple[str, ...], word_mark: str | None) -> int | None:
     for names in _BLANK_NAMES:
         found = [index for index, symbol in enumerate(symbols) if symbol.lower() in names]
         if found:
             return found[0] if len(found) == 1 else None
     # Among the letters, these are more likely to be punctuation.
-    found = [index for index in {0, len(symbols) - 1} if symbols[index] in _BLANK_SIGNS]
+    signs = _BLANK_SIGNS if word_mark is None else {"_"} - {word_mark}
+    found = [index for index in {0, len(symbols) - 1} if symbols[index] in signs]
     return found[0] if len(found) == 1 else None
 
 
-def _find_delimiter(symbols: tuple[str, ...], blank: int | None) -> int | None:
-    pieces = any(symbol.startswith(WORD_MARK) and symbol != WORD_MARK for symbol in symbols)
+def _find_delimiter(symbols: tuple[str, ...], blank: int | None, has_pieces: bool) -> int | None:
     indexes = {symbol.lower(): index for index, symbol in enumerate(symbols) if index != blank}
-    names = [name for name in DELIMITERS if name in indexes and not (pieces and name == "|")]
+    names = [name for name in _DELIMITERS if name in indexes and not (has_pieces and name == "|")]
     return indexes[names[0]] if names else None
 
 
@@ -72,14 +74,19 @@ class Tokens:
     symbols: tuple[str, ...]
     blank: int | None
     delimiter: int | None  # The index of the symbol between words.
-    word_mark: str | None  # What begins a word, in a set of word pieces.
+    word_mark: str | None  # What shows where words begin or end, in a set of word pieces.
     special: frozenset[int]  # The indexes that spell nothing.
+    texts: tuple[str, ...] = field(compare=False)  # What each writes, with a space for a boundary.
+    blank_is_guessed: bool = field(compare=False)
     _indexes: dict[str, int] = field(compare=False)
 
     @checked
     def __init__(self, symbols: SymbolList, *, blank: Count | None = None) -> None:
+        convention = find_convention(symbols)
+        word_mark = convention.mark if convention else None
+        blank_is_guessed = blank is None
         if blank is None:
-            blank = _find_blank(symbols)
+            blank = _find_blank(symbols, word_mark)
         elif blank > len(symbols):
             raise Unfit(RangeError, f"must be from 0 to {len(symbols)}, not {blank}", "blank")
         elif blank == len(symbols):
@@ -87,14 +94,23 @@ class Tokens:
             while name in symbols:
                 name = f"<{name}>"
             symbols = (*symbols, name)
-        delimiter = _find_delimiter(symbols, blank)
+        has_pieces = word_mark is not None and any(
+            word_mark in s and s != word_mark for s in symbols
+        )
+        delimiter = _find_delimiter(symbols, blank, has_pieces)
         special = {i for i, symbol in enumerate(symbols) if i == blank or is_special(symbol)}
+        special.discard(delimiter)
+        texts = ["" if i in special else written_by(s, convention) for i, s in enumerate(symbols)]
+        if delimiter is not None:
+            texts[delimiter] = BOUNDARY
         vars(self).update(
             symbols=symbols,
             blank=blank,
             delimiter=delimiter,
-            word_mark=WORD_MARK if any(s.startswith(WORD_MARK) for s in symbols) else None,
-            special=frozenset(special - {delimiter}),
+            word_mark=word_mark,
+            special=frozenset(special),
+            texts=tuple(texts),
+            blank_is_guessed=blank_is_guessed,
             _indexes={symbol: index for index, symbol in enumerate(symbols)},
         )
 
@@ -107,6 +123,32 @@ class Tokens:
         except Unfit as unfit:
             raise ValueError(f"{path}: the table {unfit.problem}") from None
         return Tokens(symbols, blank=blank)
+
+    @functools.cached_property
+    def alphabet(self) -> Alphabet:
+        return Alphabet(self.texts)
+
+    @functools.cached_property
+    def special_indexes(self) -> Array:
+        return np.array(sorted(self.special - {self.blank}), np.int32)
+
+    @functools.cached_property
+    def are_phones(self) -> bool:
+        """Whether the tokens must be written apart, as t, sh and tsh must."""
+        if self.word_mark is not None or self.alphabet.has_bytes:
+            return False
+        return are_phones(self.texts, self.delimiter is not None)
+
+    @property
+    def has_boundaries(self) -> bool:
+        return self.delimiter is not None or self.word_mark is not None
+
+    @functools.cached_property
+    def are_letters(self) -> bool:
+        """Whether the tokens can spell a word that a lexicon lacks."""
+        if self.has_boundaries:
+            return not self.are_phones
+        return any(map(is_unspaced, "".join(self.texts)))
 
     def index(self, symbol: str) -> int:
         if symbol not in self._indexes:

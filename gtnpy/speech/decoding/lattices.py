@@ -1,0 +1,102 @@
+"""The paths that a search kept: as a graph, and as different sentences."""
+
+import numpy as np
+
+from gtnpy.arguments import INT32, INT32_MAX
+from gtnpy.draft import Value
+from gtnpy.graph import Graph
+from gtnpy.kernels import beam
+from gtnpy.kernels.beam import FRAME, LABEL, LINK, NOTHING, PLACE, TARGET, TOKEN
+from gtnpy.kernels.index import EPSILON, number_columns
+from gtnpy.kernels.jit import Array
+from gtnpy.ops.nbest import best_arcs
+from gtnpy.ops.rearrange import trimmed
+from gtnpy.ops.results import mapped
+from gtnpy.ops.search import Search
+from gtnpy.speech.decoding.moves import UNKNOWN_WORD
+from gtnpy.speech.decoding.transcript import Hypothesis, PathEnd, Transcript
+from gtnpy.speech.decoding.word_trie import ROOT, UNKNOWN
+from gtnpy.speech.emissions import Frames
+from gtnpy.tape.linear import Gather, converted
+from gtnpy.topology import EMPTY
+
+_MOST_REPEATS = 64  # How many paths are tried for each sentence, as some spell the same one.
+
+
+def as_graph(search: Search, emissions: Value, frames: Frames, blank: int, words: Array) -> Graph:
+    """`words` has each arc's output. Weights come from the emissions as they were given."""
+    log = search.log
+    width = len(emissions.weights) // max(len(frames.scores), 1)
+    times = log[:, FRAME]
+    is_blank = log[:, TOKEN] == blank
+    columns = log[:, TOKEN].copy()
+    columns[is_blank] = frames.silent[times[is_blank]]
+    # Padding, which may be -inf, counts as a certain blank.
+    is_padding = np.append(frames.is_empty, False)[times]
+    reads = (columns != NOTHING) & (columns < width) & ~is_padding
+    cells = np.where(reads, times * np.int32(width) + columns, np.int32(-1))
+    gains = Value(EMPTY, converted(search.gains(beam.SCORE), len(log), emissions.dtype), None)
+    sources = np.stack((cells, np.arange(len(log), dtype=INT32)))
+    arc_map = Gather(sources, len(emissions.weights), len(log))
+    lattice = mapped(search.lattice(columns, words), arc_map, emissions, gains)
+    return trimmed(lattice._snapshot(), reads | is_blank | (columns == NOTHING))
+
+
+def _distinct_outputs(search: Search, blank: int, words: Array) -> Array:
+    """Unknown words share a label, so tell them apart by where they leave the trie and what follows."""
+    log = search.log
+    places = np.full(search.counts[beam.NODES], ROOT, INT32)
+    places[log[:, TARGET]] = log[:, PLACE]
+    last_tokens = np.full(len(places), blank, INT32)
+    last_tokens[log[:, TARGET]] = log[:, TOKEN]
+    is_new_token = (log[:, TOKEN] != last_tokens[log[:, LINK]]) & (log[:, TOKEN] != blank)
+    spells = (log[:, PLACE] == UNKNOWN) & is_new_token
+    is_unknown = spells | (log[:, LABEL] == UNKNOWN_WORD)
+    outputs = number_columns(
+        np.stack((words, places[log[:, LINK]] * is_unknown, (log[:, TOKEN] + 1) * spells))
+    )
+    outputs[~is_unknown & (words == NOTHING)] = EPSILON
+    return outputs
+
+
+def _sentence(transcript: Transcript, log: Array, heard: Array, gains: Array) -> Hypothesis:
+    """From the arcs of one complete path."""
+    changes = np.diff(log[:, TOKEN], prepend=NOTHING - 1) != 0
+    starts = np.flatnonzero(changes | (log[:, LABEL] != NOTHING))
+    earlier = np.arange(len(starts)) - 1
+    records = np.column_stack((earlier, starts, log[starts, TOKEN], log[starts, LABEL]))
+    marks = np.zeros((len(starts), 2))
+    marks[:, beam.HEARD_BEFORE] = np.append(0, heard.cumsum())[starts]
+    acoustic_score = float(heard.sum())
+    end = PathEnd(len(starts) - 1, NOTHING, len(log) - 1, acoustic_score)
+    text, words = transcript.ending_with(records.astype(INT32), marks, end)
+    score = acoustic_score + float(gains[:, beam.SCORE].sum())
+    return Hypothesis(text, words, score, acoustic_score, float(gains[:, beam.MODEL].sum()), True)
+
+
+def best_sentences(
+    search: Search,
+    frames: Frames,
+    blank: int,
+    words: Array,
+    transcript: Transcript,
+    n: int,
+) -> list[Hypothesis]:
+    """At least `n` different ones, best first, unless the lattice has fewer."""
+    log = search.log
+    consumes = log[:, TOKEN] != NOTHING
+    times = log[consumes, FRAME]
+    heard = np.zeros(len(log))
+    heard[consumes] = frames.scores[times, log[consumes, TOKEN]] - frames.shifts[times]
+    topology = search.lattice(log[:, TOKEN], _distinct_outputs(search, blank, words))
+    lattice = Value(topology, heard + search.gains(beam.SCORE), None)
+    tries = n
+    while True:
+        found: dict[str, Hypothesis] = {}
+        paths = best_arcs(lattice, tries, unique=True)
+        for arcs in paths:
+            each = _sentence(transcript, log[arcs], heard[arcs], search.marks[arcs])
+            found.setdefault(each.text, each)
+        if len(found) >= n or len(paths) < tries or tries >= _MOST_REPEATS * n:
+            return list(found.values())
+        tries = min(4 * tries, INT32_MAX)

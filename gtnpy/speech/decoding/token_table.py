@@ -1,0 +1,101 @@
+"""What each token means to the decoder: its symbols, and where words can end around it."""
+
+import itertools
+from collections.abc import Container
+from typing import NamedTuple
+
+import numpy as np
+
+from gtnpy.speech.decoding import token_roles as roles
+from gtnpy.speech.decoding.moves import TokenTable
+from gtnpy.speech.text.alphabet import BOUNDARY
+from gtnpy.speech.text.letters import is_mark, is_unspaced
+from gtnpy.speech.text.pieces import is_stray_byte, to_bytes
+from gtnpy.speech.text.tokens import Tokens
+from gtnpy.speech.text.writing import parted
+
+
+class Usage(NamedTuple):
+    """What the vocabulary says about the tokens."""
+
+    has_words: bool
+    signs: Container[str]  # Words that are punctuation.
+    lexicon_tokens: Container[int] | None
+    tells_case: bool  # Whether a word's first letter must be in the entry's own case.
+
+
+class _Role(NamedTuple):
+    before: int
+    after: int
+    kind: int
+    letters: str
+
+
+def _first_letter(text: str) -> str:
+    """For a byte that begins a letter, some letter that it could begin. Empty for a later byte."""
+    if not is_stray_byte(text[0]):
+        return text[0]
+    return (to_bytes(text) + b"\xb8\x81\x81").decode(errors="replace")[0].replace("\ufffd", "")
+
+
+def _before(letters: str, tokens: Tokens, usage: Usage) -> int:
+    first = _first_letter(letters)
+    if not first or is_mark(first):
+        return roles.ATTACHES
+    if is_unspaced(first):
+        return roles.UNSPACED
+    if tokens.has_boundaries:
+        return roles.JOINS
+    if usage.has_words:
+        return roles.MAY_BEGIN
+    return roles.BEGINS if tokens.are_phones and not tokens.are_letters else roles.JOINS
+
+
+def _role(token: int, tokens: Tokens, usage: Usage) -> _Role:
+    text = tokens.texts[token]
+    is_listed = usage.lexicon_tokens is not None and token in usage.lexicon_tokens
+    if token == tokens.blank or not (text or is_listed):
+        return _Role(roles.JOINS, roles.GOES_ON, roles.UNUSED, "")
+    if text == BOUNDARY:
+        after = roles.PAUSES if token == tokens.delimiter else roles.GOES_ON
+        return _Role(roles.BEGINS, after, roles.SEPARATOR, "")
+    lead, letters, trail = parted(text or tokens[token])
+    if not tokens.are_letters and (is_listed or tokens.are_phones):  # Phones such as ? and a:
+        lead, letters, trail = "", text or tokens[token], ""
+    if not letters:
+        sign = text.strip()
+        if sign in usage.signs:
+            return _Role(roles.BEGINS, roles.ENDS, roles.SIGN, sign)
+        before = roles.BEGINS if BOUNDARY in text else roles.MAY_BEGIN
+        return _Role(before, roles.GOES_ON, roles.PUNCTUATION, sign)
+    before = roles.BEGINS if lead else _before(letters, tokens, usage)
+    after = roles.MAY_END if is_unspaced(letters[-1]) else roles.GOES_ON
+    return _Role(before, roles.ENDS if trail else after, roles.LETTERS, letters)
+
+
+def _symbols(token: int, role: _Role, tokens: Tokens, usage: Usage) -> list[int]:
+    if usage.lexicon_tokens is None:
+        return list(map(ord, tokens.alphabet.key_of(role.letters)))
+    return [token] if role.letters or token in usage.lexicon_tokens else []
+
+
+def token_table(tokens: Tokens, usage: Usage, model_labels: list[int] | None) -> TokenTable:
+    """`model_labels` are the tokens' own in a language model over them."""
+    found = [_role(token, tokens, usage) for token in range(len(tokens))]
+    symbols = [_symbols(token, role, tokens, usage) for token, role in enumerate(found)]
+    rows = np.zeros((len(tokens) + 1, roles.TOKEN_COLUMNS), np.int32)
+    rows[:-1, roles.BEFORE] = [role.before for role in found]
+    rows[:-1, roles.AFTER] = [role.after for role in found]
+    rows[:-1, roles.KIND] = [role.kind for role in found]
+    rows[:-1, roles.IS_CAPITAL] = [usage.tells_case and r.letters[:1].isupper() for r in found]
+    rows[:, roles.FIRST_SYMBOL] = list(itertools.accumulate(map(len, symbols), initial=0))
+    rows[:-1, roles.TOKEN_LABEL] = roles.UNSCORED if model_labels is None else model_labels
+    is_usable = rows[:-1, roles.KIND] != roles.UNUSED
+    is_usable[tokens.blank] = True
+    return TokenTable(
+        rows,
+        np.fromiter(itertools.chain.from_iterable(symbols), np.int32),
+        np.flatnonzero(is_usable).astype(np.int32),
+        tokens.blank or 0,
+        int(usage.lexicon_tokens is not None),
+    )

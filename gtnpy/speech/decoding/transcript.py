@@ -1,0 +1,124 @@
+"""From a search's records to a sentence with times."""
+
+import copy
+from typing import NamedTuple
+
+import numpy as np
+
+from gtnpy.kernels.jit import Array
+from gtnpy.speech.decoding import token_roles as roles
+from gtnpy.speech.decoding.records import trace_words
+from gtnpy.speech.decoding.vocabulary import Vocabulary
+from gtnpy.speech.decoding.word_trie import WORD
+from gtnpy.speech.spans import Span, confidence
+from gtnpy.speech.text.letters import caseless
+from gtnpy.speech.text.tokens import Tokens
+from gtnpy.speech.text.writing import Timing, Writer, parted
+
+
+class Hypothesis(NamedTuple):
+    """A decoded sentence.
+
+    `score` is what the search maximised, of which `acoustic_score` and the weighted `lm_score` (for
+    the words that the model knows) are parts. It is not `complete` if it ends inside a word.
+    """
+
+    text: str
+    words: list[Span]
+    score: float
+    acoustic_score: float
+    lm_score: float
+    complete: bool
+
+
+class PathEnd(NamedTuple):
+    """Where to trace a path back from."""
+
+    record: int
+    label: int  # That of a word which ends here, or NOTHING.
+    frame: int
+    acoustic_score: float
+
+
+def writes_plain_words(tokens: Tokens, token_rows: Array, vocabulary: Vocabulary) -> bool:
+    """Whether every word stands between spaces, just as the vocabulary has it."""
+    return (
+        tokens.has_boundaries
+        and (vocabulary.lexicon is not None or vocabulary.recased is not str)
+        and not tokens.alphabet.has_bytes
+        and roles.UNSPACED not in token_rows[:, roles.BEFORE]
+        and all(parted(text)[1] == text.strip() for text in tokens.texts)
+    )
+
+
+class Transcript:
+    """A sentence that grows by stretches of a path. Only `write` changes it."""
+
+    def __init__(self, vocabulary: Vocabulary, token_rows: Array, is_plain: bool) -> None:
+        self._vocabulary = vocabulary
+        self._token_rows = token_rows
+        self._is_plain = is_plain  # A short cut for most models, which halves the time for words.
+        self._writer = Writer(vocabulary.tokens)
+        self._words: list[Span] = []
+        self._text = ""
+        tokens = vocabulary.tokens
+        self._has_phones = tokens.are_phones and not tokens.are_letters
+        has_bare_phones = self._has_phones and not vocabulary.usage.has_words
+        self._space = " | " if has_bare_phones and tokens.has_boundaries else " "
+
+    def write(self, records: Array, marks: Array, end: PathEnd) -> None:
+        spans = self._spans(self._writer, records, marks, end)
+        self._text = self._with_text_of(spans)
+        self._words += spans
+
+    def ending_with(self, records: Array, marks: Array, end: PathEnd) -> tuple[str, list[Span]]:
+        """The text and the words, if the rest of the path is this."""
+        writer = copy.copy(self._writer)
+        spans = self._spans(writer, records, marks, end) + writer.finish()
+        return self._with_text_of(spans), self._words + spans
+
+    def _with_text_of(self, spans: list[Span]) -> str:
+        space = self._space
+        more = "".join([span.text if span.joined else space + span.text for span in spans])
+        return self._text + more if self._text else more.removeprefix(space)
+
+    def _spans(self, writer: Writer, records: Array, marks: Array, end: PathEnd) -> list[Span]:
+        vocabulary = self._vocabulary
+        tokens = np.empty(len(records), np.int32)
+        rows = trace_words(records, marks, end[:], self._token_rows, tokens)
+        spans = []
+        for entry, first, stop, start, finish, frames, heard in rows.tolist():
+            known = (
+                vocabulary.words[vocabulary.entries.item(int(entry), WORD)] if entry >= 0 else ""
+            )
+            if not self._is_plain:
+                timing = Timing(int(start), int(finish), int(frames), heard)
+                spans += self._add(writer, tokens[int(first) : int(stop)], known, timing)
+            elif frames:
+                text = known or self._unknown(writer, tokens[int(first) : int(stop)])
+                spans.append(Span(text, int(start), int(finish), confidence(heard, frames)))
+        return spans
+
+    def _unknown(self, writer: Writer, tokens: Array) -> str:
+        return self._written(writer.text_of(tokens.tolist()).strip(), "")
+
+    def _add(self, writer: Writer, tokens: Array, known: str, timing: Timing) -> list[Span]:
+        text = writer.text_of(tokens.tolist())
+        lead, letters, trail = parted(text)
+        if self._has_phones and timing.frames:  # Phones such as ? and a:
+            lead, letters, trail = text[: text.startswith(" ")], text.strip(), ""
+        writer.add_gap(lead)
+        spans = []
+        if timing.frames and (letters or known):
+            spans = writer.add_word(self._written(letters, known), timing)
+        writer.add_gap(trail)
+        return spans
+
+    def _written(self, letters: str, known: str) -> str:
+        """The tokens' own letters, unless a lexicon has the word or it has letters that they lack."""
+        vocabulary = self._vocabulary
+        if vocabulary.lexicon is not None:
+            return known or vocabulary.recased(letters)
+        if not known or caseless(known) == caseless(letters):
+            return letters
+        return known[0].upper() + known[1:] if letters[:1].isupper() else known

@@ -1,0 +1,52 @@
+"""Tries of symbols in arrays, whose children are found through one hash table."""
+
+import numpy as np
+
+from gtnpy.kernels.index import at, mix
+from gtnpy.kernels.jit import Array, i64, inline, u32
+
+PARENT, SYMBOL = range(2)  # The first columns of any trie's nodes. Node 0 is no node's child.
+
+
+def empty_table(most_nodes: int) -> Array:
+    return np.zeros(2 << most_nodes.bit_length(), np.int32)
+
+
+@inline
+def child_slot(nodes: Array, table: Array, node: int, symbol: int) -> int:
+    """Where a child's number is in the table, or would go."""
+    slot = i64(mix(np.uint64(i64(node) << 32 | symbol)) >> np.uint64(1))
+    while True:
+        slot &= table.size - 1
+        child = u32(at(table, slot))
+        if not child or (nodes[child, PARENT] == node and nodes[child, SYMBOL] == symbol):
+            return slot
+        slot += 1
+
+
+@inline
+def child_of(nodes: Array, table: Array, node: int, symbol: int) -> int:
+    """0 if there is none."""
+    return i64(at(table, child_slot(nodes, table, node, symbol)))
+
+
+@inline
+def with_child(nodes: Array, table: Array, count: int, node: int, symbol: int) -> int:
+    """The child, which becomes node `count` if it is new."""
+    slot = child_slot(nodes, table, node, symbol)
+    if not table[slot]:
+        table[slot] = count
+        nodes[count, PARENT] = node
+        nodes[count, SYMBOL] = symbol
+    return i64(table[slot])
+
+
+@inline
+def as_float(bits: int) -> float:
+    """A float32 that is kept among a row's integers, so that one cache line serves."""
+    return np.float64(np.int32(bits).view(np.float32))
+
+
+@inline
+def as_bits(number: float) -> np.int32:
+    return np.float32(number).view(np.int32)

@@ -1,0 +1,27 @@
+"""Finding the frames whose scores cannot be taken as they are."""
+
+import numpy as np
+
+from gtnpy.kernels.jit import Array, kernel
+
+
+@kernel
+def find_silent_columns(scores: Array, blank: int, specials: Array, columns: Array) -> int:
+    """Fills in each frame's likeliest column that writes nothing, or -1 if its scores are all equal.
+
+    Returns how many frames have any other answer than the blank.
+    """
+    count = 0
+    for frame in range(len(scores)):
+        best = blank
+        for column in specials:
+            if scores[frame, column] > scores[frame, best]:
+                best = column
+        column = 0
+        while column < scores.shape[1] and scores[frame, column] == scores[frame, blank]:
+            column += 1
+        if column == scores.shape[1] > 1 and scores[frame, blank] < np.inf:
+            best = -1
+        columns[frame] = best
+        count += best != blank
+    return count

@@ -1,0 +1,26 @@
+"""Words and tokens with their times."""
+
+import math
+from typing import NamedTuple
+
+
+class Span(NamedTuple):
+    """A word or a token over frames [start, end).
+
+    `confidence` is from 0 to 1. A `wildcard` stands for whatever was said there. A word of a
+    transcript that the recording lacks is not `spoken`, and its span is empty. A `joined` word has
+    no space before it, as in Chinese or Thai.
+    """
+
+    text: str
+    start: int
+    end: int
+    confidence: float
+    wildcard: bool = False
+    spoken: bool = True
+    joined: bool = False
+
+
+def confidence(log_probability: float, frames: int) -> float:
+    """The geometric mean of some frames' probabilities."""
+    return min(math.exp(log_probability / frames), 1.0)

@@ -1,0 +1,149 @@
+"""The symbols in which words and tokens are compared.
+
+A *symbol* is a caseless letter or mark that some token writes or, for byte pieces, a byte. A space
+is a word boundary. Tokens spell a text if their symbols, end to end, are the text's.
+"""
+
+import functools
+import itertools
+import unicodedata
+from collections.abc import Callable
+
+from gtnpy.speech.text.letters import (
+    DOTLESS_I,
+    DOTTED_CAPITAL_I,
+    caseless,
+    clusters,
+    is_mark,
+    is_turkic,
+    stand_ins,
+)
+from gtnpy.speech.text.pieces import is_stray_byte, to_bytes
+
+BOUNDARY = " "
+_MOST_MARKS = 4  # On one letter, for which every subset is tried.
+
+
+def _dotless(text: str) -> str:
+    return caseless(text, dotless=True)
+
+
+def _capital_dotless(text: str) -> str:
+    """For tokens in both cases, whose I may be the capital of either i."""
+    key = _dotless(text)
+    return "i" + key[1:] if key.startswith(DOTLESS_I) else key
+
+
+def _ascii_lowered(recase: Callable[[str], str], text: str) -> str:
+    """Single bytes have no case, so they match only the very letter that they are part of."""
+    return "".join(letter.lower() if letter.isascii() else letter for letter in recase(text))
+
+
+class Alphabet:
+    """`keys` has each token's symbols. `foldings` are the ways in which a word's case can be read."""
+
+    def __init__(self, texts: tuple[str, ...]) -> None:
+        everything = "".join(texts)
+        self.has_bytes = any(map(is_stray_byte, everything))
+        self._is_turkic = is_turkic(everything)
+        self._is_dotless = DOTTED_CAPITAL_I in everything and "i" not in everything
+        folded = [caseless(text, self._is_dotless) for text in texts]
+        self.keys = tuple(map(self.key_of, texts))
+        self.letters = frozenset("".join(self.keys))
+        self._clusters = {cluster for text in folded for cluster in clusters(text.strip())}
+        self._plain = frozenset(c for c in self._clusters if len(c) == 1 and c.isascii())
+        # Whether a word's boundary comes with its last token, and not with its first.
+        ending = sum(key.endswith(BOUNDARY) for key in self.keys)
+        self.marks_ends = ending > sum(key.startswith(BOUNDARY) for key in self.keys)
+        self._remembered: dict[str, str | None] = {}
+
+        self.foldings: list[Callable[[str], str]] = [caseless]
+        if self._is_turkic:
+            self.foldings.append(_dotless)
+            if "I" in everything and not self._is_dotless:
+                self.foldings.append(_capital_dotless)
+        if self.has_bytes:
+            recasings = (str, str.lower, str.capitalize, str.upper)
+            self.foldings += [functools.partial(_ascii_lowered, each) for each in recasings]
+
+    @functools.cached_property
+    def tokens_by_prefix(self) -> dict[str, list[int]]:
+        """For whatever begins a token's symbols, the tokens that have just those."""
+        found: dict[str, list[int]] = {}
+        for token, key in enumerate(self.keys):
+            for end in range(1, len(key) + 1):
+                found.setdefault(key[:end], [])
+            if key:
+                found[key].append(token)
+        return found
+
+    @functools.cached_property
+    def _pairs(self) -> set[str]:
+        bare = [key.replace(BOUNDARY, "") for key in self.keys]
+        return {key[i : i + 2] for key in bare for i in range(len(key) - 1)}
+
+    def could_span(self, first: str, second: str) -> bool:
+        """Whether a token might write both the end of one word and the start of the next."""
+        endings = {reading[-1] for reading in self.readings(first)}
+        beginnings = {reading[0] for reading in self.readings(second)}
+        return any(last + next_one in self._pairs for last in endings for next_one in beginnings)
+
+    def key_of(self, text: str) -> str:
+        """The symbols of what a token writes."""
+        folded = caseless(text, self._is_dotless)
+        return self._as_bytes(folded) if self.has_bytes else folded
+
+    @staticmethod
+    def _as_bytes(text: str) -> str:
+        return to_bytes(unicodedata.normalize("NFC", text)).decode("latin-1")
+
+    def clusters_of(self, folded: str) -> list[str]:
+        """The parts of a folded text that `symbols` takes."""
+        return clusters(unicodedata.normalize("NFC", folded) if self.has_bytes else folded)
+
+    def symbols(self, cluster: str) -> str | None:
+        """For a folded letter with its marks. What the tokens lack gets a stand-in, if it has one."""
+        if cluster not in self._remembered:
+            self._remembered[cluster] = self._symbols(cluster)
+        return self._remembered[cluster]
+
+    def _symbols(self, cluster: str) -> str | None:
+        if self.has_bytes:
+            if self.letters.issuperset(data := self._as_bytes(cluster)):
+                return data
+            found = self._nearest(unicodedata.normalize("NFD", cluster))
+            return found and self._as_bytes(found)
+        return self._nearest(cluster)
+
+    def _nearest(self, cluster: str) -> str | None:
+        if (found := self._with_known_marks(cluster)) is not None:
+            return found
+        for stand_in in stand_ins(cluster[0]):
+            parts = [self._with_known_marks(part) for part in clusters(stand_in + cluster[1:])]
+            if None not in parts:
+                return "".join(filter(None, parts))
+        return None
+
+    def _with_known_marks(self, cluster: str) -> str | None:
+        """The letter with as many of its marks as tokens can write, with it or after it."""
+        base = "" if is_mark(cluster[0]) else cluster[0]
+        marks = cluster[len(base) :]
+        alone = [mark for mark in marks if mark in self._clusters]
+        for count in range(min(len(marks), _MOST_MARKS), -1, -1):
+            for attached in itertools.combinations(marks[:_MOST_MARKS], count):
+                known = base + "".join(attached)
+                if known in self._clusters or not known:
+                    return known + "".join(mark for mark in alone if mark not in attached)
+        return None
+
+    def readings(self, word: str) -> list[str]:
+        """The symbols of a word, for each way to read its case. Empty if it cannot be spelt."""
+        key = caseless(word)
+        if self._plain.issuperset(key) and not (self._is_turkic and "I" in word):
+            return [key]
+        found = []
+        for folded in dict.fromkeys(fold(word) for fold in self.foldings):
+            parts = [self.symbols(cluster) for cluster in self.clusters_of(folded)]
+            if None not in parts and any(parts):
+                found.append("".join(filter(None, parts)))
+        return list(dict.fromkeys(found))

@@ -1,0 +1,122 @@
+"""Which text some tokens write."""
+
+import unicodedata
+from typing import NamedTuple
+
+from gtnpy.speech.spans import Span, confidence
+from gtnpy.speech.text.letters import (
+    APOSTROPHE,
+    caseless,
+    is_ideographic,
+    is_punctuation,
+    is_unspaced,
+)
+from gtnpy.speech.text.pieces import to_bytes
+from gtnpy.speech.text.tokens import Tokens
+from gtnpy.speech.text.words import opens
+
+
+def printable(text: str) -> str:
+    """With stray bytes made into letters, or into U+FFFD where they make none."""
+    return text if text.isascii() else to_bytes(text).decode(errors="replace")
+
+
+def parted(text: str) -> tuple[str, str, str]:
+    """The spaces and punctuation before a text's letters, the letters, and those after them."""
+    if text.isalpha():
+        return "", text, ""
+    outer = "".join(
+        letter
+        for letter in text
+        if letter == " " or (is_punctuation(letter) and caseless(letter) != APOSTROPHE)
+    )
+    rest = text.lstrip(outer)
+    letters = rest.rstrip(outer)
+    return text[: len(text) - len(rest)], letters, rest[len(letters) :]
+
+
+class Timing(NamedTuple):
+    """Of the tokens that write a word's letters."""
+
+    start: int
+    end: int
+    frames: int
+    log_probability: float
+
+    def then(self, later: "Timing") -> "Timing":
+        total = self.log_probability + later.log_probability
+        return Timing(self.start, later.end, self.frames + later.frames, total)
+
+
+class _Word(NamedTuple):
+    text: str
+    timing: Timing
+    joined: bool
+
+    def span(self) -> Span:
+        start, end, frames, log_probability = self.timing
+        return Span(self.text, start, end, confidence(log_probability, frames), joined=self.joined)
+
+
+def _shared_out(gap: str) -> tuple[str, str]:
+    """The punctuation between two words, as what ends the first and what begins the second."""
+    if " " not in gap:
+        cut = next((place for place, letter in enumerate(gap) if opens(letter)), len(gap))
+        return gap[:cut], gap[cut:]
+    first, *alone, last = gap.split(" ")
+    alone = list(filter(None, alone))
+    cut = next((place for place, signs in enumerate(alone) if opens(signs)), len(alone))
+    return " ".join([first, *alone[:cut]]), " ".join([*alone[cut:], last])
+
+
+class Writer:
+    """Makes spans of words that come one at a time. Punctuation stays with its word.
+
+    It holds the last word back, since what follows may belong to it. A shallow copy is independent.
+    """
+
+    def __init__(self, tokens: Tokens) -> None:
+        self.tokens = tokens
+        self._last: _Word | None = None
+        self._gap = ""  # The spaces and punctuation since.
+
+    def text_of(self, tokens: list[int]) -> str:
+        texts = [self.tokens.texts[token] for token in tokens]
+        if self.tokens.are_phones and not self.tokens.are_letters:
+            return " " + " ".join(text for text in texts if text.strip())
+        text = "".join(texts)
+        return text if text.isascii() else unicodedata.normalize("NFC", printable(text))
+
+    def add_gap(self, text: str) -> None:
+        self._gap += text
+
+    def add_word(self, letters: str, timing: Timing) -> list[Span]:
+        """Returns the spans that are now complete."""
+        last = self._last
+        gap = self._gap
+        self._gap = ""
+        if last is None:
+            self._last = _Word(gap.lstrip() + letters, timing, False)
+            return []
+        ending, opening = _shared_out(gap)
+        is_unspaced_here = is_unspaced(last.text[-1]) or is_unspaced(letters[0])
+        if " " in gap:
+            # Word pieces put a mark before Chinese and Japanese words too, but their text has none.
+            sides = (last.text + ending)[-1] + (opening + letters)[0]
+            joined = self.tokens.word_mark is not None and all(map(is_ideographic, sides))
+        elif gap and not is_unspaced_here and gap.isascii():  # As in well-known.
+            self._last = last._replace(
+                text=last.text + gap + letters, timing=last.timing.then(timing)
+            )
+            return []
+        else:
+            joined = is_unspaced_here or bool(gap) or self.tokens.has_boundaries
+        self._last = _Word(opening + letters, timing, joined)
+        return [last._replace(text=last.text + ending).span()]
+
+    def finish(self) -> list[Span]:
+        if self._last is None:
+            return []
+        ending = " ".join(filter(None, self._gap.split(" ")))
+        space = " " if ending and self._gap.startswith(" ") else ""
+        return [self._last._replace(text=self._last.text + space + ending).span()]
