@@ -49,7 +49,7 @@ class Traits(NamedTuple):
     most_moves: int  # From one state.
     has_silent_moves: bool
     usable_tokens: Array
-    token_beam: float  # How far below a frame's best a token is still listed, in beams.
+    least_token_beam: float  # Tokens this near a frame's best are listed, even beyond the beam.
 
 
 class _Memory(NamedTuple):
@@ -325,10 +325,10 @@ def _choose_survivors(
             has_best = True
             continue
         survives = priority >= floor and kept - rescued < 2 * most
-        if not survives and totals[new, CREDIT] > 0 and rescued < most:
+        if not survives and totals[new, CREDIT] > 0 and 2 * rescued < most:
             if credit_floor == np.inf:
                 credit_floor = _floor(
-                    totals, count, 1.0, best_with_credit, beam, most, scratch.bins
+                    totals, count, 1.0, best_with_credit, beam, (most + 1) // 2, scratch.bins
                 )
             survives = priority + totals[new, CREDIT] >= credit_floor
             rescued += survives
@@ -412,7 +412,8 @@ def search(list_moves: Any, model: Any, traits: Traits, request: Any, arrays: An
         if phase == CONSUMING:
             for token in range(scores.shape[1]):
                 frame.scores[token] = scores[row, token] - shifts[row]
-            _list_likely_tokens(frame, usable, beam * traits.token_beam, most, scratch.keys)
+            token_beam = max(beam, traits.least_token_beam)
+            _list_likely_tokens(frame, usable, token_beam, most, scratch.keys)
         outcome, done, progress = _expand(
             list_moves, model, traits, memory, scratch, frame, phase, beam
         )

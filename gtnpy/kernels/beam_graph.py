@@ -58,4 +58,4 @@ def search_graph(
 ) -> int:
     """The last two are passed on to `search`."""
     model = bounds, leaving, arcs[side], arcs[DST], marks, weights
-    return search(_moves, model, Traits(widest + 1, True, leaving[:0], 1.0), request, arrays)
+    return search(_moves, model, Traits(widest + 1, True, leaving[:0], 0.0), request, arrays)

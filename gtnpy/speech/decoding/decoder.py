@@ -26,9 +26,11 @@ from gtnpy.speech.lm.ngram import NgramLM
 from gtnpy.speech.text.spelling import AnyLexicon
 from gtnpy.speech.text.tokens import Tokens
 
-_UNKNOWN_LETTER = -1.0  # The log-probability of each letter of an unknown word.
 _MOST_ACTIVE = 5000
-_OPEN_BEAM, _CLOSED_BEAM = 6.0, 12.0
+_OPEN_BEAM = 6.0
+# A closed vocabulary must find a way round each unknown word, and at first that looks far worse
+# than following the word's own beginning.
+_CLOSED_BEAM = 16.0
 
 
 class _Defaults(NamedTuple):
@@ -38,7 +40,7 @@ class _Defaults(NamedTuple):
 
 # A model of word pieces has learnt much of the language itself, so it needs less help.
 _FOR_LETTERS = _Defaults(lm_weight=0.6, word_score=0.5)
-_FOR_PIECES = _Defaults(lm_weight=0.3, word_score=0.0)
+_FOR_PIECES = _Defaults(lm_weight=0.35, word_score=0.5)
 
 
 def _as_model(value: Any) -> NgramLM:
@@ -108,12 +110,12 @@ class Decoder:
         word_score: Weight | None = None,
         hotwords: Hotwords | None = None,
         hotword_score: Weight = 6.0,
-        unknown_score: Weight = -14.0,
+        unknown_score: Weight = -15.0,
         closed: Flag = False,
         max_active: MostActive | None = None,
     ) -> None:
         over_tokens = None if lm is None else as_token_model(lm, tokens, lexicon)
-        vocabulary = Vocabulary(tokens, None if over_tokens else lm, lexicon)
+        vocabulary = Vocabulary(tokens, None if over_tokens else lm, lexicon, unknown_score)
         if closed and not vocabulary.usage.has_words:
             problem = "needs a lexicon, or a model over words, to give the vocabulary"
             raise Unfit(ValueError, problem, "closed")
@@ -164,13 +166,14 @@ class Decoder:
         return favoured
 
     def _search(self, settings: _Settings, as_lattice: bool = False) -> Search:
-        for_unknown = settings.lm_weight if self._vocabulary.usage.has_words else 0.0
+        scores = self._vocabulary.scores
         weights = moves.Weights(
             settings.lm_weight,
             settings.word_score,
             unseen=settings.lm_weight * self.unknown_score,
-            unknown_word=for_unknown * self.unknown_score,
-            unknown_symbol=for_unknown * _UNKNOWN_LETTER,
+            rare=settings.lm_weight * scores.rare,
+            unknown_word=settings.lm_weight * scores.unknown,
+            unknown_symbol=settings.lm_weight * scores.letter,
         )
         words = settings.hotwords.vocabulary.arrays(self._is_open)
         parts = words, self._tokens, self._model, settings.hotwords.phrases, weights

@@ -14,6 +14,7 @@ from gtnpy.speech.decoding.moves import Phrases
 from gtnpy.speech.decoding.phrase_trie import ANYWHERE, WORD_START
 from gtnpy.speech.decoding.trie import empty_table
 from gtnpy.speech.decoding.vocabulary import Entry, Symbols, Vocabulary
+from gtnpy.speech.decoding.word_trie import AS_RARE, AS_UNKNOWN
 from gtnpy.speech.text.letters import (
     APOSTROPHE,
     caseless,
@@ -152,20 +153,26 @@ def _pattern(reading: Reading, vocabulary: Vocabulary) -> _Pattern:
     return _Pattern(root, tuple(symbols), tuple(is_between))
 
 
-def _automaton(rewards: dict[_Pattern, tuple[float, int]]) -> Phrases:
-    """From each pattern's bonus, and the letters whose cost as an unknown word it waives."""
+def _automaton(rewards: dict[_Pattern, tuple[float, float]]) -> Phrases:
+    """From each pattern's bonus, and the log-probability that it gives back to its unknown words."""
     symbols = np.array([symbol for pattern in rewards for symbol in pattern.symbols], INT32)
     is_between = np.array([flag for pattern in rewards for flag in pattern.is_between], INT32)
     ends = np.cumsum([len(pattern.symbols) for pattern in rewards], dtype=np.int64)
     roots = np.array([pattern.root for pattern in rewards], INT32)
     earned = np.array(list(rewards.values()), float).reshape(-1, 2)
     nodes = np.zeros((len(symbols) + 2, phrase_trie.NODE_COLUMNS), INT32)
-    values = np.zeros((len(nodes), phrase_trie.CREDIT + 1))
+    values = np.zeros((len(nodes), phrase_trie.VALUE_COLUMNS))
     table = empty_table(len(nodes))
     count = phrase_trie.build(symbols, is_between, ends, roots, earned, nodes, table, values)
     highest = values.max(axis=0).tolist()
     bonus = highest[phrase_trie.BONUS]
-    return Phrases(nodes[:count], table, values[:count], bonus, highest[phrase_trie.WAIVED_LETTERS])
+    return Phrases(nodes[:count], table, values[:count], bonus, highest[phrase_trie.WAIVED])
+
+
+def _overpaid(part: _Part, vocabulary: Vocabulary) -> float:
+    """How much more a word costs as an unknown one than as a hotword."""
+    scores = vocabulary.scores
+    return scores.rare - scores.unknown - scores.letter * len(part.symbols)
 
 
 class Favoured(NamedTuple):
@@ -188,17 +195,18 @@ def favour(bonuses: Bonuses, default: float, vocabulary: Vocabulary) -> Favoured
     entries: dict[Symbols, Entry] = {}
     for part in [part for reading, _ in readings for part in reading if part.is_new]:
         label = NOTHING if vocabulary.lexicon is None else vocabulary.model_label(part.word)
-        pays = label == NOTHING and part.symbols not in wanted
-        entries.setdefault(part.symbols, Entry(part.word, part.symbols, label, pays=pays))
+        cost = AS_RARE if label != NOTHING or part.symbols in wanted else AS_UNKNOWN
+        entries.setdefault(part.symbols, Entry(part.word, part.symbols, label, cost=cost))
     vocabulary = vocabulary.extended(
         [entry._replace(root=root) for entry in entries.values() for root in vocabulary.roots()]
     )
 
-    rewards: dict[_Pattern, tuple[float, int]] = {}
+    rewards: dict[_Pattern, tuple[float, float]] = {}
     for reading, bonus in readings:
         parts = [p._replace(word=entries[p.symbols].word) if p.is_new else p for p in reading]
-        paid = [p for p in parts if p.is_new and entries[p.symbols].pays and bonus > 0]
-        reward = bonus, sum(len(part.symbols) for part in paid)
+        paid = [p for p in parts if p.is_new and entries[p.symbols].cost == AS_UNKNOWN]
+        waived = sum(_overpaid(part, vocabulary) for part in paid) if bonus > 0 else 0.0
+        reward = bonus, waived
         pattern = _pattern(tuple(parts), vocabulary)
         rewards[pattern] = max(rewards.get(pattern, reward), reward)
     return Favoured(bonuses, vocabulary, _automaton(rewards))

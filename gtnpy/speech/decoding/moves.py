@@ -15,14 +15,16 @@ from gtnpy.speech.decoding import phrase_trie
 from gtnpy.speech.decoding import token_roles as roles
 from gtnpy.speech.decoding.trie import as_float, child_of
 from gtnpy.speech.decoding.word_trie import (
+    AS_RARE,
+    AS_UNKNOWN,
     BEST_BELOW,
     CAPITAL_ROOT,
+    COST,
     DEPTH,
     END_SYMBOL,
     FIRST_ENTRY,
     MODEL_LABEL,
     NEXT_ENTRY,
-    PAYS,
     PRONUNCIATION,
     ROOT,
     UNKNOWN,
@@ -31,7 +33,7 @@ from gtnpy.speech.decoding.word_trie import (
 UNKNOWN_WORD = -2  # The label of a move that ends a word with no entry.
 
 _LEAST_BLANK = -1e4  # Some hypothesis must survive a frame that rules all of them out.
-_CLOSED_TOKEN_BEAM = 3.0  # In beams. The way out of an unknown word is through unlikely tokens.
+_CLOSED_TOKEN_BEAM = 18.0  # The way out of an unknown word is through unlikely tokens.
 
 
 class Words(NamedTuple):
@@ -71,7 +73,8 @@ class Phrases(NamedTuple):
 class Weights(NamedTuple):
     lm_weight: float
     word_score: float
-    unseen: float  # For a word or token that the model lacks. This and the next two are weighted.
+    unseen: float  # For a word or token that the model lacks. This and the rest are weighted.
+    rare: float  # For a hotword that the model lacks.
     unknown_word: float  # For a word that the vocabulary lacks, before its symbols.
     unknown_symbol: float
 
@@ -106,11 +109,18 @@ def _look_ahead(model: _Model, node: int) -> float:
 
 
 @inline
+def _credit(model: _Model, phrase: int) -> float:
+    values = model.phrases.values
+    waived = model.weights.lm_weight * values[u32(phrase), phrase_trie.WAIVED_SHARE]
+    return values[u32(phrase), phrase_trie.BONUS_SHARE] + waived
+
+
+@inline
 def _put(
     model: _Model, move: _Move, token: int, after: int, moves: Array, gains: Array, count: int
 ) -> int:
     state = move.context, move.node, token << roles.AFTER_BITS | after, move.phrase
-    credit = model.phrases.values[u32(move.phrase), phrase_trie.CREDIT]
+    credit = _credit(model, move.phrase)
     gain = move.gain, move.lm_score, _look_ahead(model, move.node), credit
     return put_move(moves, gains, count, state, token, move.label, gain)
 
@@ -149,8 +159,8 @@ def _matched(model: _Model, move: _Move, symbol: int) -> _Move:
     state = phrase_trie.next_state(phrases.nodes, phrases.table, move.phrase, symbol)
     if state < 0:
         return move
-    waived = model.weights.unknown_symbol * phrases.values[u32(state), phrase_trie.WAIVED_LETTERS]
-    gain = move.gain + phrases.values[u32(state), phrase_trie.BONUS] - waived
+    waived = model.weights.lm_weight * phrases.values[u32(state), phrase_trie.WAIVED]
+    gain = move.gain + phrases.values[u32(state), phrase_trie.BONUS] + waived
     return _Move(move.context, move.node, state, move.label, gain, move.lm_score)
 
 
@@ -202,12 +212,13 @@ def _with_word_ended(model: _Model, move: _Move, entry: int) -> _Move:
     """Scores the word of an entry, or an unknown word for NOTHING, and goes back to the root."""
     entries = model.words.entries
     row = u32(entry)
-    if move.node != UNKNOWN and (entry == NOTHING or entries[row, PAYS]):
+    if move.node != UNKNOWN and (entry == NOTHING or entries[row, COST] == AS_UNKNOWN):
         move = _as_unknown(model, move)
     elif entry != NOTHING and entries[row, MODEL_LABEL] != NOTHING:
         move = _scored(model, move, i64(entries[row, MODEL_LABEL]))
     elif entry != NOTHING and model.lm.links.size and not model.lm.is_over_tokens:
-        move = _unscored(model, move, model.weights.unseen)
+        is_rare = entries[row, COST] == AS_RARE
+        move = _unscored(model, move, model.weights.rare if is_rare else model.weights.unseen)
     label = UNKNOWN_WORD
     gain = model.weights.word_score
     symbol = phrase_trie.WORD_END
@@ -287,7 +298,7 @@ def _list_moves(
     count = 0
     if kind != ENDING:
         frame.scores[blank] = max(frame.scores[blank], _LEAST_BLANK)
-        needed = least - look_ahead - model.phrases.values[u32(here.phrase), phrase_trie.CREDIT]
+        needed = least - look_ahead - _credit(model, here.phrase)
         if frame.scores[blank] >= needed:
             count = _put(model, here, blank, after, moves, gains, count)
         if last != blank and frame.scores[last] >= needed:
@@ -295,7 +306,7 @@ def _list_moves(
 
     # The most that a move can add, so that hopeless ones need no look-up.
     weights = model.weights
-    bonus = model.phrases.highest_bonus - weights.unknown_symbol * model.phrases.most_waived
+    bonus = model.phrases.highest_bonus + weights.lm_weight * model.phrases.most_waived
     by_going_on = look_ahead + bonus
     by_beginning = max(weights.word_score, 0.0) + weights.word_score * (node != ROOT) + bonus
     for k in range(1 if kind == ENDING else frame.tokens.size):
@@ -344,6 +355,6 @@ def search_words(parts: Any, request: Any, arrays: Any) -> int:
     )
     usable = model.tokens.usable
     most_moves = 2 + (usable.size + 1) * (2 + model.words.most_homophones)
-    token_beam = 1.0 if model.words.is_open else _CLOSED_TOKEN_BEAM
+    token_beam = 0.0 if model.words.is_open else _CLOSED_TOKEN_BEAM
     traits = beam.Traits(most_moves, False, usable, token_beam)
     return beam.search(_list_moves, model, traits, request, arrays)

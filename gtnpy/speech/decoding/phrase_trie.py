@@ -3,7 +3,6 @@
 Its state is the longest end of the text so far that begins some phrase.
 """
 
-
 from gtnpy.kernels.index import empty_ints, group
 from gtnpy.kernels.jit import Array, i64, inline, kernel, u32
 from gtnpy.speech.decoding.trie import PARENT, SYMBOL, child_of, with_child
@@ -11,24 +10,39 @@ from gtnpy.speech.decoding.trie import PARENT, SYMBOL, child_of, with_child
 ANYWHERE, WORD_START = range(2)  # The roots. A phrase without spaces can begin inside a word.
 WORD_END = 0x110000  # This symbol, past Unicode's, and all above it end a word.
 # Columns of `nodes`, after a trie's own two. At a node that IS_BETWEEN words, a word may end freely.
-FALLBACK, IS_BETWEEN, DEPTH = range(2, 5)
-NODE_COLUMNS = 5
-# Columns of `values`: what the phrases that end at a node earn, and the share of those that go on.
-BONUS, WAIVED_LETTERS, CREDIT = range(3)
+# CHILD_BITS has a bit for each child's symbol, modulo 31, which spares most look-ups that would fail.
+FALLBACK, IS_BETWEEN, DEPTH, CHILD_BITS = range(2, 6)
+NODE_COLUMNS = 6
+# Columns of `values`: what the phrases that end at a node earn, the log-probability that they give back
+# to their unknown words, and the same two for the shares of the phrases that go on.
+BONUS, WAIVED, BONUS_SHARE, WAIVED_SHARE = range(4)
+VALUE_COLUMNS = 4
+
+
+@inline
+def _bit(symbol: int) -> int:
+    return 1 << u32(symbol) % 31
 
 
 @inline
 def next_state(nodes: Array, table: Array, state: int, symbol: int) -> int:
     """The state after a symbol, or -1 if it is a word end that changes nothing."""
     while True:
-        child = child_of(nodes, table, state, symbol)
-        if child:
-            return child
+        if nodes[u32(state), CHILD_BITS] & _bit(symbol):
+            child = child_of(nodes, table, state, symbol)
+            if child:
+                return child
         if symbol >= WORD_END and nodes[u32(state), IS_BETWEEN]:
             return -1
         if state == ANYWHERE:
             return WORD_START if symbol >= WORD_END else ANYWHERE
         state = i64(nodes[u32(state), FALLBACK])
+
+
+@inline
+def _offer_shares(values: Array, node: int, bonus: float, waived: float) -> None:
+    values[node, BONUS_SHARE] = max(values[node, BONUS_SHARE], bonus)
+    values[node, WAIVED_SHARE] = max(values[node, WAIVED_SHARE], waived)
 
 
 @inline
@@ -45,8 +59,8 @@ def _link_fallbacks(nodes: Array, table: Array, values: Array, order: Array) -> 
             fallback = WORD_START
         nodes[node, FALLBACK] = fallback
         values[node, BONUS] += values[fallback, BONUS]
-        values[node, WAIVED_LETTERS] += values[fallback, WAIVED_LETTERS]
-        values[node, CREDIT] = max(values[node, CREDIT], values[fallback, CREDIT])
+        values[node, WAIVED] += values[fallback, WAIVED]
+        _offer_shares(values, node, values[fallback, BONUS_SHARE], values[fallback, WAIVED_SHARE])
 
 
 @kernel
@@ -62,7 +76,7 @@ def build(
 ) -> int:
     """Enters distinct phrases, whose symbols lie end to end, into zeroed arrays. Counts the nodes.
 
-    `rewards` has each phrase's BONUS and WAIVED_LETTERS.
+    `rewards` has each phrase's BONUS and WAIVED.
     """
     count = WORD_START + 1
     begin = deepest = 0
@@ -70,15 +84,18 @@ def build(
         node = i64(roots[phrase])
         length = ends[phrase] - begin
         for depth in range(1, length + 1):
+            nodes[node, CHILD_BITS] |= _bit(symbols[begin + depth - 1])
             node = with_child(nodes, table, count, node, symbols[begin + depth - 1])
             count += node == count
             nodes[node, IS_BETWEEN] = is_between[begin + depth - 1]
             nodes[node, DEPTH] = depth
             if depth < length:
-                share = rewards[phrase, BONUS] * depth / length
-                values[node, CREDIT] = max(values[node, CREDIT], share)
+                part = depth / length
+                _offer_shares(
+                    values, node, part * rewards[phrase, BONUS], part * rewards[phrase, WAIVED]
+                )
         values[node, BONUS] = rewards[phrase, BONUS]
-        values[node, WAIVED_LETTERS] = rewards[phrase, WAIVED_LETTERS]
+        values[node, WAIVED] = rewards[phrase, WAIVED]
         begin = ends[phrase]
         deepest = max(deepest, length)
     depths = empty_ints(count)

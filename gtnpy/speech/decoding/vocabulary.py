@@ -25,6 +25,7 @@ from gtnpy.speech.text.tokens import Tokens
 from gtnpy.speech.text.writing import printable
 
 UNKNOWN_NAME = "<unk>"
+_UNKNOWN_LETTER = -1.0
 
 # With a lexicon they are tokens. Otherwise they are letters, so that any split into pieces serves.
 Symbols: TypeAlias = str | tuple[int, ...]
@@ -36,7 +37,7 @@ class Entry(NamedTuple):
     model_label: int = NOTHING
     pronunciation: float = 0.0
     root: int = trie.ROOT
-    pays: bool = False  # Whether it costs what an unknown word would.
+    cost: int = trie.AS_UNSEEN
 
 
 def _joined(spellings: Sequence[Symbols]) -> Array:
@@ -59,13 +60,36 @@ def _case_twins(lm: NgramLM) -> set[str]:
     return {word for word in lm.labels if caseless(word) in shared} if shared else set()
 
 
+class NewWordScores(NamedTuple):
+    """Log-probabilities for words that the vocabulary lacks."""
+
+    unknown: float
+    letter: float  # For each of an unknown word's letters.
+    rare: float  # For a hotword.
+
+
+def _scores_of_new_words(
+    lm: NgramLM | None, lexicon: Lexicon | None, unknown_score: float
+) -> NewWordScores:
+    if lm is None:
+        if lexicon is None:
+            return NewWordScores(0.0, 0.0, 0.0)
+        return NewWordScores(unknown_score, _UNKNOWN_LETTER, 0.0)
+    special = [lm.begin_label, lm.end_label, lm.unknown_label]
+    rarest = np.delete(lm.scores[1 : 1 + len(lm.words), SCORE], special).min(initial=0)
+    return NewWordScores(unknown_score, _UNKNOWN_LETTER, max(float(rarest), unknown_score))
+
+
 class Vocabulary:
     """`words` are in the letter case of the lexicon, or else of the tokens. `lm` is over words."""
 
-    def __init__(self, tokens: Tokens, lm: NgramLM | None, lexicon: Lexicon | None) -> None:
+    def __init__(
+        self, tokens: Tokens, lm: NgramLM | None, lexicon: Lexicon | None, unknown_score: float
+    ) -> None:
         self.tokens = tokens
         self.lm = lm
         self.lexicon = lexicon
+        self.scores = _scores_of_new_words(lm, lexicon, unknown_score)
         self.recased = case_of(tokens.texts if lexicon is None else lexicon)
         # Tokens in both cases can tell a model's "may" from its "May".
         is_cased = lexicon is None and self.recased is str
@@ -141,12 +165,12 @@ class Vocabulary:
 
     def _add(self, entries: Sequence[Entry]) -> None:
         columns = list(zip(*entries, strict=True)) or [()] * len(Entry._fields)
-        words, spellings, model_labels, scores, roots, pays = columns
+        words, spellings, model_labels, scores, roots, costs = columns
         rows = np.zeros((len(entries), trie.ENTRY_COLUMNS), INT32)
         rows[:, trie.WORD] = self._label(words)
         rows[:, trie.MODEL_LABEL] = model_labels
         rows[:, trie.END_SYMBOL] = list(map(self.end_symbol, words))
-        rows[:, trie.PAYS] = pays
+        rows[:, trie.COST] = costs
         with np.errstate(over="ignore"):
             rows[:, trie.PRONUNCIATION] = np.array(scores, np.float32).view(INT32)
         self.entries = np.concatenate((self.entries, rows))
@@ -167,9 +191,11 @@ class Vocabulary:
 
     def _unigrams(self, rows: Array) -> Array:
         labels = rows[:, trie.MODEL_LABEL]
+        costs = rows[:, trie.COST]
         if self.lm is None:
-            return np.where(rows[:, trie.PAYS], -np.inf, 0.0)
-        return np.where(labels == NOTHING, -np.inf, self.lm.scores[1 + labels, SCORE].astype(float))
+            return np.where(costs == trie.AS_UNKNOWN, -np.inf, 0.0)
+        lacking = np.where(costs == trie.AS_RARE, self.scores.rare, -np.inf)
+        return np.where(labels == NOTHING, lacking, self.lm.scores[1 + labels, SCORE].astype(float))
 
     def _most_homophones(self) -> int:
         following = self.entries[:, trie.NEXT_ENTRY]

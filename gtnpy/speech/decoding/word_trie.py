@@ -20,10 +20,13 @@ NUM_ROOTS = 3
 # Columns of `nodes`, after a trie's own two. The last is a float: the best unigram below.
 DEPTH, FIRST_ENTRY, BEST_BELOW = range(2, 5)
 NODE_COLUMNS = 5
-# Columns of `entries`. END_SYMBOL is what the hotwords see at the word's end. An entry that PAYS
-# does so as an unknown word would. The last is a float: the pronunciation's log-probability.
-NEXT_ENTRY, WORD, MODEL_LABEL, END_SYMBOL, PAYS, PRONUNCIATION = range(6)
+# Columns of `entries`. END_SYMBOL is what the hotwords see at the word's end. The last is a float:
+# the pronunciation's log-probability.
+NEXT_ENTRY, WORD, MODEL_LABEL, END_SYMBOL, COST, PRONUNCIATION = range(6)
 ENTRY_COLUMNS = 6
+# COST, for a word that the language model lacks: `unknown_score`; that and its letters', as if it had
+# no entry; or the score of the model's rarest word.
+AS_UNSEEN, AS_UNKNOWN, AS_RARE = range(3)
 
 
 @kernel

@@ -17,8 +17,10 @@ from gtnpy.speech.text.words import opens
 
 
 def printable(text: str) -> str:
-    """With stray bytes made into letters, or into U+FFFD where they make none."""
-    return text if text.isascii() else to_bytes(text).decode(errors="replace")
+    """With stray bytes made into letters, or into U+FFFD where they make none, and marks composed."""
+    if text.isascii():
+        return text
+    return unicodedata.normalize("NFC", to_bytes(text).decode(errors="replace"))
 
 
 def parted(text: str) -> tuple[str, str, str]:
@@ -84,8 +86,7 @@ class Writer:
         texts = [self.tokens.texts[token] for token in tokens]
         if self.tokens.are_phones and not self.tokens.are_letters:
             return " " + " ".join(text for text in texts if text.strip())
-        text = "".join(texts)
-        return text if text.isascii() else unicodedata.normalize("NFC", printable(text))
+        return printable("".join(texts))
 
     def add_gap(self, text: str) -> None:
         self._gap += text
