@@ -13,7 +13,8 @@ import numpy as np
 
 import gtnpy as gtn
 from benchmarks.harness import Missing, alternate, peer, speech
-from gtnpy.speech import Decoder, Lexicon, NgramLM, Tokens, word_errors
+from benchmarks.speech_sets import load_set
+from gtnpy.speech import Decoder, Lexicon, NgramLM, Tokens
 
 LM_WEIGHT, WORD_SCORE = 1.0, 2.0  # The peers' tuned values. The weight is on log10 scores.
 
@@ -26,7 +27,7 @@ def spellings(lm, tokens):
 
 def ours(lm, tokens):
     decoder = Decoder(tokens, lm=lm)
-    for beam in sorted({4, 5, decoder.beam, 8, 10, 13}):
+    for beam in sorted({4, decoder.beam, 8, 12}):
         name = f"beam {beam:g}" + " (default)" * (beam == decoder.beam)
         yield name, lambda scores, beam=beam: decoder.decode(scores, beam=beam).text
 
@@ -50,7 +51,7 @@ def flashlight(lm, tokens):
         best = decoder.decode(scores.ctypes.data, *scores.shape)[0]
         return " ".join(numbers.get_entry(label) for label in best.words if label >= 0)
 
-    for size, threshold, most_tokens in ((3, 5, 4), (10, 8, 8), (20, 15, 16), (50, 25, 32)):
+    for size, threshold, most_tokens in ((3, 5, 4), (10, 8, 8), (20, 15, 16)):
         settings = LM_WEIGHT, WORD_SCORE, -np.inf, 0, False, fl.CriterionType.CTC
         options = fl.LexiconDecoderOptions(size, most_tokens, threshold, *settings)
         special = tokens.delimiter, tokens.blank, numbers.get_index("<unk>")
@@ -65,7 +66,7 @@ def kaldi(lm, tokens):
     kd, kaldifst = peer("kaldi_decoder"), peer("kaldifst")
     lexicon = Lexicon({word: [tuple(spelling)] for word, spelling in spellings(lm, tokens).items()})
     spelling = lexicon.graph(tokens, words=lm.words, disambiguate=True, backoff=len(lm.words))
-    grammar = lm.graph(len(lm.words)).detach()
+    grammar = lm.graph(len(lm.words))
     grammar.set_weights(
         grammar.weights_to_numpy() * LM_WEIGHT / np.log(10) + WORD_SCORE * (grammar.olabels >= 0)
     )
@@ -81,7 +82,7 @@ def kaldi(lm, tokens):
         labels = kaldifst.get_linear_symbol_sequence(decoder.get_best_path()[1])[2]
         return " ".join(lm.words[label - 1] for label in labels)
 
-    for beam, most in ((6, 10), (8, 25), (10, 100), (14, 500)):
+    for beam, most in ((8, 25), (10, 100), (14, 500)):
         decoder = kd.FasterDecoder(
             graph, kd.FasterDecoderOptions(beam=beam, max_active=most, min_active=most // 5)
         )
@@ -89,36 +90,49 @@ def kaldi(lm, tokens):
 
 
 def draw(points, path):
-    figure, axes = peer("matplotlib.pyplot").subplots(figsize=(6.4, 3.6), layout="constrained")
-    for name, series in points.items():
-        axes.plot(*zip(*series, strict=True), "o-", label=name)
-    axes.set(xscale="log", xlabel="frames a second", ylabel="word error rate on noisy speech (%)")
-    axes.legend()
+    pyplot = peer("matplotlib.pyplot")
+    figure, panels = pyplot.subplots(1, len(points), figsize=(8, 3.4), layout="constrained")
+    for axes, (title, curves) in zip(panels, points.items(), strict=True):
+        for name, series in curves.items():
+            axes.plot(*zip(*series, strict=True), "o-", label=name)
+        axes.set(xscale="log", xlabel="frames a second", title=title)
+    panels[0].set_ylabel("word error rate (%)")
+    panels[0].legend()
     figure.savefig(path, metadata={"Date": None})
 
 
+def measure(decoders, utterances):
+    """Each decoder's frames a second and word error rate."""
+    emissions = utterances.emissions
+    rates = [utterances.error_rate(map(decode, emissions)) for decode in decoders]
+    times = alternate([lambda d=d: lambda: [*map(d, emissions)] for d in decoders])
+    frames = sum(map(len, emissions))
+    return [(frames / seconds, rate) for seconds, rate in zip(times, rates, strict=True)]
+
+
 def main():
-    lm, tokens = NgramLM.load(speech("lm_72k.arpa.gz")), Tokens.load(speech("vocab.json"))
-    truths = dict(line.split(" ", 1) for line in speech("transcripts.txt").read_text().splitlines())
-    utterances = [np.load(speech("noisy") / f"{name}.npy") for name in truths]
-    contenders, points = {}, {}
+    lm = NgramLM.load(speech("lm_72k.arpa.gz"))
+    tokens = Tokens.load(speech("vocab.json"))
+    contenders = {}
     for name, make in (("gtnpy", ours), ("flashlight", flashlight), ("kaldi-decoder", kaldi)):
         try:
             contenders |= {(name, setting): decode for setting, decode in make(lm, tokens)}
         except Missing as missing:
             print(f"{name} is skipped: {missing}")
-    texts = [[*map(decode, utterances)] for decode in contenders.values()]
-    times = alternate([lambda d=d: lambda: [*map(d, utterances)] for d in contenders.values()])
-    print("| Decoder | Setting | WER | Frames a second |\n|---|---|--:|--:|")
-    for (name, setting), found, seconds in zip(contenders, texts, times, strict=True):
-        rate = (
-            100
-            * sum(map(word_errors, truths.values(), found))
-            / len(" ".join(truths.values()).split())
-        )
-        speed = sum(map(len, utterances)) / seconds
-        points.setdefault(name, []).append((speed, rate))
-        print(f"| {name} | {setting} | {rate:.1f} | {round(speed, -3):,.0f} |")
+    results = {
+        title: measure(contenders.values(), load_set(title, "letters"))
+        for title in ("books", "calls")
+    }
+    columns = "".join(f" WER, {title} | Frames a second |" for title in results)
+    print(f"| Decoder | Setting |{columns}\n|---|---|" + "--:|--:|" * len(results))
+    points = {title: {} for title in results}
+    for row, (name, setting) in enumerate(contenders):
+        cells = ""
+        for title, measured in results.items():
+            speed, rate = measured[row]
+            points[title].setdefault(name, []).append((speed, rate))
+            cells += f" {rate:.1f} | {round(speed, -3):,.0f} |"
+        print(f"| {name} | {setting} |{cells}")
     if sys.argv[1:]:
         draw(points, sys.argv[1])
 

@@ -26,6 +26,7 @@ from gtnpy.speech.text.writing import printable
 
 UNKNOWN_NAME = "<unk>"
 _UNKNOWN_LETTER = -1.0
+_RARER = -3.0  # A hotword that the model lacks is a twentieth as likely as its rarest word.
 
 # With a lexicon they are tokens. Otherwise they are letters, so that any split into pieces serves.
 Symbols: TypeAlias = str | tuple[int, ...]
@@ -77,7 +78,8 @@ def _scores_of_new_words(
         return NewWordScores(unknown_score, _UNKNOWN_LETTER, 0.0)
     special = [lm.begin_label, lm.end_label, lm.unknown_label]
     rarest = np.delete(lm.scores[1 : 1 + len(lm.words), SCORE], special).min(initial=0)
-    return NewWordScores(unknown_score, _UNKNOWN_LETTER, max(float(rarest), unknown_score))
+    rare = max(float(rarest) + _RARER, unknown_score)
+    return NewWordScores(unknown_score, _UNKNOWN_LETTER, rare)
 
 
 class Vocabulary:

@@ -25,7 +25,7 @@ NODE_COLUMNS = 5
 NEXT_ENTRY, WORD, MODEL_LABEL, END_SYMBOL, COST, PRONUNCIATION = range(6)
 ENTRY_COLUMNS = 6
 # COST, for a word that the language model lacks: `unknown_score`; that and its letters', as if it had
-# no entry; or the score of the model's rarest word.
+# no entry; or a little less than the model's rarest word.
 AS_UNSEEN, AS_UNKNOWN, AS_RARE = range(3)
 
 
