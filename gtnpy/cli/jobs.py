@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from gtnpy.cli.corpus import Utterance
-from gtnpy.speech.alignment.aligner import Alignment, align
+from gtnpy.speech.alignment.aligner import align
+from gtnpy.speech.alignment.result import Alignment
 from gtnpy.speech.alignment.timings import FORMATS
 from gtnpy.speech.decoding.decoder import Decoder
 from gtnpy.speech.text.error_rates import word_errors

@@ -1,6 +1,7 @@
 """Tokens, lexicons and language models, and the alignment and decoding that use them."""
 
-from gtnpy.speech.alignment.aligner import Alignment, align
+from gtnpy.speech.alignment.aligner import align
+from gtnpy.speech.alignment.result import Alignment
 from gtnpy.speech.decoding.decoder import Decoder
 from gtnpy.speech.decoding.stream import Stream
 from gtnpy.speech.decoding.transcript import Hypothesis

@@ -10,8 +10,8 @@ import numpy as np
 from gtnpy.extras import require
 from gtnpy.formats.files import File, Stream, writing
 from gtnpy.kernels.jit import Array
-from gtnpy.speech.alignment.aligner import Alignment
-from gtnpy.speech.emissions import as_matrix, normalisers
+from gtnpy.speech.alignment.result import Alignment
+from gtnpy.speech.emissions import as_matrix, read_frames
 from gtnpy.speech.text.tokens import Tokens
 
 _STRIP_FRAMES, _MOST_STRIPS, _MOST_TOKENS = 500, 6, 40
@@ -56,7 +56,8 @@ def _draw_strip(
     step: float,
 ) -> Any:
     scores, end = scores[start : start + width], start + width
-    scores = scores - normalisers(scores, tokens)[:, None]
+    frames = read_frames(scores, tokens)
+    scores = frames.scores - frames.shifts[:, None]
     path = np.array(alignment.path[start:end], int)
     # Of thousands of word pieces, show those on the path and their strongest rivals.
     strength = scores.max(axis=0)

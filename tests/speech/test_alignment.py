@@ -39,10 +39,10 @@ def test_the_best_of_every_sequence_that_spells_the_text(rng):
         == "".join("▁" + w for w in text.split())
     ]
     if totals:
-        close(align(scores, text, tokens).score, max(totals), 1e-9)
+        close(align(scores, text, tokens, exact=True).score, max(totals), 1e-9)
     else:
         with pytest.raises(ValueError, match="frames"):
-            align(scores, text, tokens)
+            align(scores, text, tokens, exact=True)
 
 
 @pytest.mark.parametrize("tokens", [LETTERS, Tokens(["_", "A", "B", "X"])])
@@ -79,9 +79,9 @@ def test_several_pronunciations():
 
 def test_errors():
     with pytest.raises(ValueError, match=r"needs 5 frames for its tokens, but there are 2"):
-        align(certain(LETTERS, "AB"), "aa b", LETTERS)
+        align(certain(LETTERS, "AB"), "aa b", LETTERS, exact=True)
     with pytest.raises(ValueError, match="probability 0"):
-        align(np.where(certain(LETTERS, "AA") < 0, -np.inf, 0), "b", LETTERS)
+        align(np.where(certain(LETTERS, "AA") < 0, -np.inf, 0), "b", LETTERS, exact=True)
     with pytest.raises(ValueError, match="no word that can be spelt"):
         align(certain(LETTERS, "ABABAB"), "это не то", LETTERS)
     with pytest.raises(ValueError, match="plainly the blank"):
@@ -102,7 +102,7 @@ def test_real_speech(shared):
     for kind, named in json.loads((folder / "expected.json").read_text())["utterances"].items():
         for name, facts in named.items():
             ending = max(("", "_trailing_bar"), key=lambda ending: facts["align_score" + ending])
-            found = align(np.load(folder / kind / f"{name}.npy"), texts[name], tokens)
+            found = align(np.load(folder / kind / f"{name}.npy"), texts[name], tokens, exact=True)
             close(found.score, facts["align_score" + ending], 1e-4)
             assert spans(found.words) == [tuple(word.values()) for word in facts["words" + ending]]
             assert found.path == facts.get("align_path" + ending, found.path)

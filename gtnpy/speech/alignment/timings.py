@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from gtnpy.speech import subtitles
-from gtnpy.speech.alignment.aligner import Alignment
+from gtnpy.speech.alignment.result import Alignment
 from gtnpy.speech.spans import Span
 
 
