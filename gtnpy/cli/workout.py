@@ -98,7 +98,15 @@ def _losses(dtype: Any) -> None:
     gtn.backward(criterion.rnnt_loss(emissions, [1], 0))
 
 
+def _funnel(dtype: Any, size: int = 200) -> Graph:
+    """So many arcs enter one chain of epsilons that removing those takes shortcuts."""
+    entries = [(0, node, node, node) for node in range(1, size)]
+    chain = [(node, node + 1, gtn.epsilon, gtn.epsilon) for node in range(1, size)]
+    return _graph(dtype, *entries, *chain)
+
+
 def _algorithms(dtype: Any) -> None:
+    gtn.remove(_funnel(dtype))
     g = _diamond(dtype)
     for semiring in ("log", "tropical"):
         plain = gtn.remove_epsilon(g, semiring=semiring)
@@ -127,12 +135,14 @@ def _files_and_speech(dtype: Any) -> None:
         lm = speech.NgramLM.load(path)
     lm.score("a ab")
     lm.graph()
-    speech.align(scores, "a *", tokens)
-    for decoder in (speech.Decoder(tokens), speech.Decoder(tokens, lm=lm)):
+    for exact in (False, True):
+        speech.align(scores, "a *", tokens, exact=exact)
+    for decoder in (speech.Decoder(tokens), speech.Decoder(tokens, lm=lm, hotwords=["b a"])):
         decoder.nbest(scores, 2)
         gtn.backward(gtn.forward_score(decoder.lattice(gtn.emissions_graph(scores))))
         stream = decoder.stream()
         stream.feed(scores)
+        stream.partial()
         stream.finish()
 
 
