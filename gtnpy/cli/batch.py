@@ -26,6 +26,7 @@ from gtnpy.formats.files import as_encoding, read_stored
 from gtnpy.formats.transcripts import read_transcript, read_transcripts
 from gtnpy.speech import Lexicon, Tokens
 from gtnpy.speech.text.lexicon_file import MOST_COLUMNS
+from gtnpy.speech.text.token_files import files_read
 
 _STANDARD_INPUT = Path("stdin")  # Its stem is the id of emissions that come from there.
 
@@ -49,7 +50,13 @@ def encoding(name: str) -> str:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("emissions", nargs="+", metavar="EMISSIONS", help=".npy files, folders of them, or -")
-    add("--tokens", required=True, metavar="FILE", help="the model's symbols, such as vocab.json")
+    add(
+        "--tokens",
+        required=True,
+        metavar="FILE",
+        help="the model's symbols, such as vocab.json or tokens.txt, or its folder",
+    )
+    add("--language", metavar="CODE", help="which tokens to use, if the file has several languages")
     add("--blank", type=int, metavar="INDEX", help="the blank's column (default: found by name)")
     add("--lexicon", metavar="FILE", help="the spellings or pronunciations of words")
     add("--lexicon-encoding", type=encoding, default="utf-8", metavar="NAME", help="default: utf-8")
@@ -87,15 +94,19 @@ def protect_inputs(
     """`others` are the inputs that only this command has."""
     # An absolute path cannot be taken for `-`.
     emissions = [os.path.abspath(each.path) if each.data is None else STANDARD for each in corpus]
-    check_files([*emissions, options.tokens, options.lexicon, *others], outputs)
+    tokens = [STANDARD] if options.tokens == STANDARD else files_read(options.tokens)
+    check_files([*emissions, *tokens, options.lexicon, *others], outputs)
 
 
 def load_tokens_and_lexicon(options: argparse.Namespace) -> tuple[Tokens, Lexicon | None]:
     """What would fail for every file fails here, once."""
     file = input_file(options.tokens)
-    tokens = Tokens.load(file, blank=options.blank)
+    tokens = Tokens.load(file, blank=options.blank, language=options.language)
     if tokens.blank is None:
-        raise ValueError(f"{file}: no token is plainly the blank; give --blank INDEX")
+        raise ValueError(
+            f"{file}: no token is plainly the blank; give --blank INDEX "
+            f"({len(tokens)} if it comes after these tokens, as in NeMo's models)"
+        )
     if options.lexicon is None:
         return tokens, None
     lexicon = Lexicon.load(

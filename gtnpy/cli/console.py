@@ -20,6 +20,8 @@ _IN_COMMAND_TERMS: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] 
     (r"\bnumeric_columns=", "--numeric-columns="),
     (r"(the lexicon is in .*) encoding=", r"\1 --lexicon-encoding"),
     (r"(the model is in .*) encoding=", r"\1 --lm-encoding"),
+    (r"(the table is in another encoding), name it with encoding=", r"\1, save it as UTF-8"),
+    (r"choose one with language=", "choose one with --language"),
     (r"Tokens\(\.\.\., blank=INDEX\)", "--blank INDEX"),
     (r"give blank=(\d+) with the tokens", r"give --blank \1"),
 )

@@ -1,4 +1,5 @@
 import re
+import struct
 
 import pytest
 
@@ -63,3 +64,33 @@ def test_a_json_file_is_never_read_as_lines(tmp_path):
     for text in ("{a:0}", "7", "[" * 100_000):
         with pytest.raises(ValueError, match="JSON"):
             loaded(tmp_path, text, "vocab.json")
+
+
+def test_a_word_in_another_encoding(tmp_path):
+    path = tmp_path / "words.txt"
+    path.write_bytes(b"<eps> 0\ncaf\xe9 1\n" + "thé 2\n".encode())
+    with pytest.warns(
+        UserWarning, match="1 word has bytes that are not UTF-8.*encoding="
+    ) as caught:
+        assert load_symbols(path) == {0: "<eps>", 1: "caf\udce9", 2: "thé"}
+    assert caught[0].filename == __file__
+    assert load_symbols(path, encoding="latin-1")[1] == "café"
+
+
+def test_utf16_needs_its_name(tmp_path):
+    path = tmp_path / "words.txt"
+    path.write_text("a\nb", encoding="utf-16")
+    with pytest.raises(ValueError, match=r"line 1: this is not UTF-8 text.*encoding="):
+        load_symbols(path)
+    assert load_symbols(path, encoding="utf-16") == {0: "a", 1: "b"}
+
+
+def test_nul_can_be_a_symbol(tmp_path):
+    assert loaded(tmp_path, "\0 0\na 1\n") == {0: "\0", 1: "a"}
+
+
+def test_a_binary_table_is_named(tmp_path):
+    path = tmp_path / "words.syms"
+    path.write_bytes(struct.pack("<ii1sqqi1sq", 2125658996, 1, b"t", 1, 1, 1, b"a", 0))
+    with pytest.raises(ValueError, match=r"words\.syms: this is a binary OpenFst symbol table"):
+        load_symbols(path)

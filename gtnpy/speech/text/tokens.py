@@ -2,18 +2,27 @@
 
 import functools
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
-from gtnpy.arguments import Count, RangeError, Unfit, checked, wrong_type
+from gtnpy.arguments import Count, RangeError, Unfit, checked, instance_of, wrong_type
 from gtnpy.formats.files import Source
-from gtnpy.formats.symbols import as_symbol_table, load_symbols
+from gtnpy.formats.symbols import DELIMITERS, as_symbol_table
 from gtnpy.kernels.jit import Array
 from gtnpy.speech.text.alphabet import BOUNDARY, Alphabet
 from gtnpy.speech.text.letters import is_unspaced
-from gtnpy.speech.text.pieces import are_phones, find_convention, is_special, written_by
+from gtnpy.speech.text.pieces import (
+    Convention,
+    are_phones,
+    find_convention,
+    is_disambiguation,
+    is_special,
+    written_by,
+)
+from gtnpy.speech.text.token_files import read_tokens
+from gtnpy.speech.text.token_list import TokenList, in_order
 
 # The first group that has a match decides. Padding is the blank only if nothing is called blank.
 _BLANK_NAMES = (
@@ -22,45 +31,71 @@ _BLANK_NAMES = (
     ("<eps>", "<epsilon>"),
 )
 _BLANK_SIGNS = ("_", "-")
-_DELIMITERS = ("<space>", "[space]", " ", "|")  # Beside any of the others, a bar is only a bar.
 
 
-def _in_order(names: dict[int, str]) -> tuple[str, ...]:
-    if not names:
-        raise Unfit(ValueError, "has no symbols")
-    try:
-        return tuple(names[number] for number in range(len(names)))
-    except KeyError as missing:
-        problem = f"has no symbol with id {missing}, though its ids go up to {max(names)}"
-        raise Unfit(ValueError, problem) from None
-
-
-def _as_symbols(value: Any) -> tuple[str, ...]:
-    if isinstance(value, list | tuple | Tokens):
+def _as_token_list(value: Any) -> TokenList:
+    if isinstance(value, TokenList):
+        return value
+    if isinstance(value, Tokens):
+        return value._listed
+    if isinstance(value, list | tuple):
         value = dict(enumerate(value))
     if not isinstance(value, Mapping):
         raise wrong_type("a list or a dict of symbols (Tokens.load reads a file)", value)
-    return _in_order(as_symbol_table(value))
+    return TokenList(in_order(as_symbol_table(value)))
 
 
-SymbolList: TypeAlias = Annotated[Any, _as_symbols]
+SymbolList: TypeAlias = Annotated[Any, _as_token_list]
+Language: TypeAlias = Annotated[str, instance_of(str)]
 
 
-def _find_blank(symbols: tuple[str, ...], word_mark: str | None) -> int | None:
+def _find_blank(listed: TokenList, word_mark: str | None) -> int | None:
+    symbols = listed.symbols
+    if listed.blank in symbols:
+        return symbols.index(listed.blank)
     for names in _BLANK_NAMES:
         found = [index for index, symbol in enumerate(symbols) if symbol.lower() in names]
         if found:
             return found[0] if len(found) == 1 else None
+    if listed.padding in symbols:
+        return symbols.index(listed.padding)
     # Among the letters, these are more likely to be punctuation.
     signs = _BLANK_SIGNS if word_mark is None else {"_"} - {word_mark}
     found = [index for index in {0, len(symbols) - 1} if symbols[index] in signs]
     return found[0] if len(found) == 1 else None
 
 
-def _find_delimiter(symbols: tuple[str, ...], blank: int | None, has_pieces: bool) -> int | None:
-    indexes = {symbol.lower(): index for index, symbol in enumerate(symbols) if index != blank}
-    names = [name for name in _DELIMITERS if name in indexes and not (has_pieces and name == "|")]
-    return indexes[names[0]] if names else None
+def _with_blank_appended(listed: TokenList) -> TokenList:
+    name = "<blank>"
+    while name in listed.symbols:
+        name = f"<{name}>"
+    return replace(listed, symbols=(*listed.symbols, name))
+
+
+def _has_pieces(listed: TokenList, convention: Convention | None) -> bool:
+    if convention is None:
+        return False
+    if listed.convention is not None or convention.is_byte_level:
+        return True
+    return any(convention.mark in each and each != convention.mark for each in listed.symbols)
+
+
+def _find_delimiter(listed: TokenList, blank: int | None, has_pieces: bool) -> int | None:
+    names = list(DELIMITERS)
+    if listed.delimiter is not None and listed.delimiter.lower() not in names:
+        names.insert(0, listed.delimiter.lower())
+    if has_pieces:
+        names.remove("|")
+    indexes = {each.lower(): index for index, each in enumerate(listed.symbols) if index != blank}
+    return next((indexes[name] for name in names if name in indexes), None)
+
+
+def _find_special(listed: TokenList, has_pieces: bool) -> set[int]:
+    special = set(filter(is_special, listed.symbols))
+    if has_pieces and "#0" not in special:  # Then #1 is a piece that was learnt from text.
+        special = {symbol for symbol in special if not is_disambiguation(symbol)}
+    special |= listed.special
+    return {index for index, symbol in enumerate(listed.symbols) if symbol in special}
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -78,51 +113,56 @@ class Tokens:
     special: frozenset[int]  # The indexes that spell nothing.
     texts: tuple[str, ...] = field(compare=False)  # What each writes, with a space for a boundary.
     blank_is_guessed: bool = field(compare=False)
+    _listed: TokenList = field(compare=False)
     _indexes: dict[str, int] = field(compare=False)
 
     @checked
     def __init__(self, symbols: SymbolList, *, blank: Count | None = None) -> None:
-        convention = find_convention(symbols)
+        listed: TokenList = symbols
+        count = len(listed.symbols)
+        convention = listed.convention or find_convention(listed.symbols)
         word_mark = convention.mark if convention else None
         blank_is_guessed = blank is None
         if blank is None:
-            blank = _find_blank(symbols, word_mark)
-        elif blank > len(symbols):
-            raise Unfit(RangeError, f"must be from 0 to {len(symbols)}, not {blank}", "blank")
-        elif blank == len(symbols):
-            name = "<blank>"
-            while name in symbols:
-                name = f"<{name}>"
-            symbols = (*symbols, name)
-        has_pieces = word_mark is not None and any(
-            word_mark in s and s != word_mark for s in symbols
-        )
-        delimiter = _find_delimiter(symbols, blank, has_pieces)
-        special = {i for i, symbol in enumerate(symbols) if i == blank or is_special(symbol)}
-        special.discard(delimiter)
-        texts = ["" if i in special else written_by(s, convention) for i, s in enumerate(symbols)]
+            blank = _find_blank(listed, word_mark)
+        elif blank > count:
+            raise Unfit(RangeError, f"must be from 0 to {count}, not {blank}", "blank")
+        elif blank == count:
+            listed = _with_blank_appended(listed)
+        has_pieces = _has_pieces(listed, convention)
+        delimiter = _find_delimiter(listed, blank, has_pieces)
+        special = _find_special(listed, has_pieces) - {delimiter}
+        if blank is not None:
+            special.add(blank)
+        texts = [
+            "" if index in special else written_by(symbol, convention)
+            for index, symbol in enumerate(listed.symbols)
+        ]
         if delimiter is not None:
             texts[delimiter] = BOUNDARY
         vars(self).update(
-            symbols=symbols,
+            symbols=listed.symbols,
             blank=blank,
             delimiter=delimiter,
             word_mark=word_mark,
             special=frozenset(special),
             texts=tuple(texts),
             blank_is_guessed=blank_is_guessed,
-            _indexes={symbol: index for index, symbol in enumerate(symbols)},
+            _listed=listed,
+            _indexes={symbol: index for index, symbol in enumerate(listed.symbols)},
         )
 
     @staticmethod
     @checked
-    def load(path: Source, *, blank: Count | None = None) -> "Tokens":
-        """Reads any file that `load_symbols` does. Its ids must run from 0 without a gap."""
-        try:
-            symbols = _in_order(load_symbols(path))
-        except Unfit as unfit:
-            raise ValueError(f"{path}: the table {unfit.problem}") from None
-        return Tokens(symbols, blank=blank)
+    def load(
+        path: Source, *, blank: Count | None = None, language: Language | None = None
+    ) -> "Tokens":
+        """Reads a toolkit's token file, or a model's folder that holds one.
+
+        The ids must run from 0 without a gap. `language` chooses among the vocabularies of a file
+        that has one for each language.
+        """
+        return Tokens(read_tokens(path, language), blank=blank)
 
     @functools.cached_property
     def alphabet(self) -> Alphabet:

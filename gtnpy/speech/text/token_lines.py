@@ -1,0 +1,150 @@
+"""Token files of one symbol a line, with the numbers that each toolkit writes after it."""
+
+import ast
+import os
+import re
+import statistics
+from typing import NamedTuple
+
+from gtnpy.formats.files import File
+from gtnpy.formats.symbols import SENTENCEPIECE_MARK, Entry, line_entries, split_fields
+from gtnpy.speech.text.pieces import is_special
+from gtnpy.speech.text.token_list import TokenList, sentencepiece_list, symbols_of
+
+_FAIRSEQ_SPECIALS = ("<s>", "<pad>", "</s>", "<unk>")
+_FAIRSEQ_NAME = re.compile(r"dict\..+\.txt(\.gz)?", re.IGNORECASE)
+_FAIRSEQ_LINE = re.compile(r"(.*)[ \t]([0-9]{1,18})( #fairseq:overwrite)?[ \t]*")
+_SCORE = re.compile(r"0(\.0*)?|-[0-9]+(\.[0-9]*)?(e[-+]?[0-9]+)?")  # Never above 0.
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_SPEECHBRAIN_LINE = re.compile(rf"\s*({_QUOTED})\s+=>\s+([0-9]{{1,18}})\s*")
+_SPEECHBRAIN_BLANK = re.compile(rf"\s*'blank_label'\s+=>\s+({_QUOTED})\s*")
+_SPEECHBRAIN_RULE = "=" * 16  # Settings follow it.
+
+
+class _Line(NamedTuple):
+    place: str
+    text: str
+
+
+class _Counted(NamedTuple):
+    """A line as fairseq reads it."""
+
+    place: str
+    symbol: str
+    number: int
+    overwrites: bool
+
+
+def _unquoted(path: File, place: str, literal: str) -> str:
+    try:
+        return str(ast.literal_eval(literal))
+    except (SyntaxError, ValueError):
+        raise ValueError(f"{path}, {place}: {literal[:40]} is not a Python string") from None
+
+
+def _from_speechbrain(path: File, lines: list[_Line]) -> TokenList:
+    entries = []
+    blank = None
+    in_settings = False
+    for place, text in lines:
+        if text.strip() == _SPEECHBRAIN_RULE:
+            in_settings = True
+        elif in_settings:
+            if setting := _SPEECHBRAIN_BLANK.fullmatch(text):
+                blank = _unquoted(path, place, setting[1])
+        elif label := _SPEECHBRAIN_LINE.fullmatch(text):
+            entries.append(Entry(place, _unquoted(path, place, label[1]), int(label[2])))
+        else:
+            raise ValueError(f"{path}, {place}: {text[:40]!r} is not of the form 'label' => id")
+    return TokenList(symbols_of(path, entries), blank=blank)
+
+
+def _has_scores(lines: list[_Line]) -> bool:
+    rows = [split_fields(line.text) for line in lines]
+    if not all(len(row) == 2 and _SCORE.fullmatch(row[1]) for row in rows):
+        return False
+    return any(score.startswith("-") for _, score in rows)
+
+
+def _from_scores(path: File, lines: list[_Line]) -> TokenList:
+    entries = (
+        Entry(line.place, split_fields(line.text)[0], number) for number, line in enumerate(lines)
+    )
+    return sentencepiece_list(path, entries)
+
+
+def _counted(lines: list[_Line]) -> list[_Counted]:
+    """Empty unless every line ends in a number."""
+    rows = []
+    for place, text in lines:
+        fields = _FAIRSEQ_LINE.fullmatch(text)
+        if fields is None or len(split_fields(fields[1])) > 1:
+            return []
+        symbol = fields[1].strip(" \t") or fields[1][:1]
+        rows.append(_Counted(place, symbol, int(fields[2]), fields[3] is not None))
+    return rows
+
+
+def _are_counts(path: File, rows: list[_Counted]) -> bool:
+    """Whether the numbers are fairseq's, which it ignores, and not ids."""
+    if any(row.overwrites for row in rows):
+        return True
+    if not rows or any(row.symbol in _FAIRSEQ_SPECIALS for row in rows):  # fairseq refuses those.
+        return False
+    numbers = [row.number for row in rows]
+    could_be_ids = sorted(numbers) == list(range(len(rows)))
+    if _FAIRSEQ_NAME.fullmatch(os.path.basename(str(path))):
+        return not (could_be_ids and any(is_special(row.symbol) for row in rows))
+    if could_be_ids or len(rows) == 1:
+        return False
+    if numbers == sorted(numbers, reverse=True):
+        return numbers[0] > 0
+    return numbers != sorted(numbers) and statistics.median_low(numbers) > 2 * len(rows)
+
+
+def _from_counts(path: File, rows: list[_Counted]) -> TokenList:
+    entries = [Entry("line 1", symbol, number) for number, symbol in enumerate(_FAIRSEQ_SPECIALS)]
+    for row in rows:
+        entries.append(Entry(row.place, row.symbol, len(entries)))
+    return TokenList(symbols_of(path, entries), blank="<s>")
+
+
+def _with_espnet_ends(entries: list[Entry]) -> list[Entry]:
+    """The first ESPnet's dictionaries start with `<unk> 1`, and its models add both ends."""
+    starts_with_unknown = bool(entries) and entries[0].symbol == "<unk>"
+    numbers = [entry.number for entry in entries]
+    if not starts_with_unknown or numbers != list(range(1, len(entries) + 1)):
+        return entries
+    first = Entry(entries[0].place, "<blank>", 0)
+    last = Entry(entries[-1].place, "<eos>", len(entries) + 1)
+    return [first, *entries, last]
+
+
+def _refuse_nemo_vocabulary(path: File, symbols: tuple[str, ...]) -> None:
+    """NeMo rewrites pieces in WordPiece's style, except for the lone mark, and drops some."""
+    is_rewritten = SENTENCEPIECE_MARK in symbols and any(each.startswith("##") for each in symbols)
+    if not is_rewritten or any(each.lower() in ("<unk>", "[unk]") for each in symbols):
+        return
+    if sum(each.startswith(SENTENCEPIECE_MARK) for each in symbols) == 1:
+        raise ValueError(
+            f"{path}: this is NeMo's vocab.txt, which leaves out <unk> and its like, so its lines "
+            "are not the model's columns; use the model's tokenizer.model or tokenizer.vocab"
+        )
+
+
+def read_lines(path: File, text: str) -> TokenList:
+    lines = [
+        _Line(f"line {number}", line)
+        for number, line in enumerate(text.split("\n"), 1)
+        if line.strip(" \t")
+    ]
+    if lines and _SPEECHBRAIN_LINE.fullmatch(lines[0].text):
+        return _from_speechbrain(path, lines)
+    if _has_scores(lines):
+        return _from_scores(path, lines)
+    rows = _counted(lines)
+    if _are_counts(path, rows):
+        return _from_counts(path, rows)
+    symbols = symbols_of(path, _with_espnet_ends(list(line_entries(path, text))))
+    _refuse_nemo_vocabulary(path, symbols)
+    return TokenList(symbols)
