@@ -12,7 +12,7 @@ import numpy as np
 from gtnpy.arguments import Unfit
 from gtnpy.formats.files import File, writing
 from gtnpy.formats.openfst_machine import NO_STATE, Machine, sorted_by_source
-from gtnpy.formats.other_kinds import LATTICE
+from gtnpy.formats.other_kinds import FST_MAGIC, LATTICE, SYMBOLS_MAGIC
 from gtnpy.formats.precision import lost_in_float32
 from gtnpy.kernels.index import DST, ILABEL, OLABEL, SRC
 from gtnpy.kernels.jit import Array
@@ -24,7 +24,6 @@ COST_TYPES: dict[str, np.dtype[Any]] = {
 }
 SIDES = ("input", "output")  # Bits 0 and 1 of the header's flags say which have a symbol table.
 
-_MAGIC, _SYMBOLS_MAGIC = b"\xd6\xfd\xb2\x7e", b"\x74\xfb\xb2\x7e"
 _VERSIONS = {"vector": (2,), "const": (1, 2)}
 _HEADER = "<iiQqqq"  # Version, flags, properties, start state, state count, arc count.
 _ALIGNED, _ALIGNMENT = 4, 16
@@ -50,7 +49,7 @@ def _state_words(counts: Array, cost: np.dtype[Any]) -> Array:
 
 
 def is_fst(data: bytes) -> bool:
-    return data.startswith(_MAGIC)
+    return data.startswith(FST_MAGIC)
 
 
 class SymbolTable(NamedTuple):
@@ -64,7 +63,7 @@ class Reader:
     def __init__(self, file: File, data: bytes) -> None:
         self.file = file
         self.data = data
-        self.at = len(_MAGIC)
+        self.at = len(FST_MAGIC)
         self.form = self._string("its header").decode(errors="replace")
         self.arc_name = self._string("its header").decode(errors="replace")
         self.header_at = self.at
@@ -96,7 +95,7 @@ class Reader:
     def _symbol_table(self) -> SymbolTable:
         first = self.at
         what = "a symbol table"
-        if self._unpack("4s", what)[0] != _SYMBOLS_MAGIC:
+        if self._unpack("4s", what)[0] != SYMBOLS_MAGIC:
             raise self.error(self.at - 4, "the header promises a symbol table, but none is here")
         self._string(what)  # Its name.
         _, size = self._unpack("<qq", what)
@@ -110,13 +109,13 @@ class Reader:
             raise ValueError(f"{self.file}: this is {LATTICE}")
         if self.form not in _VERSIONS:
             raise self.error(
-                len(_MAGIC),
+                len(FST_MAGIC),
                 f"the FST type is {self.form[:40]!r}, and only vector and const can be read; "
                 "`fstconvert --fst_type=vector` converts others",
             )
         if self.arc_name not in COST_TYPES:
             problem = f"the arc type is {self.arc_name[:40]!r}, not one of {', '.join(COST_TYPES)}"
-            raise self.error(len(_MAGIC) + 4 + len(self.form), problem)
+            raise self.error(len(FST_MAGIC) + 4 + len(self.form), problem)
         if self.version not in _VERSIONS[self.form]:
             raise self.error(self.header_at, f"{self.form} version {self.version} is unknown")
 
@@ -229,7 +228,7 @@ def write(file: File, machine: Machine, arc_name: str) -> None:
     (version,) = _VERSIONS["vector"]
     counts = (len(machine.finals), len(machine.costs))
     with writing(file) as opened:
-        opened.write(_MAGIC)
+        opened.write(FST_MAGIC)
         for name in ("vector", arc_name):
             opened.write(struct.pack("<i", len(name)) + name.encode())
         opened.write(struct.pack(_HEADER, version, flags, _PROPERTIES, machine.start, *counts))

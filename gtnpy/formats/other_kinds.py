@@ -6,6 +6,10 @@ from collections.abc import Iterator
 
 from gtnpy.formats.files import File
 
+# The first bytes of OpenFst's binary files.
+FST_MAGIC = b"\xd6\xfd\xb2\x7e"
+SYMBOLS_MAGIC = b"\x74\xfb\xb2\x7e"
+
 _NUMBER = rb"-?(?:[\d.]+(?:e[-+]?\d+)?|Infinity|inf)"
 # A graph cost and an acoustic cost, then perhaps transition ids. "0,5" may be a decimal comma.
 _LATTICE_WEIGHT = re.compile(rb"(?!-?\d+,\d+$)%s,%s(?:,[\d_]*)?" % (_NUMBER, _NUMBER))
@@ -28,16 +32,17 @@ _PYTORCH = (
     "a PyTorch file; if it holds a k2 graph, write "
     "k2.to_str(k2.Fsa.from_dict(torch.load(path))) to a text file"
 )
+_KEYED_FST = rb"\S+ (?:\0B)?" + FST_MAGIC
 _BY_FIRST_BYTES = {
-    rb"\xd6\xfd\xb2\x7e": "a binary FST, which load_openfst reads",
-    rb"\S+ (?:\0B)?\xd6\xfd\xb2\x7e.{10}.{4}(?:compact)?lattice": LATTICE,
-    rb"\S+ (?:\0B)?\xd6\xfd\xb2\x7e": _ARCHIVE,
+    FST_MAGIC: "a binary FST, which load_openfst reads",
+    _KEYED_FST + rb".{10}.{4}(?:compact)?lattice": LATTICE,
+    _KEYED_FST: _ARCHIVE,
     rb"\S+ \0B": "a Kaldi archive of matrices or vectors, not a graph",
     rb"PK\x03\x04.{26}[^\0]*data\.pkl": _PYTORCH,
     rb"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46": _PYTORCH,  # Before PyTorch 1.6.
     rb"PK\x03\x04": "a zip archive; unpack it first",
     rb"\x80[\x02-\x05][\x95c].*gtnpy": "a pickle, which pickle.load reads",
-    rb"\x74\xfb\xb2\x7e": "an OpenFst symbol table, not a graph",
+    SYMBOLS_MAGIC: "an OpenFst symbol table, not a graph",
     rb"\x93NUMPY": "a NumPy array, not a graph",
     rb"\x5c\xf3\xb2\x7e|\x5c\x51\x56\x00": "an OpenFst archive; farextract unpacks it",
     rb"BZh\d1AY": "compressed with bzip2; unpack it first, or use gzip",

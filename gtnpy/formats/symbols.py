@@ -8,13 +8,13 @@ from typing import Annotated, Any, NamedTuple, TypeAlias
 from gtnpy.arguments import INT32_MAX, Unfit, as_count, checked, one_of, wrong_type
 from gtnpy.formats import openfst_binary
 from gtnpy.formats.files import Encoding, File, Source, decode_text, read_bytes
+from gtnpy.formats.other_kinds import SYMBOLS_MAGIC
 from gtnpy.formats.words import encoding_advice, has_undecoded_bytes, warn_of_undecoded
 
 # The ways in which a table can have a space without holding one. The text layer builds on these.
 DELIMITERS = ("<space>", "[space]", " ", "|")  # Beside any of the others, a bar is only a bar.
 SENTENCEPIECE_MARK = "\u2581"
 
-_BINARY_TABLE_MAGIC = b"\x74\xfb\xb2\x7e"
 _NUL_IN_A_FIELD = re.compile(r"\0\S|\S\0")  # By itself, it can be in a list of characters.
 _FIELD = re.compile(r"[^ \t]+")
 _ID = re.compile(r"[0-9]{1,18}")
@@ -96,7 +96,7 @@ def fst_entries(
 
 
 def table_text(path: File, data: bytes, *, encoding: str = "utf-8", errors: str = "strict") -> str:
-    if data.startswith(_BINARY_TABLE_MAGIC):
+    if data.startswith(SYMBOLS_MAGIC):
         raise ValueError(
             f"{path}: this is a binary OpenFst symbol table; save it as text, as pynini's "
             "SymbolTable.read(path).write_text(new_path) does"
