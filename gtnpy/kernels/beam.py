@@ -6,7 +6,8 @@ A model's function fills rows of `moves` and `gains`, and returns how many. The 
 
 Hypotheses compete by *priority*: their score plus a look-ahead at what their state will cost. One
 may also hold *credit*, a share of a bonus that it has not won yet. Credit keeps it alive for longer,
-but never counts against the others.
+but never counts against the others. *Doubt* is a part of its priority that it will probably lose, which
+does not count against the others either.
 """
 
 from typing import Any, NamedTuple
@@ -21,8 +22,10 @@ from gtnpy.kernels.jit import Array, i64, inline, routine, u32
 CONTEXT, PLACE, LAST, PHRASE, TOKEN, LABEL, LINK, TARGET, FRAME = range(9)
 # Columns of `totals`. MODEL is the language model's own, unweighted part of the score.
 SCORE, MODEL, PRIORITY, CREDIT, ACOUSTIC = range(5)
-# `gains` has the first four, with the look-ahead for the priority. A lattice's `marks` has two.
+# Columns of `gains`, which shares SCORE, MODEL and CREDIT. A lattice's `marks` has the first two.
 LOOK_AHEAD = PRIORITY
+DOUBT = CREDIT + 1
+GAIN_COLUMNS = DOUBT + 1
 # Columns of `records`: one for each change of token or output label along a path.
 EARLIER, STARTED, RECORDED_TOKEN, RECORDED_LABEL = range(4)
 HEARD_BEFORE = 0  # A record's mark: the acoustic score up to it.
@@ -78,7 +81,7 @@ class _Progress(NamedTuple):
 
     made: int  # New hypotheses.
     logged: int  # Entries.
-    best: float
+    best: float  # The highest priority, less its doubt.
     best_with_credit: float
     queue_end: int
 
@@ -87,7 +90,7 @@ class _Progress(NamedTuple):
 def _make_scratch(traits: Traits, room: int) -> _Scratch:
     return _Scratch(
         np.empty((traits.most_moves, LINK), np.int32),
-        np.empty((traits.most_moves, ACOUSTIC)),
+        np.empty((traits.most_moves, GAIN_COLUMNS)),
         filled_ints(2 * room, 0),
         empty_ints(room),
         empty_ints(room),
@@ -174,7 +177,7 @@ def _take_moves(
             priority < best - beam and with_credit < best_with_credit - beam
         ):
             continue
-        best = max(best, priority)
+        best = max(best, priority - gains[m, DOUBT])
         best_with_credit = max(best_with_credit, with_credit)
         slot = _slot_of(scratch, hyps, m)
         if not scratch.table[slot]:
@@ -207,7 +210,7 @@ def _stay(hyps: Array, h: int, scratch: _Scratch) -> int:
     """The move by which a first hypothesis enters the search."""
     for column in range(LINK):
         scratch.moves[0, column] = hyps[h, column]
-    for column in range(ACOUSTIC):
+    for column in range(GAIN_COLUMNS):
         scratch.gains[0, column] = 0.0
     return 1
 
@@ -233,7 +236,8 @@ def _expand(
     as_lattice = memory.entries.shape[1] > LINK
     queues = traits.has_silent_moves and phase != ENDING
     progress = _Progress(0, memory.counts[ENTRIES], -np.inf, -np.inf, 0)
-    turn = work = 0
+    turn = 0
+    work = 0
     while turn < active + progress.queue_end:
         h = turn
         kind = phase
@@ -278,7 +282,8 @@ def _floor(
     for h in range(first, first + count):
         behind = max(best - totals[h, PRIORITY] - credit * totals[h, CREDIT], 0.0)
         bins[int(min(behind / width, 1.0) * _BINS)] += 1
-    kept = k = 0
+    kept = 0
+    k = 0
     while k < _BINS and kept + bins[k] < most:
         kept += bins[k]
         k += 1
@@ -320,7 +325,7 @@ def _choose_survivors(
     has_best = False
     for new in range(room, room + count):
         priority = totals[new, PRIORITY]
-        if priority == best and not has_best:
+        if priority >= best and not has_best:
             survivors[0] = new
             has_best = True
             continue
@@ -443,10 +448,12 @@ def put_move(
     token: int,
     label: int,
     gain: tuple[float, float, float, float],
+    doubt: float = 0.0,
 ) -> int:
     """Fills in move `m`, and returns the next."""
     moves[m, CONTEXT], moves[m, PLACE], moves[m, LAST], moves[m, PHRASE] = state
     moves[m, TOKEN] = token
     moves[m, LABEL] = label
     gains[m, SCORE], gains[m, MODEL], gains[m, LOOK_AHEAD], gains[m, CREDIT] = gain
+    gains[m, DOUBT] = doubt
     return m + 1

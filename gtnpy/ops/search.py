@@ -47,10 +47,12 @@ class Search:
             outcome = self.kernel((scores, shifts, first, self.beam, self.most, finish), arrays)
             if outcome == kernels.NEEDS_HYPOTHESES:
                 check_size("the beam search", 4 * len(self.hyps), 0)
-                self.hyps, self.totals = _longer(self.hyps), _longer(self.totals)
+                self.hyps = _longer(self.hyps)
+                self.totals = _longer(self.totals)
             elif outcome == kernels.NEEDS_ENTRIES:
                 check_size("the beam search", self.counts.item(NODES), 4 * len(self.entries), 64)
-                self.entries, self.marks = _longer(self.entries), _longer(self.marks)
+                self.entries = _longer(self.entries)
+                self.marks = _longer(self.marks)
             elif outcome == kernels.ENDLESS:
                 raise ValueError(
                     "epsilon arcs form a cycle of positive weight, so no path is the best"
@@ -60,7 +62,8 @@ class Search:
 
     def lattice(self, ilabels: Array, olabels: Array) -> Topology:
         """After the end: the untrimmed graph with an arc for each row of `log`."""
-        log, marks = self.log, np.zeros(self.counts[NODES], np.uint8)
+        log = self.log
+        marks = np.zeros(self.counts[NODES], np.uint8)
         marks[: self.num_starts] = START
         marks[self.hyps[: self.counts[ACTIVE], LINK]] |= ACCEPT
         return Topology(

@@ -168,3 +168,14 @@ def test_error_rates_with_the_defaults(shared, name, kind, tokens, lm, most):
     unspoken = sorted(word for word in listed if word.isalpha() and len(word) > 5)
     draws = [random.Random(seed).sample(unspoken, 200) for seed in range(3)]
     assert np.mean([rate(hotwords=dict.fromkeys(words, 10)) for words in draws]) <= rate() + 0.3
+
+
+@pytest.mark.parametrize("blank", [-4, -6, -8, -10])
+def test_the_beginning_of_a_long_word_does_not_swallow_the_rest(blank):
+    lm = model({"datenverarbeitungsanlage": 1e-3, "die": 0.1, "ist": 0.05, "wichtig": 0.01})
+    text = "DIE DATENVERARBEITUNG IST WICHTIG"
+    scores = certain(TOKENS, "_".join(text.replace(" ", "|")))
+    scores[:, 0] = np.maximum(scores[:, 0], blank)
+    decoder = Decoder(TOKENS, lm=lm)
+    assert decoder.decode(scores).text == text
+    close(decoder.decode(scores).score, decoder.decode(scores, beam=40).score)

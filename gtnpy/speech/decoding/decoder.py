@@ -162,7 +162,8 @@ class Decoder:
         """Calls in a row mostly bring the same hotwords, so the last ones are kept ready."""
         favoured = self._last_hotwords
         if favoured.bonuses != hotwords:
-            favoured = self._last_hotwords = favour(hotwords, self.hotword_score, self._vocabulary)
+            favoured = favour(hotwords, self.hotword_score, self._vocabulary)
+            self._last_hotwords = favoured
         return favoured
 
     def _search(self, settings: _Settings, as_lattice: bool = False) -> Search:
@@ -179,7 +180,7 @@ class Decoder:
         parts = words, self._tokens, self._model, settings.hotwords.phrases, weights
         kernel = functools.partial(moves.search_words, tuple(map(tuple, parts)))
         blank = self._tokens.blank
-        last = blank << token_roles.AFTER_BITS
+        last = blank << token_roles.TOKEN_SHIFT
         start = self._model.start, 0, last, WORD_START, blank, NOTHING, NOTHING
         most = self.max_active or min(int(min(settings.beam, 1e3) ** 3 / 20) + 8, _MOST_ACTIVE)
         return Search(kernel, [start], settings.beam, most, as_lattice)
@@ -279,7 +280,7 @@ class Decoder:
         settings = self._settings(beam, lm_weight, word_score, hotwords)
         best = self._decode(frames, settings)
         if n < 2:
-            return [best][:n]
+            return [best] if n else []
         for factor in (1, 2, 3):
             found = self._alternatives(frames, settings._replace(beam=factor * settings.beam), n)
             no_better = [each for each in found if each.score <= best.score + 1e-6]

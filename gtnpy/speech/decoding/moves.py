@@ -34,6 +34,7 @@ UNKNOWN_WORD = -2  # The label of a move that ends a word with no entry.
 
 _LEAST_BLANK = -1e4  # Some hypothesis must survive a frame that rules all of them out.
 _CLOSED_TOKEN_BEAM = 18.0  # The way out of an unknown word is through unlikely tokens.
+_STALLING_LOSS = 2.0  # What it must cost to pass over a token, for a word to count as stalled.
 
 
 class Words(NamedTuple):
@@ -116,13 +117,32 @@ def _credit(model: _Model, phrase: int) -> float:
 
 
 @inline
+def _doubt(model: _Model, node: int) -> float:
+    """How far a word's beginning would fall if it turned out to be that of an unknown word.
+
+    One that has stalled, by passing over a likely token, may be waiting for letters that never
+    come. Without doubt, it would prune the unknown word that was said, and swallow all the rest.
+    """
+    words = model.words
+    if node <= UNKNOWN or not words.is_open or words.nodes[u32(node), FIRST_ENTRY] != NOTHING:
+        return 0.0
+    weights = model.weights
+    as_unknown = weights.unknown_word + weights.unknown_symbol * words.nodes[u32(node), DEPTH]
+    return max(_look_ahead(model, node) - weights.word_score - as_unknown, 0.0)
+
+
+@inline
 def _put(
-    model: _Model, move: _Move, token: int, after: int, moves: Array, gains: Array, count: int
+    model: _Model, move: _Move, token: int, flags: int, moves: Array, gains: Array, count: int
 ) -> int:
-    state = move.context, move.node, token << roles.AFTER_BITS | after, move.phrase
+    """`flags` are the token's AFTER, and perhaps STALLED."""
+    doubt = _doubt(model, move.node) if flags & roles.STALLED else 0.0
+    if not doubt:
+        flags &= roles.AFTER_MASK
+    state = move.context, move.node, token << roles.TOKEN_SHIFT | flags, move.phrase
     credit = _credit(model, move.phrase)
     gain = move.gain, move.lm_score, _look_ahead(model, move.node), credit
-    return put_move(moves, gains, count, state, token, move.label, gain)
+    return put_move(moves, gains, count, state, token, move.label, gain, doubt)
 
 
 @inline
@@ -291,18 +311,24 @@ def _list_moves(
 ) -> int:
     node = i64(hyps[h, PLACE])
     here = _Move(i64(hyps[h, CONTEXT]), node, i64(hyps[h, PHRASE]), NOTHING, 0.0, 0.0)
-    last = i64(hyps[h, LAST]) >> roles.AFTER_BITS
-    after = i64(hyps[h, LAST]) & ((1 << roles.AFTER_BITS) - 1)
+    last = i64(hyps[h, LAST]) >> roles.TOKEN_SHIFT
+    after = i64(hyps[h, LAST]) & roles.AFTER_MASK
+    stalled = i64(hyps[h, LAST]) & roles.STALLED
     blank = model.tokens.blank
     look_ahead = _look_ahead(model, node)
     count = 0
     if kind != ENDING:
         frame.scores[blank] = max(frame.scores[blank], _LEAST_BLANK)
         needed = least - look_ahead - _credit(model, here.phrase)
+        by_waiting = max(frame.scores[blank], frame.scores[last])
+        likeliest = frame.tokens[0]
+        flags = after | stalled
+        if likeliest != NOTHING and frame.scores[likeliest] - by_waiting > _STALLING_LOSS:
+            flags |= roles.STALLED
         if frame.scores[blank] >= needed:
-            count = _put(model, here, blank, after, moves, gains, count)
+            count = _put(model, here, blank, flags, moves, gains, count)
         if last != blank and frame.scores[last] >= needed:
-            count = _put(model, here, last, after, moves, gains, count)
+            count = _put(model, here, last, flags, moves, gains, count)
 
     # The most that a move can add, so that hopeless ones need no look-up.
     weights = model.weights
@@ -324,7 +350,7 @@ def _list_moves(
             can_go_on, can_begin = _junction(model, node, after, token)
             can_begin &= frame.scores[token] + by_beginning >= least
             if can_go_on and frame.scores[token] + by_going_on >= least:
-                count = _put_longer_word(model, move, token, moves, gains, count)
+                count = _put_longer_word(model, move, token, stalled, moves, gains, count)
         if can_begin:
             count = _put_new_words(model, move, token, moves, gains, count)
     return count
@@ -332,7 +358,7 @@ def _list_moves(
 
 @inline
 def _put_longer_word(
-    model: _Model, move: _Move, token: int, moves: Array, gains: Array, count: int
+    model: _Model, move: _Move, token: int, stalled: int, moves: Array, gains: Array, count: int
 ) -> int:
     """Punctuation goes on only with a word that the vocabulary has, such as e-mail."""
     is_letters = model.tokens.rows[u32(token), roles.KIND] == roles.LETTERS
@@ -340,7 +366,7 @@ def _put_longer_word(
     if move.node == NOTHING:
         return count
     after = i64(model.tokens.rows[u32(token), roles.AFTER]) if is_letters else roles.GOES_ON
-    return _put(model, move, token, after, moves, gains, count)
+    return _put(model, move, token, after | stalled, moves, gains, count)
 
 
 @kernel

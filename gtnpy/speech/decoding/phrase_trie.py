@@ -79,7 +79,8 @@ def build(
     `rewards` has each phrase's BONUS and WAIVED.
     """
     count = WORD_START + 1
-    begin = deepest = 0
+    begin = 0
+    deepest = 0
     for phrase in range(ends.size):
         node = i64(roots[phrase])
         length = ends[phrase] - begin

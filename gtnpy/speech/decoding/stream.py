@@ -66,4 +66,5 @@ class Stream:
         earlier, started, _, label = records[record].tolist()
         heard = search.marks.item(record, beam.HEARD_BEFORE)
         self._transcript.write(records, search.marks, PathEnd(earlier, label, started, heard))
-        records[record, beam.EARLIER] = records[record, beam.RECORDED_LABEL] = NOTHING
+        records[record, beam.EARLIER] = NOTHING
+        records[record, beam.RECORDED_LABEL] = NOTHING

@@ -10,7 +10,10 @@ TOKEN_COLUMNS = 6
 ATTACHES, JOINS, MAY_BEGIN, UNSPACED, BEGINS = range(5)
 # AFTER: whether a word can end just after it. Only the delimiter PAUSES.
 GOES_ON, MAY_END, ENDS, PAUSES = range(4)
-AFTER_BITS = 2
+# A state packs its last token with that AFTER, and with whether its word has STALLED since.
+AFTER_MASK = 3
+STALLED = 4
+TOKEN_SHIFT = 3
 # KIND. PUNCTUATION parts two words, or is inside one that the vocabulary has. A SIGN is punctuation
 # that the language model has as a word.
 LETTERS, SEPARATOR, PUNCTUATION, SIGN, UNUSED = range(5)
