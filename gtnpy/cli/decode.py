@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import re
 import sys
 
 from gtnpy.cli import batch
@@ -11,6 +12,7 @@ from gtnpy.cli.streams import STANDARD, input_file
 from gtnpy.speech import Decoder, NgramLM
 from gtnpy.speech.text.words import split_words
 
+_COMMA = re.compile("[,\uff0c\u3001\u060c]")  # Also as Chinese, Japanese and Arabic write it.
 _NUMBERS = {
     "beam": "how far behind the best a hypothesis may fall",
     "lm_weight": "the factor on the model's natural logarithms",
@@ -49,7 +51,7 @@ def _make_decoder(options: argparse.Namespace) -> Decoder:
     if options.lm is not None:
         lm = NgramLM.load(input_file(options.lm), encoding=options.lm_encoding)
     given = {name: value for name in _NUMBERS if (value := getattr(options, name)) is not None}
-    hotwords = ",".join(options.hotwords).split(",")
+    hotwords = _COMMA.split(",".join(options.hotwords))
     return Decoder(
         tokens, lm=lm, lexicon=lexicon, hotwords=hotwords, closed=options.closed, **given
     )

@@ -87,13 +87,21 @@ def _is_star(scores: Array, column: int) -> Array:
     return is_zero
 
 
+def _ends_in_star(scores: Array) -> bool:
+    """A stream's chunk may have no frames to tell by, or only padding. Nothing is lost then."""
+    is_empty = (scores[:, :-1] == scores[:, :1]).all(axis=1)
+    is_zero = scores[:, -1] == 0
+    is_padding = is_empty & (is_zero | (scores[:, -1] == scores[:, 0]))
+    if is_padding.all():
+        return True
+    return bool((is_zero | is_padding).all() and _is_star(scores[~is_padding], -1).any())
+
+
 def _with_a_column_each(scores: Array, tokens: Tokens) -> Array:
     """Token lists often end in symbols that the model has no columns for, such as #0 or </s>."""
     width = scores.shape[1]
-    if width == len(tokens) + 1 and len(scores):
-        is_empty = (scores == scores[:, :1]).all(axis=1)
-        if ((scores[:, -1] == 0) | is_empty).all() and _is_star(scores, -1).any():
-            return np.ascontiguousarray(scores[:, :-1])
+    if width == len(tokens) + 1 and _ends_in_star(scores):
+        return np.ascontiguousarray(scores[:, :-1])
     unused = set(range(width, len(tokens)))
     if unused and tokens.blank not in unused:
         needed = [i for i in unused if i not in tokens.special and tokens[i] != WILDCARD]
@@ -137,12 +145,15 @@ def _check_values(scores: Array, tops: Array, is_empty: Array) -> None:
             raise Unfit(ValueError, problem, "emissions")
 
 
-def _check_blank(scores: Array, tops: Array, tokens: Tokens) -> None:
+def _check_blank(scores: Array, tops: Array, is_empty: Array, tokens: Tokens) -> None:
     """Most frames of a CTC model are blank, and it is first or last if it has no name."""
-    if len(scores) < _FEWEST_TO_DOUBT or (scores[:, tokens.blank] >= tops).any():
+    if len(scores) < _FEWEST_TO_DOUBT:
+        return
+    is_real = ~is_empty
+    if ((scores[:, tokens.blank] >= tops) & is_real).any() or is_real.sum() < _FEWEST_TO_DOUBT:
         return
     for column in (0, len(tokens) - 1):
-        wins = scores[:, column] >= tops
+        wins = (scores[:, column] >= tops)[is_real]
         if wins.mean() > 0.5 and np.count_nonzero(np.diff(wins)) > 10:
             problem = (
                 f"never has the blank, {tokens[tokens.blank or 0]!r}, but has {tokens[column]!r} in "
@@ -171,7 +182,8 @@ def read_frames(scores: Array, tokens: Tokens) -> Frames:
         scores = scores.copy()
         scores[:, tokens.blank] = scores[np.arange(len(scores)), silent]
         scores[is_empty] = _IN_EMPTY_FRAME
-        scores[is_empty, tokens.blank] = shifts[is_empty] = 0
+        scores[is_empty, tokens.blank] = 0
+        shifts[is_empty] = 0
     if tokens.blank_is_guessed:
-        _check_blank(scores, tops, tokens)
+        _check_blank(scores, tops, is_empty, tokens)
     return Frames(scores, shifts, silent, is_empty)

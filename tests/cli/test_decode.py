@@ -113,3 +113,9 @@ def test_a_terminal_gets_a_progress_bar(run, monkeypatch):
 def test_heavy_packages_wait_until_needed():
     loaded = run_python("import sys, gtnpy.cli; print(*sys.modules)").split()
     assert not {"matplotlib", "distributed", "tqdm", "torch"} & set(loaded)
+
+
+@pytest.mark.parametrize("comma", [",", "\uff0c", "\u3001", "\u060c"])
+def test_commas_of_any_script_part_hotwords(run, comma):
+    _, out, _ = run(f"{ONE} --beam 20 --hotword-score 20 --hotwords Paris{comma}metres")
+    assert out == "misc-goforward GO FORWARD TEN METRES\n"

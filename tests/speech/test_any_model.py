@@ -276,3 +276,68 @@ def test_partial_results_trace_only_what_is_new():
         stream.feed(certain(ENGLISH, "go|on|"))
         assert len(stream.partial().words) == 2 * count
     assert len(stream._search.entries) <= 1024
+
+
+def test_punctuation_in_a_models_word_is_written_once():
+    lm = model({"yes,": 0.3, "mr.": 0.3, "x)": 0.1})
+    found = decoded("y e s , | m r . , | ( x )", lm=lm)
+    assert found.text == "yes, mr., (x)"
+    close(found.lm_score, lm.score("yes, mr. x)"))
+    assert decoded("U . S .", "|", "u", "s", lm=model({"u.s.": 0.3})).text == "U.S."
+    for spelling in ("m r", "m r ."):
+        assert decoded("m r .", "|", lexicon={"Mr.": [spelling]}).text == "Mr."
+    assert decoded("m r", "|", ".", lexicon={"Mr.": ["m r"]}).text == "Mr."
+
+
+@pytest.mark.parametrize("frames", ["l ' e a u/o | e s t", "▁l ' ea u/o ▁est"])
+@pytest.mark.parametrize("closed", [False, True])
+def test_a_model_that_parts_words_at_an_elision(frames, closed):
+    lm = model({"l'": 0.3, "eau": 0.3, "est": 0.1})
+    found = decoded(frames, lm=lm, closed=closed)
+    assert found.text == "l'eau est"
+    assert [word.text for word in found.words] == ["l'", "eau", "est"]
+    close(found.lm_score, lm.score("l' eau est"))
+    for hotword in ("l'eau", "eau"):
+        favoured = decoded(frames, lm=lm, closed=closed, hotwords={hotword: 3})
+        close(favoured.score, found.score + 3)
+
+
+def test_spaces_that_only_the_tokens_have():
+    assert decoded("▁你 ▁， ▁今天 ▁。").text == "你，今天。"
+    assert decoded("re ##run , it .").text == "rerun, it."
+    assert decoded("▁oui ▁!").text == "oui !"
+    found = decoded("n i3 h ao3", lexicon={"你": ["n i3"], "好": ["h ao3"]})
+    assert (found.text, spans(found)) == ("你好", [("你", 0, 2), ("好", 2, 4)])
+
+
+def test_phones_that_differ_only_in_case_have_their_own_scores():
+    lm = model(dict.fromkeys(["t", "a", "tS"], 0.2))
+    assert decoded("t/T a", "tS", lm=lm).text == "t a"
+
+
+def test_kaldis_silence_word_does_not_set_the_case():
+    lexicon = {"!SIL": ["S"], "go": ["G O"]}
+    assert decoded("G O | N O W", "S", lexicon=lexicon).text == "go now"
+
+
+def test_padding_does_not_vouch_for_a_guessed_blank():
+    symbols = ["<pad>", "a", "b", "x"]
+    scores = np.pad(certain(Tokens(symbols), "xxaxxbx" * 20), [(0, 200), (0, 0)])
+    with pytest.raises(ValueError, match=r"never has the blank.*give blank=3"):
+        Decoder(symbols).decode(scores)
+
+
+def test_a_star_column_in_chunks_with_no_speech():
+    speech = np.pad(certain(ENGLISH, "go"), [(0, 0), (0, 1)])
+    stream = Decoder(ENGLISH).stream()
+    for chunk in (speech[:0], speech, np.full_like(speech, -100), np.zeros_like(speech)):
+        stream.feed(chunk)
+    assert stream.finish().text == "go"
+
+
+def test_thai_words_end_between_byte_pieces():
+    frames = "à¸ ¡ à¸ ² à¹ Ħ à¸ Ľ/ļ"  # GPT-2's pieces for มาไป, and for a wrong last letter.
+    lm = model({"มา": 0.3, "ไป": 0.3})
+    found = decoded(frames, "Ġa", lm=lm)
+    assert (found.text, spans(found)) == ("มาไป", [("มา", 0, 4), ("ไป", 4, 8)])
+    close(found.lm_score, lm.score("มา ไป"))

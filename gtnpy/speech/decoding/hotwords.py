@@ -71,9 +71,9 @@ class _Reader:
         for word in self._words(split_words(phrase)):
             found = self._word_readings(word)
             if not found:
-                why = (
-                    "these tokens cannot spell" if self.lexicon is None else "is not in the lexicon"
-                )
+                why = "is not in the lexicon"
+                if self.lexicon is None:
+                    why = "these tokens cannot spell"
                 raise Unfit(ValueError, f"has {word!r}, which {why}", "hotwords")
             choices.append(found)
         combinations = itertools.islice(itertools.product(*choices), _MOST_READINGS)
@@ -136,17 +136,17 @@ def _pattern(reading: Reading, vocabulary: Vocabulary) -> _Pattern:
     """Where a script has no spaces, the decoder may part words anywhere, so no end is asked for."""
     tokens = vocabulary.tokens
     never_parts = not (tokens.has_boundaries or vocabulary.usage.has_words or tokens.are_phones)
+    elides = vocabulary.usage.has_elisions
     symbols: list[int] = []
     is_between: list[bool] = []
     root = WORD_START
     for part in reading:
-        is_free = isinstance(part.symbols, str) and (
-            never_parts or any(map(is_unspaced, part.word))
-        )
+        is_spelt = isinstance(part.symbols, str)
+        is_free = is_spelt and (never_parts or any(map(is_unspaced, part.word)))
         if is_free and not symbols and (never_parts or is_unspaced(part.word[0])):
             root = ANYWHERE
         symbols += map(ord, part.symbols) if isinstance(part.symbols, str) else part.symbols
-        is_between += [is_free] * len(part.symbols)
+        is_between += [is_free or (elides and each == APOSTROPHE) for each in part.symbols]
         if not (is_free and (never_parts or is_unspaced(part.word[-1]))):
             symbols.append(vocabulary.end_symbol(part.word))
             is_between.append(vocabulary.lexicon is None)

@@ -60,6 +60,15 @@ def _is_over_tokens(words: list[str], tokens: Tokens) -> bool:
     return False
 
 
+def _label_of(symbol: str, lm: NgramLM, tokens: Tokens) -> int | None:
+    """Two phones that differ only in case, as SAMPA's t and T do, are different sounds."""
+    label = lm.label_of(symbol)
+    if label is None or not tokens.are_phones or tokens.are_letters:
+        return label
+    name = lm.words[label]
+    return None if name != symbol and name in tokens else label
+
+
 def _pause_label(lm: NgramLM, tokens: Tokens) -> int:
     if tokens.delimiter is None:
         return NOTHING
@@ -78,7 +87,7 @@ def as_token_model(lm: NgramLM, tokens: Tokens, lexicon: Lexicon | None) -> Toke
     if _is_nemo_coded(words, tokens):
         found = [lm.labels.get(chr(token + _NEMO_OFFSET)) for token in range(len(tokens))]
     elif _is_over_tokens(words, tokens):
-        found = [lm.label_of(symbol) for symbol in tokens]
+        found = [_label_of(symbol, lm, tokens) for symbol in tokens]
     else:
         return None
     labels = []

@@ -9,10 +9,13 @@ import numpy as np
 from gtnpy.speech.decoding import token_roles as roles
 from gtnpy.speech.decoding.moves import TokenTable
 from gtnpy.speech.text.alphabet import BOUNDARY
-from gtnpy.speech.text.letters import is_mark, is_unspaced
+from gtnpy.speech.text.letters import APOSTROPHE, caseless, is_mark, is_unspaced
 from gtnpy.speech.text.pieces import is_stray_byte, to_bytes
 from gtnpy.speech.text.tokens import Tokens
 from gtnpy.speech.text.writing import parted
+
+# Bytes that complete a letter, and not a mark, in most blocks of Unicode: one does if the other fails.
+_LIKELY_ENDINGS = (b"\xb8\x81\x81", b"\x81\x81\x81")
 
 
 class Usage(NamedTuple):
@@ -22,6 +25,7 @@ class Usage(NamedTuple):
     signs: Container[str]  # Words that are punctuation.
     lexicon_tokens: Container[int] | None
     tells_case: bool  # Whether a word's first letter must be in the entry's own case.
+    has_elisions: bool  # Whether words end at an apostrophe, with no space, as French l' does.
 
 
 class _Role(NamedTuple):
@@ -35,7 +39,10 @@ def _first_letter(text: str) -> str:
     """For a byte that begins a letter, some letter that it could begin. Empty for a later byte."""
     if not is_stray_byte(text[0]):
         return text[0]
-    return (to_bytes(text) + b"\xb8\x81\x81").decode(errors="replace")[0].replace("\ufffd", "")
+    data = to_bytes(text)
+    guesses = [(data + ending).decode(errors="replace")[0] for ending in _LIKELY_ENDINGS]
+    letters = [guess for guess in guesses if guess.isalpha()]
+    return letters[0] if letters else guesses[0].replace("\ufffd", "")
 
 
 def _before(letters: str, tokens: Tokens, usage: Usage) -> int:
@@ -61,7 +68,9 @@ def _role(token: int, tokens: Tokens, usage: Usage) -> _Role:
         return _Role(roles.BEGINS, after, roles.SEPARATOR, "")
     lead, letters, trail = parted(text or tokens[token])
     if not tokens.are_letters and (is_listed or tokens.are_phones):  # Phones such as ? and a:
-        lead, letters, trail = "", text or tokens[token], ""
+        lead = ""
+        letters = text or tokens[token]
+        trail = ""
     if not letters:
         sign = text.strip()
         if sign in usage.signs:
@@ -69,7 +78,8 @@ def _role(token: int, tokens: Tokens, usage: Usage) -> _Role:
         before = roles.BEGINS if BOUNDARY in text else roles.MAY_BEGIN
         return _Role(before, roles.GOES_ON, roles.PUNCTUATION, sign)
     before = roles.BEGINS if lead else _before(letters, tokens, usage)
-    after = roles.MAY_END if is_unspaced(letters[-1]) else roles.GOES_ON
+    elides = usage.has_elisions and caseless(letters[-1]) == APOSTROPHE
+    after = roles.MAY_END if elides or is_unspaced(letters[-1]) else roles.GOES_ON
     return _Role(before, roles.ENDS if trail else after, roles.LETTERS, letters)
 
 

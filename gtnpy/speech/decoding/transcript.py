@@ -46,6 +46,7 @@ def writes_plain_words(tokens: Tokens, token_rows: Array, vocabulary: Vocabulary
         tokens.has_boundaries
         and (vocabulary.lexicon is not None or vocabulary.recased is not str)
         and not tokens.alphabet.has_bytes
+        and not vocabulary.usage.has_elisions
         and roles.UNSPACED not in token_rows[:, roles.BEFORE]
         and all(parted(text)[1] == text.strip() for text in tokens.texts)
     )
@@ -88,9 +89,9 @@ class Transcript:
         rows = trace_words(records, marks, end[:], self._token_rows, tokens)
         spans = []
         for entry, first, stop, start, finish, frames, heard in rows.tolist():
-            known = (
-                vocabulary.words[vocabulary.entries.item(int(entry), WORD)] if entry >= 0 else ""
-            )
+            known = ""
+            if entry >= 0:
+                known = vocabulary.words[vocabulary.entries.item(int(entry), WORD)]
             if not self._is_plain:
                 timing = Timing(int(start), int(finish), int(frames), heard)
                 spans += self._add(writer, tokens[int(first) : int(stop)], known, timing)
@@ -106,7 +107,9 @@ class Transcript:
         text = writer.text_of(tokens.tolist())
         lead, letters, trail = parted(text)
         if self._has_phones and timing.frames:  # Phones such as ? and a:
-            lead, letters, trail = text[: text.startswith(" ")], text.strip(), ""
+            lead = " " if text.startswith(" ") else ""
+            letters = text.strip()
+            trail = ""
         writer.add_gap(lead)
         spans = []
         if timing.frames and (letters or known):
@@ -119,6 +122,6 @@ class Transcript:
         vocabulary = self._vocabulary
         if vocabulary.lexicon is not None:
             return known or vocabulary.recased(letters)
-        if not known or caseless(known) == caseless(letters):
+        if not known or caseless(parted(known)[1]) == caseless(letters):
             return letters
         return known[0].upper() + known[1:] if letters[:1].isupper() else known

@@ -27,6 +27,8 @@ from gtnpy.speech.text.writing import printable
 UNKNOWN_NAME = "<unk>"
 _UNKNOWN_LETTER = -1.0
 _RARER = -3.0  # A hotword that the model lacks is a twentieth as likely as its rarest word.
+# Only a vocabulary that parts l'eau into two words has one of these.
+_ELIDED_ARTICLES = ("l'", "L'", "l\u2019", "L\u2019")
 
 # With a lexicon they are tokens. Otherwise they are letters, so that any split into pieces serves.
 Symbols: TypeAlias = str | tuple[int, ...]
@@ -116,6 +118,7 @@ class Vocabulary:
             signs={word for word in self.words if len(word) < 4 and is_all_punctuation(word)},
             lexicon_tokens=None if lexicon is None else set(np.unique(symbols).tolist()),
             tells_case=self.tells_case,
+            has_elisions=any(word in self.labels for word in _ELIDED_ARTICLES),
         )
 
     def roots(self) -> tuple[int, ...]:
@@ -127,10 +130,12 @@ class Vocabulary:
         readings = self.tokens.alphabet.readings
         entries = []
         for label, word in _model_words(lm):
+            if word[0] in "<[" and is_special(word):
+                continue
             roots = self.roots()
             if word in twins:
                 roots = (trie.CAPITAL_ROOT if word[0].isupper() else trie.ROOT,)
-            for symbols in () if word[0] in "<[" and is_special(word) else readings(word):
+            for symbols in readings(word):
                 for root in roots:
                     entries.append(Entry(self.recased(word), symbols, label, 0.0, root))
         if not entries:
@@ -149,10 +154,12 @@ class Vocabulary:
 
     def model_label(self, word: str) -> int:
         lm = self.lm
-        label = None if lm is None else lm.label_of(word)
-        if lm is None or label in (None, lm.begin_label, lm.end_label, lm.unknown_label):
+        if lm is None:
             return NOTHING
-        return label or 0
+        label = lm.label_of(word)
+        if label is None or label in (lm.begin_label, lm.end_label, lm.unknown_label):
+            return NOTHING
+        return label
 
     def _label(self, words: Iterable[str]) -> list[int]:
         """Numbers the words that are new."""

@@ -132,8 +132,11 @@ def _lower(word: str) -> str:
 
 
 def case_of(words: Iterable[str]) -> Callable[[str], str]:
-    """What puts a word in the letter case of these, if they have only one. Tags do not count."""
-    text = "".join(word for word in words if word[:1] not in "<[").replace("\xdf", "")
+    """What puts a word in the letter case of these, if they have only one.
+
+    Tags, and Kaldi's !SIL, do not count.
+    """
+    text = "".join(word for word in words if word[:1] not in "<[!").replace("\xdf", "")
     if text.isupper():
         return _turkic_upper if DOTTED_CAPITAL_I in text else str.upper
     if text.islower():

@@ -1,5 +1,6 @@
 """Which text some tokens write."""
 
+import re
 import unicodedata
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ from gtnpy.speech.text.letters import (
 from gtnpy.speech.text.pieces import to_bytes
 from gtnpy.speech.text.tokens import Tokens
 from gtnpy.speech.text.words import opens
+
+_SPACE_BEFORE_STOP = re.compile(r" (?=[.,?!])")
 
 
 def printable(text: str) -> str:
@@ -79,32 +82,51 @@ class Writer:
 
     def __init__(self, tokens: Tokens) -> None:
         self.tokens = tokens
+        self._has_phones = tokens.are_phones and not tokens.are_letters
         self._last: _Word | None = None
         self._gap = ""  # The spaces and punctuation since.
 
     def text_of(self, tokens: list[int]) -> str:
         texts = [self.tokens.texts[token] for token in tokens]
-        if self.tokens.are_phones and not self.tokens.are_letters:
+        if self._has_phones:
             return " " + " ".join(text for text in texts if text.strip())
         return printable("".join(texts))
 
     def add_gap(self, text: str) -> None:
+        if self.tokens.word_mark == "##":
+            # WordPiece makes a word of every sign, whether or not a space came before it.
+            text = _SPACE_BEFORE_STOP.sub("", text)
         self._gap += text
+
+    def _needs_no_space(self, text: str) -> bool:
+        """Word pieces and phones part Chinese and Japanese words too, but their text does not."""
+        parts_all_words = self.tokens.word_mark is not None or self._has_phones
+        return parts_all_words and all(map(is_ideographic, text))
+
+    def _gap_before(self, word: str) -> str:
+        """Less the punctuation that the words beside it have already, as a lexicon's "Mr." does."""
+        gap = self._gap
+        if not gap.strip():
+            return gap
+        if self._last is not None:
+            gap = gap.removeprefix(parted(self._last.text)[2])
+        return gap.removesuffix(parted(word)[0])
 
     def add_word(self, letters: str, timing: Timing) -> list[Span]:
         """Returns the spans that are now complete."""
         last = self._last
-        gap = self._gap
+        gap = self._gap_before(letters)
         self._gap = ""
         if last is None:
             self._last = _Word(gap.lstrip() + letters, timing, False)
             return []
+        if " " in gap and self._needs_no_space(last.text[-1] + gap.replace(" ", "") + letters[0]):
+            gap = gap.replace(" ", "")
         ending, opening = _shared_out(gap)
         is_unspaced_here = is_unspaced(last.text[-1]) or is_unspaced(letters[0])
         if " " in gap:
-            # Word pieces put a mark before Chinese and Japanese words too, but their text has none.
             sides = (last.text + ending)[-1] + (opening + letters)[0]
-            joined = self.tokens.word_mark is not None and all(map(is_ideographic, sides))
+            joined = self._needs_no_space(sides)
         elif gap and not is_unspaced_here and gap.isascii():  # As in well-known.
             self._last = last._replace(
                 text=last.text + gap + letters, timing=last.timing.then(timing)
@@ -118,6 +140,8 @@ class Writer:
     def finish(self) -> list[Span]:
         if self._last is None:
             return []
-        ending = " ".join(filter(None, self._gap.split(" ")))
-        space = " " if ending and self._gap.startswith(" ") else ""
+        gap = self._gap_before("")
+        ending = " ".join(filter(None, gap.split(" ")))
+        is_apart = ending and gap.startswith(" ")
+        space = " " if is_apart and not self._needs_no_space(ending[0]) else ""
         return [self._last._replace(text=self._last.text + space + ending).span()]
