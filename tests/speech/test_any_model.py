@@ -171,6 +171,50 @@ def test_a_script_without_spaces(others):
     assert decoded("你 o k 今 天", *others, lm=lm).text == "你ok今天"
 
 
+@pytest.mark.parametrize("closed", [False, True])
+@pytest.mark.parametrize(
+    "frames",
+    [
+        "你 今 天 好",
+        "你今 天/添 好",
+        "你 今 天好/添好",
+        "你今天好",
+        "▁你 ▁今 ▁天/▁添 ▁好",
+        "▁你今 ▁天 ▁好",
+    ],
+)
+def test_pieces_need_not_end_where_the_words_do(frames, closed):
+    lm = model({"你": 0.3, "今天": 0.2, "好": 0.1, "明天": 0.1}, {"你 今天": 0.6})
+    found = decoded(frames, "明", "今", "天", "你", "好", lm=lm, closed=closed)
+    assert found.text == "你今天好"
+    close(found.lm_score, lm.score(["你", "今天", "好"]))
+
+
+@given(randoms)
+def test_pieces_across_words_against_every_path_and_parting(rng):
+    tokens = Tokens(["<blank>", "一", "二", "一二", "二一一"])
+    words = ["一", "二", "一二", "二一", "一一二"]
+    chances = dict(zip(words, rng.dirichlet(np.ones(5)), strict=True))
+    lm = model(chances, {"一 二一": rng.uniform(0.1, 1)})
+    scores = np.log(rng.dirichlet(np.ones(5), 3))
+
+    def partings(text):
+        if not text:
+            return [[]]
+        return [
+            [w, *rest] for w in words if text.startswith(w) for rest in partings(text[len(w) :])
+        ]
+
+    def total(path):
+        text = "".join(tokens[token] for token, _ in itertools.groupby(path) if token)
+        best = max(lm.score(parting) + len(parting) for parting in partings(text))
+        return scores[range(3), path].sum() + best
+
+    decoder = Decoder(tokens, lm=lm, closed=True, beam=99, lm_weight=1, word_score=1)
+    best = max(map(total, itertools.product(range(5), repeat=3)))
+    close(decoder.decode(scores).score, best)
+
+
 def test_marks_before_chinese_pieces_are_no_spaces():
     assert decoded("▁你 ▁今天 ， ▁ok ▁你").text == "你今天， ok 你"
 

@@ -1,7 +1,8 @@
 """The beam search's moves through CTC's topology, the words, a language model and hotwords at once.
 
 A state is the model's history, the word trie's node, the last token, and the hotwords' state. A word
-is scored, and its entry becomes a move's label, on the token after its last.
+is scored, and its entry becomes a move's label, on the token after its last. Words that share a token
+are each scored, but a move has room for one label, so together they get that of an unknown word.
 """
 
 from typing import Any, NamedTuple
@@ -51,6 +52,7 @@ class TokenTable(NamedTuple):
     usable: Array
     blank: int
     are_symbols: int  # Whether the tokens are themselves the symbols, as with a lexicon.
+    total_ways: int
 
 
 class LanguageModel(NamedTuple):
@@ -135,10 +137,10 @@ def _doubt(model: _Model, node: int) -> float:
 def _put(
     model: _Model, move: _Move, token: int, flags: int, moves: Array, gains: Array, count: int
 ) -> int:
-    """`flags` are the token's AFTER, and perhaps STALLED."""
+    """`flags` are the token's AFTER, and perhaps STALLED and SHARES_A_TOKEN."""
     doubt = _doubt(model, move.node) if flags & roles.STALLED else 0.0
     if not doubt:
-        flags &= roles.AFTER_MASK
+        flags &= ~roles.STALLED
     state = move.context, move.node, token << roles.TOKEN_SHIFT | flags, move.phrase
     credit = _credit(model, move.phrase)
     gain = move.gain, move.lm_score, _look_ahead(model, move.node), credit
@@ -203,31 +205,6 @@ def _with_token_scored(model: _Model, move: _Move, token: int, after: int) -> _M
 
 
 @inline
-def _spelt(model: _Model, move: _Move, token: int, may_leave: bool) -> _Move:
-    """After a token's symbols. The node is NOTHING if they leave the trie and may not."""
-    row = u32(token)
-    rows = model.tokens.rows
-    if move.node == ROOT and rows[row, roles.IS_CAPITAL]:
-        move = _at(move, CAPITAL_ROOT, move.label, 0.0)
-    for i in range(rows[row, roles.FIRST_SYMBOL], rows[row + 1, roles.FIRST_SYMBOL]):
-        symbol = at(model.tokens.symbols, i)
-        child = 0
-        if move.node != UNKNOWN:
-            child = child_of(model.words.nodes, model.words.table, move.node, symbol)
-        if child:
-            move = _at(move, child, move.label, 0.0)
-        elif may_leave:
-            move = move if move.node == UNKNOWN else _as_unknown(model, move)
-            move = _at(move, UNKNOWN, move.label, model.weights.unknown_symbol)
-        else:
-            return _at(move, NOTHING, move.label, 0.0)
-        # To the hotwords, punctuation inside a word is what it is between two.
-        parts = rows[row, roles.KIND] == roles.PUNCTUATION and not model.tokens.are_symbols
-        move = _matched(model, move, phrase_trie.WORD_END if parts else symbol)
-    return move
-
-
-@inline
 def _with_word_ended(model: _Model, move: _Move, entry: int) -> _Move:
     """Scores the word of an entry, or an unknown word for NOTHING, and goes back to the root."""
     entries = model.words.entries
@@ -250,6 +227,57 @@ def _with_word_ended(model: _Model, move: _Move, entry: int) -> _Move:
 
 
 @inline
+def _spelt(model: _Model, move: _Move, token: int, cuts: int, may_leave: bool) -> _Move:
+    """After a token's symbols. The node is NOTHING if they leave the trie and may not.
+
+    Wherever a word could end inside the token, the next bit of `cuts` says whether it does.
+    """
+    row = u32(token)
+    rows = model.tokens.rows
+    if move.node == ROOT and rows[row, roles.IS_CAPITAL]:
+        move = _at(move, CAPITAL_ROOT, move.label, 0.0)
+    for i in range(rows[row, roles.FIRST_SYMBOL], rows[row + 1, roles.FIRST_SYMBOL]):
+        if cuts and i > rows[row, roles.FIRST_SYMBOL]:
+            entry = i64(model.words.nodes[u32(move.node), FIRST_ENTRY])
+            if entry != NOTHING:
+                if cuts & 1:
+                    move = _at(_with_word_ended(model, move, entry), ROOT, move.label, 0.0)
+                cuts >>= 1
+        symbol = at(model.tokens.symbols, i)
+        child = 0
+        if move.node != UNKNOWN:
+            child = child_of(model.words.nodes, model.words.table, move.node, symbol)
+        if child:
+            move = _at(move, child, move.label, 0.0)
+        elif may_leave:
+            move = move if move.node == UNKNOWN else _as_unknown(model, move)
+            move = _at(move, UNKNOWN, move.label, model.weights.unknown_symbol)
+        else:
+            return _at(move, NOTHING, move.label, 0.0)
+        # To the hotwords, punctuation inside a word is what it is between two.
+        parts = rows[row, roles.KIND] == roles.PUNCTUATION and not model.tokens.are_symbols
+        move = _matched(model, move, phrase_trie.WORD_END if parts else symbol)
+    return _at(move, NOTHING, move.label, 0.0) if cuts else move
+
+
+@inline
+def _put_spelt(
+    model: _Model, move: _Move, token: int, flags: int, moves: Array, gains: Array, count: int
+) -> int:
+    """Reads a token in each way. Punctuation goes on only with a known word, such as e-mail."""
+    rows = model.tokens.rows
+    is_punctuation = rows[u32(token), roles.KIND] == roles.PUNCTUATION
+    may_leave = model.words.is_open != 0 and not is_punctuation
+    flags |= i64(rows[u32(token), roles.AFTER])
+    for cuts in range(rows[u32(token), roles.WAYS]):
+        onward = _spelt(model, move, token, cuts, may_leave)
+        if onward.node != NOTHING:
+            shares = roles.SHARES_A_TOKEN if cuts else 0
+            count = _put(model, onward, token, flags | shares, moves, gains, count)
+    return count
+
+
+@inline
 def _put_ending(model: _Model, move: _Move, moves: Array, gains: Array, count: int) -> int:
     if model.lm.links.size:
         ended = _scored(model, move, model.lm.end_label)
@@ -263,7 +291,7 @@ def _put_ending(model: _Model, move: _Move, moves: Array, gains: Array, count: i
 
 @inline
 def _put_new_words(
-    model: _Model, move: _Move, token: int, moves: Array, gains: Array, count: int
+    model: _Model, move: _Move, token: int, flags: int, moves: Array, gains: Array, count: int
 ) -> int:
     """Ends the word in progress in each way, and goes on to a token or, for NOTHING, to the end."""
     words = model.words
@@ -272,14 +300,14 @@ def _put_new_words(
         return count
     while True:
         onward = move if move.node == ROOT else _with_word_ended(model, move, entry)
+        if flags & roles.SHARES_A_TOKEN:
+            onward = _at(onward, ROOT, UNKNOWN_WORD, 0.0)
         if token == NOTHING:
             count = _put_ending(model, onward, moves, gains, count)
+        elif model.tokens.rows[u32(token), roles.KIND] == roles.PUNCTUATION:
+            count = _put(model, onward, token, roles.GOES_ON, moves, gains, count)
         else:
-            if model.tokens.rows[u32(token), roles.KIND] != roles.PUNCTUATION:
-                onward = _spelt(model, onward, token, words.is_open != 0)
-            if onward.node != NOTHING:
-                after = i64(model.tokens.rows[u32(token), roles.AFTER])
-                count = _put(model, onward, token, after, moves, gains, count)
+            count = _put_spelt(model, onward, token, 0, moves, gains, count)
         entry = NOTHING if entry == NOTHING else i64(words.entries[u32(entry), NEXT_ENTRY])
         if entry == NOTHING:
             return count
@@ -313,7 +341,7 @@ def _list_moves(
     here = _Move(i64(hyps[h, CONTEXT]), node, i64(hyps[h, PHRASE]), NOTHING, 0.0, 0.0)
     last = i64(hyps[h, LAST]) >> roles.TOKEN_SHIFT
     after = i64(hyps[h, LAST]) & roles.AFTER_MASK
-    stalled = i64(hyps[h, LAST]) & roles.STALLED
+    of_word = i64(hyps[h, LAST]) & (roles.STALLED | roles.SHARES_A_TOKEN)
     blank = model.tokens.blank
     look_ahead = _look_ahead(model, node)
     count = 0
@@ -322,7 +350,7 @@ def _list_moves(
         needed = least - look_ahead - _credit(model, here.phrase)
         by_waiting = max(frame.scores[blank], frame.scores[last])
         likeliest = frame.tokens[0]
-        flags = after | stalled
+        flags = after | of_word
         if likeliest != NOTHING and frame.scores[likeliest] - by_waiting > _STALLING_LOSS:
             flags |= roles.STALLED
         if frame.scores[blank] >= needed:
@@ -350,23 +378,10 @@ def _list_moves(
             can_go_on, can_begin = _junction(model, node, after, token)
             can_begin &= frame.scores[token] + by_beginning >= least
             if can_go_on and frame.scores[token] + by_going_on >= least:
-                count = _put_longer_word(model, move, token, stalled, moves, gains, count)
+                count = _put_spelt(model, move, token, of_word, moves, gains, count)
         if can_begin:
-            count = _put_new_words(model, move, token, moves, gains, count)
+            count = _put_new_words(model, move, token, of_word, moves, gains, count)
     return count
-
-
-@inline
-def _put_longer_word(
-    model: _Model, move: _Move, token: int, stalled: int, moves: Array, gains: Array, count: int
-) -> int:
-    """Punctuation goes on only with a word that the vocabulary has, such as e-mail."""
-    is_letters = model.tokens.rows[u32(token), roles.KIND] == roles.LETTERS
-    move = _spelt(model, move, token, is_letters and model.words.is_open != 0)
-    if move.node == NOTHING:
-        return count
-    after = i64(model.tokens.rows[u32(token), roles.AFTER]) if is_letters else roles.GOES_ON
-    return _put(model, move, token, after | stalled, moves, gains, count)
 
 
 @kernel
@@ -380,7 +395,7 @@ def search_words(parts: Any, request: Any, arrays: Any) -> int:
         Weights(*parts[4]),
     )
     usable = model.tokens.usable
-    most_moves = 2 + (usable.size + 1) * (2 + model.words.most_homophones)
+    most_moves = 2 + (model.tokens.total_ways + 1) * (2 + model.words.most_homophones)
     token_beam = 0.0 if model.words.is_open else _CLOSED_TOKEN_BEAM
     traits = beam.Traits(most_moves, False, usable, token_beam)
     return beam.search(_list_moves, model, traits, request, arrays)

@@ -9,13 +9,14 @@ import numpy as np
 from gtnpy.speech.decoding import token_roles as roles
 from gtnpy.speech.decoding.moves import TokenTable
 from gtnpy.speech.text.alphabet import BOUNDARY
-from gtnpy.speech.text.letters import APOSTROPHE, caseless, is_mark, is_unspaced
+from gtnpy.speech.text.letters import APOSTROPHE, caseless, is_ideographic, is_mark, is_unspaced
 from gtnpy.speech.text.pieces import is_stray_byte, to_bytes
 from gtnpy.speech.text.tokens import Tokens
 from gtnpy.speech.text.writing import parted
 
 # Bytes that complete a letter, and not a mark, in most blocks of Unicode: one does if the other fails.
 _LIKELY_ENDINGS = (b"\xb8\x81\x81", b"\x81\x81\x81")
+_MOST_CUTS = 5  # In one token, only this many places where a word could end are tried.
 
 
 class Usage(NamedTuple):
@@ -77,6 +78,10 @@ def _role(token: int, tokens: Tokens, usage: Usage) -> _Role:
             return _Role(roles.BEGINS, roles.ENDS, roles.SIGN, sign)
         before = roles.BEGINS if BOUNDARY in text else roles.MAY_BEGIN
         return _Role(before, roles.GOES_ON, roles.PUNCTUATION, sign)
+    if usage.has_words and tokens.word_mark is not None:
+        # Chinese and Japanese are often parted letter by letter for the pieces, even inside a word.
+        lead = lead.strip() if is_ideographic(letters[0]) else lead
+        trail = trail.strip() if is_ideographic(letters[-1]) else trail
     before = roles.BEGINS if lead else _before(letters, tokens, usage)
     elides = usage.has_elisions and caseless(letters[-1]) == APOSTROPHE
     after = roles.MAY_END if elides or is_unspaced(letters[-1]) else roles.GOES_ON
@@ -89,6 +94,13 @@ def _symbols(token: int, role: _Role, tokens: Tokens, usage: Usage) -> list[int]
     return [token] if role.letters or token in usage.lexicon_tokens else []
 
 
+def _ways(role: _Role, symbols: list[int], usage: Usage) -> int:
+    """In a script without spaces, a piece pays no heed to where the vocabulary's words end."""
+    if usage.has_words and symbols and any(map(is_unspaced, role.letters)):
+        return 1 << min(len(symbols) - 1, _MOST_CUTS)
+    return 1
+
+
 def token_table(tokens: Tokens, usage: Usage, model_labels: list[int] | None) -> TokenTable:
     """`model_labels` are the tokens' own in a language model over them."""
     found = [_role(token, tokens, usage) for token in range(len(tokens))]
@@ -99,6 +111,7 @@ def token_table(tokens: Tokens, usage: Usage, model_labels: list[int] | None) ->
     rows[:-1, roles.KIND] = [role.kind for role in found]
     rows[:-1, roles.IS_CAPITAL] = [usage.tells_case and r.letters[:1].isupper() for r in found]
     rows[:, roles.FIRST_SYMBOL] = list(itertools.accumulate(map(len, symbols), initial=0))
+    rows[:-1, roles.WAYS] = [_ways(*pair, usage) for pair in zip(found, symbols, strict=True)]
     rows[:-1, roles.TOKEN_LABEL] = roles.UNSCORED if model_labels is None else model_labels
     is_usable = rows[:-1, roles.KIND] != roles.UNUSED
     is_usable[tokens.blank] = True
@@ -108,4 +121,5 @@ def token_table(tokens: Tokens, usage: Usage, model_labels: list[int] | None) ->
         np.flatnonzero(is_usable).astype(np.int32),
         tokens.blank or 0,
         int(usage.lexicon_tokens is not None),
+        int(rows[:, roles.WAYS].sum()),
     )

@@ -17,6 +17,7 @@ from gtnpy.speech.text.tokens import Tokens
 from gtnpy.speech.text.words import opens
 
 _SPACE_BEFORE_STOP = re.compile(r" (?=[.,?!])")
+_INNER_SPACE = re.compile(r"(?<=(\w)) (?=(\w))")
 
 
 def printable(text: str) -> str:
@@ -90,7 +91,11 @@ class Writer:
         texts = [self.tokens.texts[token] for token in tokens]
         if self._has_phones:
             return " " + " ".join(text for text in texts if text.strip())
-        return printable("".join(texts))
+        text = printable("".join(texts))
+        return text if text.isascii() else _INNER_SPACE.sub(self._space_between, text)
+
+    def _space_between(self, letters: re.Match[str]) -> str:
+        return "" if self._needs_no_space(letters[1] + letters[2]) else " "
 
     def add_gap(self, text: str) -> None:
         if self.tokens.word_mark == "##":
