@@ -58,6 +58,9 @@ def sentencepiece_model(pieces):
         ("m.model", sentencepiece_model(["<unk>", "▁é", "b" * 200]), "<unk> ▁é " + "b" * 200, None),
         ("list", "\n|\na\nb\nc\n", "| a b c", None),
         ("dict.txt", "b 1\na 0\n", "a b", None),
+        ("dict.ltr.txt", "a 9\n<ctc_blank> 1\n", "<s> <pad> </s> <unk> a <ctc_blank>", 5),
+        ("tokens.txt", "<eps> 0\n<blk> 1\na 2\n", "<eps> <blk> a", 1),
+        ("tokens.txt", "<eps> 0\na 1\n#0 2\n", "<eps> a #0", 0),
         ("dict.char.txt", "<blank> 0\na 1\n", "<blank> a", 0),
     ],
     ids=lambda value: repr(value)[:20],
@@ -71,6 +74,19 @@ def test_lists(tmp_path, name, content, symbols, blank):
 def test_icefall_lists_symbols_without_columns(tmp_path):
     path = saved(tmp_path, "tokens.txt", "<blk> 0\n<unk> 1\n▁a 2\nb 3\n#0 4\n#1 5\n")
     assert decoded(path, [2, 3, 0, 2], 4) == "ab a"
+
+
+@pytest.mark.parametrize("blank", ["<blank>", "<blk>"])
+def test_a_decoding_graphs_epsilon_has_no_column(tmp_path, blank):
+    units = [blank, "<unk>", "▁a", "b", "<sos/eos>"]
+    lines = [f"{symbol} {label}\n" for label, symbol in enumerate(["<eps>", *units, "#0", "#1"])]
+    path = saved(tmp_path, "tokens.txt", "".join(lines))
+    assert decoded(path, [2, 3, 0, 2], len(units)) == "ab a"
+
+
+def test_a_control_character_is_a_piece(tmp_path):
+    path = saved(tmp_path, "m.vocab", "<unk>\t0\n\f\t-1.5\n▁\t-2\n")
+    assert Tokens.load(path).symbols == ("<unk>", "\f", "▁")
 
 
 @pytest.mark.parametrize(
@@ -179,6 +195,37 @@ def test_the_settings_name_the_padding_and_the_delimiter(tmp_path):
     assert (tokens.texts, tokens.blank) == (("a", "", " ", ""), 1)
 
 
+def test_a_gap_before_added_tokens_names_their_file(tmp_path):
+    saved(tmp_path, "vocab.json", LETTERS)
+    saved(tmp_path, "added_tokens.json", {"<s>": 30})
+    with pytest.raises(ValueError, match=r"no symbol with id 4.*added_tokens\.json beside it"):
+        Tokens.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("settings", "special_tokens", "blank"),
+    [
+        ({"pad_token": "<s>", "tokenizer_class": "Wav2Vec2CTCTokenizer"}, {}, 0),
+        ({"pad_token": "<s>", "word_delimiter_token": "|"}, {}, 0),
+        ({"pad_token": "<pad>", "word_delimiter_token": "|"}, {"pad_token": "<s>"}, 0),
+        ({"word_delimiter_token": "|", "added_tokens_decoder": {}}, {"pad_token": "<s>"}, 1),
+        ({"pad_token": "<s>", "tokenizer_class": "LlamaTokenizer"}, {}, 1),
+    ],
+)
+def test_a_ctc_tokenizers_padding_is_the_blank(tmp_path, settings, special_tokens, blank):
+    saved(tmp_path, "vocab.json", {"<s>": 0, "<pad>": 1, "|": 2, "a": 3})
+    saved(tmp_path, "tokenizer_config.json", settings)
+    saved(tmp_path, "special_tokens_map.json", special_tokens)
+    assert Tokens.load(tmp_path).blank == blank
+
+
+def test_an_added_padding_token_does_not_hide_the_blank(tmp_path):
+    saved(tmp_path, "vocab.json", {"|": 0, "a": 1, "[PAD]": 2})
+    saved(tmp_path, "added_tokens.json", {"<s>": 3, "<pad>": 4})
+    saved(tmp_path, "tokenizer_config.json", {"pad_token": "[PAD]", "word_delimiter_token": "|"})
+    assert Tokens.load(tmp_path).blank == 2
+
+
 def test_languages(tmp_path):
     path = saved(tmp_path, "vocab.json", LANGUAGES)
     settings = {"target_lang": "eng", "added_tokens_decoder": {"4": {"content": "<s>"}}}
@@ -197,6 +244,27 @@ def test_a_long_list_of_languages_is_cut(tmp_path):
     path = saved(tmp_path, "vocab.json", dict.fromkeys(codes, LETTERS))
     with pytest.raises(ValueError, match=r"l9 and 21 more, .*nearest: srp-script_latin"):
         Tokens.load(path, language="srp")
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("train_bpe3_units.txt", "<unk> 1\nb 2\n▁a 3\n"),
+        ("vocab.txt", "<blank>\n<unk>\nb\n▁a\n<eos>\n"),
+    ],
+)
+def test_a_folder_gives_the_models_order_and_not_sentencepieces(tmp_path, name, content):
+    saved(tmp_path, "train_bpe3.vocab", "<unk>\t0\n<s>\t0\n</s>\t0\n▁a\t-1\nb\t-2\n")
+    with pytest.raises(ValueError, match="name the token file itself"):
+        Tokens.load(tmp_path)
+    saved(tmp_path, name, content)
+    assert Tokens.load(tmp_path).symbols == ("<blank>", "<unk>", "b", "▁a", "<eos>")
+
+
+def test_hidden_files_in_a_folder_are_ignored(tmp_path):
+    saved(tmp_path, "0f3_tokenizer.model", sentencepiece_model(["<unk>", "▁a"]))
+    saved(tmp_path, "._0f3_tokenizer.model", b"\0\5\x16\7")
+    assert Tokens.load(tmp_path).symbols == ("<unk>", "▁a")
 
 
 def test_folders(tmp_path):

@@ -11,17 +11,19 @@ from gtnpy.speech.text.token_lines import read_lines
 from gtnpy.speech.text.token_list import TokenList, sentencepiece_list, symbols_of
 
 # A model's own list of columns comes before SentencePiece's, which the model may have renumbered.
+# Only NeMo's and SpeechBrain's names for the latter are here, since they keep its order.
 _NAMES_IN_A_FOLDER = (
     "tokenizer.json",
     "vocab.json",
     "alphabet.json",
     "tokens.txt",
     "units.txt",
+    "*_units.txt",
     "label_encoder.txt",
     "dict.*.txt",
     "*tokenizer.model",
     "tokenizer.ckpt",
-    "*.vocab",
+    "*tokenizer.vocab",
     "vocab.txt",
 )
 _IN_SETTINGS = (
@@ -39,7 +41,8 @@ def _token_file(path: File) -> File:
     if not isinstance(path, str) or not os.path.isdir(path):
         return path
     with naming(path):
-        names = sorted(os.listdir(path))
+        # macOS leaves a hidden ._tokenizer.model beside each tokenizer.model that it archives.
+        names = sorted(name for name in os.listdir(path) if not name.startswith("."))
     for pattern in _NAMES_IN_A_FOLDER:
         found = fnmatch.filter(names, pattern)
         if len(found) > 1:

@@ -12,6 +12,8 @@ from gtnpy.speech.text.token_list import TokenList, symbols_of
 
 _ADDED_TOKENS = "added_tokens.json"
 _SETTINGS = "tokenizer_config.json"
+_SPECIAL_TOKENS = "special_tokens_map.json"
+_COMPANIONS = (_ADDED_TOKENS, _SETTINGS, _SPECIAL_TOKENS)
 _WITH_COMPANIONS = ("tokenizer.json", "vocab.json", "vocab.txt")
 _SPECIAL_SETTINGS = ("pad_token", "unk_token", "bos_token", "eos_token")
 _MOST_LANGUAGES_SHOWN = 10
@@ -32,14 +34,11 @@ def _token_text(value: Any) -> str | None:
     return text if isinstance(text, str) and text else None
 
 
-def _with_added(path: File, symbols: tuple[str, ...], added: Iterable[Entry]) -> tuple[str, ...]:
+def _with_added(path: File, vocabulary: list[Entry], added: Iterable[Entry]) -> tuple[str, ...]:
     """Added tokens may repeat what the vocabulary says, but not contradict it."""
-    entries = [Entry(f"id {number}", symbol, number) for number, symbol in enumerate(symbols)]
-    names = dict(enumerate(symbols))
-    for entry in added:
-        if not isinstance(entry.number, int) or names.get(entry.number) != entry.symbol:
-            entries.append(entry)
-    return symbols_of(path, entries)
+    ids = {entry.symbol: entry.number for entry in vocabulary if isinstance(entry.symbol, str)}
+    new = [entry for entry in added if entry.symbol not in ids or ids[entry.symbol] != entry.number]
+    return symbols_of(path, vocabulary + new)
 
 
 def _steps(stage: Any) -> list[dict[str, Any]]:
@@ -69,16 +68,14 @@ def _from_tokenizer(path: File, tokenizer: dict[str, Any]) -> TokenList:
     vocabulary = _members(tokenizer["model"])["vocab"]
     if isinstance(vocabulary, list):  # Unigram's pieces come with their scores.
         vocabulary = [each[0] if _items(each) else each for each in vocabulary]
-    entries = list(json_entries(path, vocabulary))
-    listed = {entry.symbol: entry.number for entry in entries if isinstance(entry.symbol, str)}
+    added = []
     special = set()
     for place, token in enumerate(map(_members, _items(tokenizer.get("added_tokens"))), 1):
         entry = Entry(f"added token {place}", _token_text(token.get("content")), token.get("id"))
-        if entry.symbol not in listed or listed[entry.symbol] != entry.number:
-            entries.append(entry)
+        added.append(entry)
         if token.get("special"):
             special.add(entry.symbol)
-    symbols = symbols_of(path, entries)
+    symbols = _with_added(path, list(json_entries(path, vocabulary)), added)
     convention = _stated_convention(tokenizer, symbols)
     return TokenList(symbols, special=frozenset(special), convention=convention)
 
@@ -105,42 +102,71 @@ def companions(path: File) -> dict[str, str]:
     """The paths, by name, of the files that Hugging Face saved beside a vocabulary."""
     if not isinstance(path, str) or os.path.basename(path) not in _WITH_COMPANIONS:
         return {}
-    paths = {name: os.path.join(os.path.dirname(path), name) for name in (_ADDED_TOKENS, _SETTINGS)}
+    paths = {name: os.path.join(os.path.dirname(path), name) for name in _COMPANIONS}
     return {name: each for name, each in paths.items() if os.path.isfile(each)}
 
 
-def _read_companions(path: File) -> dict[str, dict[str, Any]]:
-    found = companions(path).items()
-    return {name: _members(parse_json(each, read_text(each))) for name, each in found}
+def _read_companion(path: File, name: str) -> dict[str, Any]:
+    """Empty if there is no such file."""
+    file = companions(path).get(name)
+    return {} if file is None else _members(parse_json(file, read_text(file)))
 
 
-def _added_beside(contents: dict[str, dict[str, Any]]) -> list[Entry]:
+def _read_settings(path: File) -> dict[str, Any]:
+    settings = _read_companion(path, _SETTINGS)
+    if "added_tokens_decoder" in settings:
+        return settings
+    # Older versions have a file for the special tokens, which overrides the settings.
+    return settings | _read_companion(path, _SPECIAL_TOKENS)
+
+
+def _with_added_beside(
+    path: File, symbols: tuple[str, ...], settings: dict[str, Any]
+) -> tuple[str, ...]:
     """Newer versions list the added tokens in the settings, and older ones in a file of their own."""
-    in_settings = _members(contents.get(_SETTINGS, {}).get("added_tokens_decoder"))
-    if in_settings:
-        return [
-            Entry(f"with {_SETTINGS}", _token_text(token), int(key) if key.isdecimal() else key)
+    if in_settings := _members(settings.get("added_tokens_decoder")):
+        name = _SETTINGS
+        pairs = [
+            (_token_text(token), int(key) if key.isdecimal() else key)
             for key, token in in_settings.items()
         ]
-    added = contents.get(_ADDED_TOKENS, {})
-    return [Entry(f"with {_ADDED_TOKENS}", symbol, number) for symbol, number in added.items()]
+    else:
+        name = _ADDED_TOKENS
+        pairs = list(_read_companion(path, name).items())
+    vocabulary = [Entry(f"id {number}", symbol, number) for number, symbol in enumerate(symbols)]
+    added = [Entry(f"with {name}", symbol, number) for symbol, number in pairs]
+    try:
+        return _with_added(path, vocabulary, added)
+    except ValueError as error:
+        raise ValueError(
+            f"{error}; if the {name} beside it is another model's, copy this file to another folder"
+        ) from None
+
+
+def _is_for_ctc(settings: dict[str, Any]) -> bool:
+    """Older versions do not save the class, but only CTC tokenizers have a word delimiter."""
+    return "CTC" in str(settings.get("tokenizer_class")) or "word_delimiter_token" in settings
 
 
 def with_companions(path: File, listed: TokenList, one_of_many: str | None = None) -> TokenList:
     """`one_of_many` is the tokens' language, if their file has others too."""
-    contents = _read_companions(path)
-    if not contents:
+    if not companions(path):
         return listed
-    settings = contents.get(_SETTINGS, {})
+    settings = _read_settings(path)
     symbols = listed.symbols
     # The ids of added tokens hold only for the language that the tokenizer was saved with.
     if one_of_many is None or one_of_many == settings.get("target_lang"):
-        symbols = _with_added(path, symbols, _added_beside(contents))
+        symbols = _with_added_beside(path, symbols, settings)
+    padding = _token_text(settings.get("pad_token"))
+    # A CTC tokenizer's padding is its blank, even beside <pad>. A padding token that is not in the
+    # vocabulary may be only the default, which the tokenizer added.
+    is_blank = _is_for_ctc(settings) and padding in listed.symbols
     special = filter(None, (_token_text(settings.get(name)) for name in _SPECIAL_SETTINGS))
     return replace(
         listed,
         symbols=symbols,
-        padding=_token_text(settings.get("pad_token")),
+        blank=padding if is_blank else listed.blank,
+        padding=padding,
         delimiter=_token_text(settings.get("word_delimiter_token")),
         special=listed.special.union(special),
     )

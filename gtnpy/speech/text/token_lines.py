@@ -12,9 +12,11 @@ from gtnpy.speech.text.pieces import is_special
 from gtnpy.speech.text.token_list import TokenList, sentencepiece_list, symbols_of
 
 _FAIRSEQ_SPECIALS = ("<s>", "<pad>", "</s>", "<unk>")
+_FAIRSEQ_BLANK = "<ctc_blank>"  # Without it, <s> is the blank.
 _FAIRSEQ_NAME = re.compile(r"dict\..+\.txt(\.gz)?", re.IGNORECASE)
 _FAIRSEQ_LINE = re.compile(r"(.*)[ \t]([0-9]{1,18})( #fairseq:overwrite)?[ \t]*")
-_SCORE = re.compile(r"0(\.0*)?|-[0-9]+(\.[0-9]*)?(e[-+]?[0-9]+)?")  # Never above 0.
+_SCORE = r"0(?:\.0*)?|-[0-9]+(?:\.[0-9]*)?(?:e[-+]?[0-9]+)?"  # Never above 0.
+_SCORED_LINE = re.compile(rf"[ \t]*(?P<piece>[^ \t]+)[ \t]+(?P<score>{_SCORE})[ \t]*")
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _SPEECHBRAIN_LINE = re.compile(rf"\s*({_QUOTED})\s+=>\s+([0-9]{{1,18}})\s*")
 _SPEECHBRAIN_BLANK = re.compile(rf"\s*'blank_label'\s+=>\s+({_QUOTED})\s*")
@@ -59,18 +61,17 @@ def _from_speechbrain(path: File, lines: list[_Line]) -> TokenList:
     return TokenList(symbols_of(path, entries), blank=blank)
 
 
-def _has_scores(lines: list[_Line]) -> bool:
-    rows = [split_fields(line.text) for line in lines]
-    if not all(len(row) == 2 and _SCORE.fullmatch(row[1]) for row in rows):
-        return False
-    return any(score.startswith("-") for _, score in rows)
-
-
-def _from_scores(path: File, lines: list[_Line]) -> TokenList:
-    entries = (
-        Entry(line.place, split_fields(line.text)[0], number) for number, line in enumerate(lines)
-    )
-    return sentencepiece_list(path, entries)
+def _scored_pieces(lines: list[_Line]) -> list[Entry]:
+    """Empty unless the lines are those of SentencePiece's `.vocab`."""
+    entries: list[Entry] = []
+    has_negative_score = False
+    for place, text in lines:
+        fields = _SCORED_LINE.fullmatch(text)
+        if fields is None:
+            return []
+        entries.append(Entry(place, fields["piece"], len(entries)))
+        has_negative_score |= fields["score"].startswith("-")
+    return entries if has_negative_score else []
 
 
 def _counted(lines: list[_Line]) -> list[_Counted]:
@@ -94,11 +95,13 @@ def _are_counts(path: File, rows: list[_Counted]) -> bool:
     numbers = [row.number for row in rows]
     could_be_ids = sorted(numbers) == list(range(len(rows)))
     if _FAIRSEQ_NAME.fullmatch(os.path.basename(str(path))):
+        # Some recipes number the lines in place of counting, but they list no blank.
         return not (could_be_ids and any(is_special(row.symbol) for row in rows))
     if could_be_ids or len(rows) == 1:
         return False
-    if numbers == sorted(numbers, reverse=True):
+    if numbers == sorted(numbers, reverse=True):  # fairseq puts the commonest symbol first.
         return numbers[0] > 0
+    # A table with a mistyped id must stay an error, so most numbers must be far too high for ids.
     return numbers != sorted(numbers) and statistics.median_low(numbers) > 2 * len(rows)
 
 
@@ -106,7 +109,8 @@ def _from_counts(path: File, rows: list[_Counted]) -> TokenList:
     entries = [Entry("line 1", symbol, number) for number, symbol in enumerate(_FAIRSEQ_SPECIALS)]
     for row in rows:
         entries.append(Entry(row.place, row.symbol, len(entries)))
-    return TokenList(symbols_of(path, entries), blank="<s>")
+    symbols = symbols_of(path, entries)
+    return TokenList(symbols, blank=_FAIRSEQ_BLANK if _FAIRSEQ_BLANK in symbols else "<s>")
 
 
 def _with_espnet_ends(entries: list[Entry]) -> list[Entry]:
@@ -118,6 +122,12 @@ def _with_espnet_ends(entries: list[Entry]) -> list[Entry]:
     first = Entry(entries[0].place, "<blank>", 0)
     last = Entry(entries[-1].place, "<eos>", len(entries) + 1)
     return [first, *entries, last]
+
+
+def _without_graph_epsilon(symbols: tuple[str, ...]) -> tuple[str, ...]:
+    """WeNet and Eesen label a decoding graph with <eps>, then the model's columns, then #0."""
+    is_for_a_graph = symbols[:2] in (("<eps>", "<blank>"), ("<eps>", "<blk>")) and "#0" in symbols
+    return symbols[1:] if is_for_a_graph else symbols
 
 
 def _refuse_nemo_vocabulary(path: File, symbols: tuple[str, ...]) -> None:
@@ -140,11 +150,11 @@ def read_lines(path: File, text: str) -> TokenList:
     ]
     if lines and _SPEECHBRAIN_LINE.fullmatch(lines[0].text):
         return _from_speechbrain(path, lines)
-    if _has_scores(lines):
-        return _from_scores(path, lines)
+    if pieces := _scored_pieces(lines):
+        return sentencepiece_list(path, pieces)
     rows = _counted(lines)
     if _are_counts(path, rows):
         return _from_counts(path, rows)
     symbols = symbols_of(path, _with_espnet_ends(list(line_entries(path, text))))
     _refuse_nemo_vocabulary(path, symbols)
-    return TokenList(symbols)
+    return TokenList(_without_graph_epsilon(symbols))
