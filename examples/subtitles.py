@@ -3,7 +3,8 @@
     pip install torch transformers soundfile
     python examples/subtitles.py talk.wav > talk.srt
 
-With --text the subtitles have a transcript's own words. Without it they are decoded.
+With --text the subtitles have a transcript's own words, less any that nobody says. Without it they
+are decoded.
 """
 
 import argparse
@@ -63,7 +64,7 @@ def main():
         text = options.text.read_text("utf-8-sig")
     else:
         text = Decoder(tokens, lm=options.lm).decode(emissions).text
-    alignment = align(emissions, text, tokens)
+    alignment = align(emissions, text, tokens, exact=not options.text)
     sys.stdout.buffer.write(srt(alignment.words, HOP / RATE, len(emissions)).encode())
     if options.plot:
         name = Path(options.sound).name

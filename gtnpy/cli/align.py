@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--text", required=True, metavar="FILE", help="`id text` lines, or one file's transcript")
     add("--plain", action="store_true", help="the text has no ids, whatever it looks like")
+    add("--exact", action="store_true", help="force every word and every frame to match")
     add("--format", choices=FORMATS, default="table", type=str.lower, help="default: table")
     add(
         "--frame-seconds",
@@ -35,11 +36,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _output_name(options: argparse.Namespace, utterance: Utterance) -> str:
     if options.output == STANDARD:
         return STANDARD
-    return os.path.join(options.output, utterance.path.stem + FORMATS[options.format].suffix)
+    return os.path.join(options.output, utterance.stem + FORMATS[options.format].suffix)
 
 
 def _plot_name(options: argparse.Namespace, utterance: Utterance) -> str:
-    return options.plot.replace("{id}", utterance.path.stem)
+    return options.plot.replace("{id}", utterance.stem)
 
 
 def _check(options: argparse.Namespace, corpus: list[Utterance]) -> None:
@@ -54,7 +55,10 @@ def _check(options: argparse.Namespace, corpus: list[Utterance]) -> None:
         raise ValueError("with --plot -, standard output takes the picture; give --output DIR")
     outputs = [_output_name(options, utterance) for utterance in corpus]
     if options.plot:
-        plot_format(output_file(options.plot))
+        try:
+            plot_format(output_file(options.plot))
+        except ValueError as error:
+            raise ValueError(f"{error}; for a PNG on standard output, give --plot -") from None
         outputs += [_plot_name(options, utterance) for utterance in corpus]
     batch.protect_inputs(options, corpus, [options.text], dict.fromkeys(outputs))
 
@@ -82,5 +86,6 @@ def run(options: argparse.Namespace) -> int:
             seconds = options.frame_seconds
             plot_alignment(output_file(name), emissions, alignment, tokens, seconds, utterance.id)
 
-    job = Aligning(tokens, lexicon, options.format, options.frame_seconds, bool(options.plot))
+    keep = bool(options.plot)
+    job = Aligning(tokens, lexicon, options.format, options.frame_seconds, keep, options.exact)
     return batch.work_through(job, corpus, options.scheduler, show)

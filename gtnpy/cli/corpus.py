@@ -13,7 +13,8 @@ from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolEx
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
-from gtnpy.formats.npy import parse_npy
+from gtnpy.formats.files import unpacked
+from gtnpy.formats.npy import is_npy_name, parse_npy, stem_of
 from gtnpy.kernels.jit import Array
 from gtnpy.parallel import get_num_threads
 
@@ -28,15 +29,19 @@ class Utterance(NamedTuple):
     data: bytes | None = None  # The file's contents, where they cannot be read from the path.
 
     @property
+    def stem(self) -> str:
+        return stem_of(self.path)
+
+    @property
     def id(self) -> str:
         """The file's stem, as one field."""
-        return "_".join(self.path.stem.split())
+        return "_".join(self.stem.split())
 
     def read(self) -> bytes:
         return self.path.read_bytes() if self.data is None else self.data
 
     def emissions(self) -> Array:
-        return parse_npy(self.read())
+        return parse_npy(unpacked("emissions", self.read()))
 
 
 class Failure(NamedTuple):
@@ -58,10 +63,10 @@ def find_utterances(name: str) -> list[Utterance]:
     if not given.is_dir():
         return [Utterance(given)]
     visible = (path for path in given.iterdir() if not path.name.startswith("."))
-    paths = [path for path in visible if path.suffix.lower() == ".npy"]
+    paths = [path for path in visible if is_npy_name(path)]
     if not paths:
         raise ValueError(f"{given}: the folder holds no .npy file")
-    return [Utterance(path) for path in sorted(paths, key=lambda path: path.stem)]
+    return [Utterance(path) for path in sorted(paths, key=stem_of)]
 
 
 def distinct(corpus: Iterable[Utterance]) -> list[Utterance]:

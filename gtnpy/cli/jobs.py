@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from gtnpy.cli.corpus import Utterance
 from gtnpy.speech.alignment.aligner import align
+from gtnpy.speech.alignment.fit import check_fit
 from gtnpy.speech.alignment.result import Alignment
 from gtnpy.speech.alignment.timings import FORMATS
 from gtnpy.speech.decoding.decoder import Decoder
@@ -21,12 +22,17 @@ class Aligning:
     form: str
     frame_seconds: float
     keep: bool
+    exact: bool
 
     def __call__(self, utterance: Utterance) -> tuple[str, Alignment | None]:
         emissions = utterance.emissions()
         if utterance.text is None:
             raise ValueError(f"the transcripts have no line for {utterance.id!r}")
-        found = align(emissions, utterance.text, self.tokens, lexicon=self.lexicon)
+        found = align(
+            emissions, utterance.text, self.tokens, lexicon=self.lexicon, exact=self.exact
+        )
+        if not self.exact:
+            check_fit(found)
         text = FORMATS[self.form].write(utterance.id, found, self.frame_seconds)
         return text, found if self.keep else None
 

@@ -2,11 +2,23 @@
 
 import io
 import math
+from pathlib import Path
 
 import numpy as np
 from numpy.lib import format as npy
 
 from gtnpy.kernels.jit import Array
+
+_SUFFIXES = (".npy", ".npy.gz")
+
+
+def is_npy_name(path: Path) -> bool:
+    return path.name.lower().endswith(_SUFFIXES)
+
+
+def stem_of(path: Path) -> str:
+    """A file's name without its extension, which may be .npy.gz."""
+    return Path(path.stem).stem if path.name.lower().endswith(".npy.gz") else path.stem
 
 
 def parse_npy(data: bytes) -> Array:

@@ -7,11 +7,12 @@ from collections.abc import Collection
 from pathlib import Path
 
 from gtnpy.formats.files import File, read_text
+from gtnpy.formats.npy import is_npy_name, stem_of
 
 
 def _key(name: str) -> str:
-    """Some file systems store the accents in a name apart from their letters."""
-    return unicodedata.normalize("NFC", "_".join(name.split()))
+    """An id may end in .npy. Some file systems store the accents in a name apart from their letters."""
+    return unicodedata.normalize("NFC", "_".join(name.removesuffix(".npy").split()))
 
 
 def _lines(path: File, names: Collection[str]) -> list[tuple[int, str, str]]:
@@ -50,6 +51,15 @@ def _by_name(
     return texts
 
 
+def _is_like_id(field: str, name: str) -> bool:
+    if re.match(rf'\W*{re.escape(name)}[.,;:|"]', field, re.IGNORECASE):
+        return True
+    # A number in a list, or a digit in a script without spaces, is more likely to be text.
+    if not field.isascii() or re.fullmatch(r"\d+[,.!?]", field):
+        return False
+    return re.search(r"[\d_]", field) is not None
+
+
 def read_transcripts(path: File, names: Collection[str]) -> dict[str, str]:
     """The text for each of `names` that has an `id text` line."""
     return _by_name(path, _lines(path, names), names)
@@ -57,14 +67,15 @@ def read_transcripts(path: File, names: Collection[str]) -> dict[str, str]:
 
 def read_transcript(path: File, recording: Path, *, plain: bool = False) -> str:
     """One recording's text: the line that begins with its id if there is one, or else all lines."""
-    name = recording.stem
+    name = stem_of(recording)
     lines = _lines(path, [name])
     firsts = [first for _, first, _ in lines]
-    whole = " ".join(f"{first} {text}".rstrip() for _, first, text in lines)
+    whole = "\n".join(f"{first} {text}".rstrip() for _, first, text in lines)
     if plain:
         return whole
     advice = "if the file is a plain transcript, give --plain"
-    others = {_key(each.stem) for each in recording.parent.glob("*.npy")} - {_key(name)}
+    beside = filter(is_npy_name, recording.parent.glob("*.npy*"))
+    others = {_key(stem_of(each)) for each in beside} - {_key(name)}
     lists_others = any(_key(first) in others for first in firsts)
     if _key(name) in map(_key, firsts):
         text = _by_name(path, lines, [name])[name]
@@ -74,8 +85,7 @@ def read_transcript(path: File, recording: Path, *, plain: bool = False) -> str:
             warnings.warn(f"{path}: {name!r} is taken as an id; {advice}", stacklevel=2)
         return text
     # Aligning another recording's lines, ids and all, would give nonsense without a word said.
-    like_id = re.compile(rf'[\d_]|^\W*{re.escape(name)}[.,;:|"]', re.IGNORECASE)
-    like_ids = sum(like_id.search(first) is not None for first in firsts)
+    like_ids = sum(_is_like_id(first, name) for first in firsts)
     if lists_others or 2 * like_ids >= len(firsts):
         raise ValueError(
             f"{path}: the lines seem to begin with ids, but none with {name!r}; {advice}"

@@ -10,13 +10,19 @@ import numpy as np
 from gtnpy.extras import require
 from gtnpy.formats.files import File, Stream, writing
 from gtnpy.kernels.jit import Array
-from gtnpy.speech.alignment.result import Alignment
+from gtnpy.speech.alignment.result import Alignment, unspoken_runs
 from gtnpy.speech.emissions import as_matrix, read_frames
+from gtnpy.speech.spans import Span
 from gtnpy.speech.text.tokens import Tokens
 
-_STRIP_FRAMES, _MOST_STRIPS, _MOST_TOKENS = 500, 6, 40
+_STRIP_FRAMES = 500
+_MOST_STRIPS = 6
+_MOST_TOKENS = 40
+_LONGEST_LABEL = 60
 _FLOOR = -12.0  # The log-probability that is drawn white.
 _PATH_COLOUR = "#d95f02"
+_UNMATCHED_COLOUR = "#7570b3"
+_UNSPOKEN_COLOUR = "#c51b2d"
 # Words and tokens are never formulas, whatever the user's settings.
 _STYLE = {"text.parse_math": False, "text.usetex": False, "font.size": 8, "svg.fonttype": "none"}
 
@@ -33,78 +39,99 @@ def plot_format(path: File) -> str:
 
 
 def _printable(text: str) -> str:
-    return "".join(letter if letter.isprintable() else "\ufffd" for letter in text[:60])
+    if len(text) > _LONGEST_LABEL:
+        text = text[: _LONGEST_LABEL - 1] + "\u2026"
+    return "".join(letter if letter.isprintable() else "\ufffd" for letter in text)
 
 
 def _strip_starts(alignment: Alignment) -> list[int]:
-    """Every strip, or if those are too many, the ones with the least certain words."""
+    """Every strip, or if those are too many, the ones with mismatches or the least certain words."""
     count = max(math.ceil(len(alignment.path) / _STRIP_FRAMES), 1)
     worst = np.ones(count)
     for word in alignment.words:
-        strip = (word.start + word.end) // 2 // _STRIP_FRAMES
+        strip = min((word.start + word.end) // 2 // _STRIP_FRAMES, count - 1)
         worst[strip] = min(worst[strip], word.confidence)
+    for span in alignment.unmatched:
+        worst[span.start // _STRIP_FRAMES] = 0
     return sorted((worst.argsort(kind="stable")[:_MOST_STRIPS] * _STRIP_FRAMES).tolist())
 
 
-def _draw_strip(
-    axes: Any,
-    scores: Array,
-    alignment: Alignment,
-    tokens: Tokens,
-    start: int,
-    width: int,
-    step: float,
-) -> Any:
-    scores, end = scores[start : start + width], start + width
-    frames = read_frames(scores, tokens)
-    scores = frames.scores - frames.shifts[:, None]
-    path = np.array(alignment.path[start:end], int)
+def _draw_frames(axes: Any, scores: Array, path: Array, tokens: Tokens, times: Array) -> Any:
+    """`scores` are log-probabilities, and `times` are those of the frames' edges."""
     # Of thousands of word pieces, show those on the path and their strongest rivals.
     strength = scores.max(axis=0)
     strength[path] = np.inf
     shown = np.sort((-strength).argsort()[: max(_MOST_TOKENS, len(set(path.tolist())))])
-    box = start * step, (start + len(scores)) * step, len(shown) - 0.5, -0.5
     picture = axes.imshow(
         np.maximum(scores[:, shown].T, _FLOOR),
         cmap="Blues",
         vmin=_FLOOR,
         vmax=0,
-        extent=box,
+        extent=(times[0], times[-1], len(shown) - 0.5, -0.5),
         aspect="auto",
         interpolation="nearest",
     )
-    times = (start + np.arange(len(path)) + 0.5) * step
-    axes.plot(times, shown.searchsorted(path), ".", color=_PATH_COLOUR, markersize=3.5)
+    middles = (times[:-1] + times[1:]) / 2
+    axes.plot(middles, shown.searchsorted(path), ".", color=_PATH_COLOUR, markersize=3.5)
     axes.set_yticks(range(len(shown)), [_printable(tokens[row]) for row in shown], fontsize=6)
-    axes.set_xlim(start * step, end * step)
-    words = [word for word in alignment.words if word.end > start and word.start < end]
-    for number, word in enumerate(words):
-        left, right = max(word.start, start) * step, min(word.end, end) * step
+    return picture
+
+
+def _label(axes: Any, time: float, level: int, text: str, **style: Any) -> None:
+    """Above the strip, on one of several levels so that neighbours do not collide."""
+    style = {"ha": "center", "va": "bottom", "transform": axes.get_xaxis_transform()} | style
+    axes.text(time, 1.015 + 0.055 * level, _printable(text), **style)
+
+
+def _cut_to(strip: range, spans: list[Span]) -> list[Span]:
+    return [
+        span._replace(start=max(span.start, strip.start), end=min(span.end, strip.stop))
+        for span in spans
+        if span.spoken and span.end > strip.start and span.start < strip.stop
+    ]
+
+
+def _draw_words(axes: Any, alignment: Alignment, strip: range, step: float) -> None:
+    for number, word in enumerate(_cut_to(strip, alignment.words)):
         axes.axvspan(
-            left,
-            right,
+            word.start * step,
+            word.end * step,
             facecolor="none",
             edgecolor="0.4",
             linewidth=0.5,
             linestyle="--" if word.wildcard else "-",
         )
-        height = 1.015 + 0.055 * (number % 2)  # On two levels, so that neighbours do not collide.
-        axes.text(
-            (left + right) / 2,
-            height,
-            _printable(word.text),
-            ha="center",
-            va="bottom",
-            transform=axes.get_xaxis_transform(),
-        )
-    return picture
+        _label(axes, (word.start + word.end) / 2 * step, number % 2, word.text)
+
+
+def _draw_mismatches(axes: Any, alignment: Alignment, strip: range, step: float) -> None:
+    for span in _cut_to(strip, alignment.unmatched):
+        axes.axvspan(span.start * step, span.end * step, color=_UNMATCHED_COLOUR, alpha=0.2)
+        middle = (span.start + span.end) / 2 * step
+        _label(axes, middle, 2, "not in the text", color=_UNMATCHED_COLOUR)
+    unspoken = [run for run in unspoken_runs(alignment) if strip.start <= run.start <= strip.stop]
+    for number, run in enumerate(unspoken):
+        axes.axvline(run.start * step, color=_UNSPOKEN_COLOUR, linewidth=1.5, clip_on=False)
+        side = "left" if run.start < (strip.start + strip.stop) / 2 else "right"
+        text = f"not spoken: {run.text}"
+        _label(axes, run.start * step, 3 + number % 2, text, color=_UNSPOKEN_COLOUR, ha=side)
 
 
 def _draw_overview(axes: Any, alignment: Alignment, starts: list[int], step: float) -> None:
-    times = [(word.start + word.end) / 2 * step for word in alignment.words]
-    axes.plot(times, [word.confidence for word in alignment.words], ".", markersize=2)
+    spoken = [word for word in alignment.words if word.spoken]
+    times = [(word.start + word.end) / 2 * step for word in spoken]
+    axes.plot(times, [word.confidence for word in spoken], ".", markersize=2)
     for start in starts:
         axes.axvspan(start * step, (start + _STRIP_FRAMES) * step, color=_PATH_COLOUR, alpha=0.3)
+    if alignment.unmatched:
+        edges = np.array([(span.start, span.end) for span in alignment.unmatched]).T * step
+        heights = np.zeros(len(alignment.unmatched))
+        axes.hlines(heights, *edges, color=_UNMATCHED_COLOUR, linewidth=5, label="not in the text")
+    unspoken = [run.start * step for run in unspoken_runs(alignment)]
+    if unspoken:
+        axes.plot(unspoken, [0] * len(unspoken), "x", color=_UNSPOKEN_COLOUR, label="not spoken")
+    if unspoken or alignment.unmatched:
+        axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, borderpad=0)
     axes.set(xlim=(0, len(alignment.path) * step), ylim=(-0.05, 1.05), ylabel="word confidence")
     axes.set_title("The whole recording. The least certain stretches, shaded, are drawn below.")
 
@@ -118,9 +145,12 @@ def plot_alignment(
     title: str = "",
 ) -> None:
     """Draws strips of 500 frames. A long recording gets an overview and its six worst strips."""
-    kind, scores, starts = plot_format(path), as_matrix(emissions), _strip_starts(alignment)
+    kind = plot_format(path)
+    frames = read_frames(as_matrix(emissions), tokens)
+    scores = frames.scores
     if not len(scores):
         raise ValueError("there are no frames to plot")
+    starts = _strip_starts(alignment)
     width = min(len(scores), _STRIP_FRAMES)
     heights = [1.5] * (len(scores) > _MOST_STRIPS * _STRIP_FRAMES) + [3.6] * len(starts)
     with require("matplotlib", "plot").rc_context(_STYLE), warnings.catch_warnings():
@@ -131,7 +161,14 @@ def plot_alignment(
         if len(panels) > len(starts):
             _draw_overview(panels.pop(0), alignment, starts, frame_seconds)
         for axes, start in zip(panels, starts, strict=True):
-            picture = _draw_strip(axes, scores, alignment, tokens, start, width, frame_seconds)
+            strip = range(start, start + width)
+            columns = np.array(alignment.path[start : strip.stop])
+            times = (start + np.arange(len(columns) + 1)) * frame_seconds
+            shown = scores[start : strip.stop] - frames.shifts[start : strip.stop, None]
+            picture = _draw_frames(axes, shown, columns, tokens, times)
+            _draw_words(axes, alignment, strip, frame_seconds)
+            _draw_mismatches(axes, alignment, strip, frame_seconds)
+            axes.set_xlim(start * frame_seconds, strip.stop * frame_seconds)
         panels[-1].set_xlabel("seconds (dots: the aligned path)")
         figure.colorbar(picture, ax=panels[-1], label="log-probability", pad=0.01, fraction=0.03)
         figure.suptitle(_printable(title))

@@ -55,5 +55,5 @@ def align(
     else:
         states = LenientStates(text, stretches, tokens)
         runs = runs_of(lenient_path(states, heard), states)
-        runs = with_wildcards_settled(runs, states, heard.sounds)
+        runs = with_wildcards_settled(runs, states, heard)
     return read_alignment(runs, states, heard)

@@ -18,8 +18,8 @@ from gtnpy.speech.alignment.heard import Heard
 from gtnpy.speech.alignment.mismatch import LenientStates, filler_scores, switch_scores
 from gtnpy.speech.alignment.states import ANYTHING, FILLER, JUNCTION, SWITCH
 
-_FIRST_REACH = 128  # How many words the band goes past the best state.
-_BEAM_FOR_A_WORD = 8.0  # It goes back as far as any state within this times the reach of the best.
+_FIRST_REACH = 64  # How many words the band goes past the best state.
+_BEAM_FOR_A_WORD = 4.0  # It goes back as far as any state within this times the reach of the best.
 _NO_CHOICES = np.empty((0, 0), np.int32)
 
 
@@ -55,6 +55,8 @@ class _Search:
         self.other_scores[:, SWITCH] = switch_scores(heard)
         self.other_scores[1:, FILLER] = filler_scores(heard)
         self.other_scores[1:, ANYTHING] = heard.wildcard_scores()
+        # For each state, the cost of skipping all the text before it.
+        self.paid = np.cumsum([0, *states.skip_costs]).repeat(np.diff([*states.gaps, len(labels)]))
         self.totals = np.full((2, len(labels)), -np.inf)
 
     def _table(self, steps: slice) -> Array:
@@ -74,18 +76,19 @@ class _Search:
         return after
 
     def _band(self, low: int, totals: Array, reach: int) -> tuple[int, int]:
-        best = int(totals.argmax())
-        first = int((totals >= totals[best] - _BEAM_FOR_A_WORD * reach).argmax())
-        firsts = self.states.firsts
-        furthest = bisect.bisect(firsts, low + best) + reach
-        high = firsts[furthest] if furthest < len(firsts) else len(self.takes_frame)
-        # It starts with a gap, whose filler is a way on whatever the frames hold.
-        return firsts[bisect.bisect(firsts, low + first) - 1] if firsts else 0, high
+        """It starts with a gap, whose filler is a way on whatever the frames hold."""
+        gaps = self.states.gaps
+        last = low + int((totals >= totals.max() - _BEAM_FOR_A_WORD * reach).argmax())
+        # A path that has just skipped words scores low, but the others have those still to pay for.
+        leader = low + int((totals + self.paid[low : low + len(totals)]).argmax())
+        furthest = bisect.bisect(gaps, max(leader, last)) + reach
+        high = gaps[furthest] if furthest < len(gaps) else len(self.takes_frame)
+        return gaps[bisect.bisect(gaps, last) - 1], high
 
     def _forward(self, reach: int) -> tuple[list[_Block], int]:
         """The blocks, and the best path's last state."""
         num_steps = len(self.other_scores)
-        length = math.isqrt(32 * reach)  # It balances the memory of the totals and of the choices.
+        length = math.isqrt(_FIRST_REACH * reach)  # It balances the memory of the totals and of the choices.
         blocks = []
         low = 0
         totals = np.zeros(1)
@@ -117,17 +120,14 @@ class _Search:
 
 
 def _may_be_lost(states: LenientStates, path: Array, reach: int) -> bool:
-    """Whether much of the text in a row was skipped, and speech from there on is unmatched."""
+    """Whether much of the text in a row was skipped, and there is speech that it could belong to."""
     visited = np.unique(path).tolist()
-    fillers = [state for state in visited if states.labels[state] == FILLER]
-    if not fillers:
+    if all(states.labels[state] not in (FILLER, ANYTHING) for state in visited):
         return False
-    spoken = {states.owners[state].start for state in visited if states.owners[state]}
+    spoken = {word for state in visited for word in states.owners[state]}
     # A lost search still matches a word here and there.
     excess = 0
-    for stretch, first in zip(states.stretches, states.firsts, strict=True):
-        if excess == 0 and first > fillers[-1]:
-            return False
+    for stretch in states.stretches:
         excess = max(excess + (-1 if stretch.words.start in spoken else 1), 0)
         if excess > reach // 2:
             return True

@@ -1,6 +1,7 @@
 """What the frames say when no text guides them: the best token of each."""
 
 import functools
+import itertools
 import math
 from typing import NamedTuple
 
@@ -10,12 +11,18 @@ from gtnpy.kernels.jit import Array
 from gtnpy.speech.emissions import Frames
 from gtnpy.speech.text.alphabet import BOUNDARY
 from gtnpy.speech.text.letters import is_all_punctuation, is_unspaced
-from gtnpy.speech.text.pieces import to_bytes
 from gtnpy.speech.text.tokens import Tokens
+from gtnpy.speech.text.writing import Writer
 
 # A wildcard scores a frame's best token less one of these, so that real tokens keep what fits them.
 _WILDCARD_COST = math.log(2)
 _WILDCARD_BLANK_COST = 0.01
+
+
+class _TokenRun(NamedTuple):
+    start: int
+    end: int
+    token: int
 
 
 class Sounds(NamedTuple):
@@ -45,29 +52,41 @@ class Heard:
     """`best` has each frame's best token, and `tops` its score."""
 
     def __init__(self, frames: Frames, tokens: Tokens) -> None:
-        self.frames = frames
         self.tokens = tokens
         self.blank = tokens.blank or 0
         self.best = frames.scores.argmax(axis=1)
         self.tops = frames.scores[np.arange(len(self.best)), self.best]
         self.best[frames.scores[:, self.blank] == self.tops] = self.blank
+        self.frames = self._with_spare_delimiters_silent(frames)
+
+    def _with_spare_delimiters_silent(self, frames: Frames) -> Frames:
+        """A special token such as <noise> has a delimiter on each side, where the text has one."""
+        delimiter = self.tokens.delimiter
+        is_special = (self.best == self.blank) & (frames.silent != self.blank)
+        if delimiter is None or not is_special.any():
+            return frames
+        spare = [
+            slice(run.start, run.end)
+            for before, run in itertools.pairwise(self._runs)
+            if before.token == run.token == delimiter and is_special[before.end : run.start].any()
+        ]
+        if spare:
+            frames = frames._replace(scores=frames.scores.copy(), silent=frames.silent.copy())
+        for rows in spare:
+            frames.scores[rows, self.blank] = self.tops[rows]
+            frames.silent[rows] = delimiter
+        return frames
 
     def wildcard_scores(self) -> Array:
         silence = self.frames.scores[:, self.blank] - _WILDCARD_BLANK_COST
         return np.maximum(self.tops - _WILDCARD_COST, silence)
 
     @functools.cached_property
-    def _runs(self) -> list[tuple[int, int, str]]:
-        """The start, end and text of each token but the blank."""
+    def _runs(self) -> list[_TokenRun]:
+        """Without those of the blank."""
         edges = np.flatnonzero(np.diff(self.best, prepend=-1, append=-1))
-        labels = self.best[edges[:-1]].tolist()
-        return [
-            (start, end, self.tokens.texts[label])
-            for start, end, label in zip(
-                edges[:-1].tolist(), edges[1:].tolist(), labels, strict=True
-            )
-            if label != self.blank
-        ]
+        runs = np.column_stack((edges[:-1], edges[1:], self.best[edges[:-1]]))
+        return list(map(_TokenRun._make, runs[runs[:, 2] != self.blank].tolist()))
 
     @functools.cached_property
     def sounds(self) -> Sounds:
@@ -75,7 +94,8 @@ class Heard:
         ends = []
         begins_word = []
         is_parted = True
-        for start, end, text in self._runs:
+        for start, end, token in self._runs:
+            text = self.tokens.texts[token]
             is_parted = is_parted or text.startswith(BOUNDARY)
             if not is_all_punctuation(text):
                 starts.append(start)
@@ -88,6 +108,5 @@ class Heard:
     def text(self, start: int, end: int) -> str:
         """What the best tokens of some frames write."""
         best = self.best[start:end]
-        texts = [self.tokens.texts[token] for token in best[np.diff(best, prepend=-1) != 0]]
-        written = (BOUNDARY if self.tokens.are_phones else "").join(texts)
-        return " ".join(to_bytes(written).decode(errors="replace").split())
+        tokens = best[np.diff(best, prepend=-1) != 0].tolist()
+        return " ".join(Writer(self.tokens).text_of(tokens).split())

@@ -6,6 +6,7 @@ where the model hears it badly. `benchmarks/alignment.py` measures both sides of
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,15 +17,22 @@ from gtnpy.speech.text.spelling import Spelling, Stretch
 from gtnpy.speech.text.tokens import Tokens
 from gtnpy.speech.text.words import WILDCARD, Word, is_tag
 
-_SKIP_COST = 10.0  # For a run of unspoken words,
-_SKIPPED_TOKEN_COST = 2.0  # and for each of their tokens.
+
+class _SkipCosts(NamedTuple):
+    run: float
+    token: float
+
+
+# Skipped words cost the less of these. A few words that the model missed are likely to have been
+# said, but were each word of a long run as dear, it would rather be forced on to any speech nearby.
+_SKIP_COSTS = (_SkipCosts(run=10.0, token=6.0), _SkipCosts(run=70.0, token=3.5))
 _FILLER_COST = 20.0  # For a stretch of unmatched speech,
-_FILLER_FRAME_COST = 3.0  # and for each of its frames that is not silent.
+_FILLER_FRAME_COST = 1.5  # and for each of its frames that is not silent.
 # A switch costs more for each of these that holds.
-_INSIDE_SENTENCE_COST = 10.0
-_NO_PAUSE_COST = 10.0
-_INSIDE_WORD_COST = 10.0
-_FULL_PAUSE = 1.0
+_INSIDE_SENTENCE_COST = 25.0
+_NO_PAUSE_COST = 8.0
+_INSIDE_WORD_COST = 4.0
+_FULL_PAUSE = 1.5  # The silence, in words' times, at which none of its cost is left.
 
 
 def may_be_silent(word: Word) -> bool:
@@ -41,6 +49,11 @@ def _fewest_tokens(spelling: Spelling) -> int:
     return min(counts[end] for end in spelling.ends)
 
 
+def _size(stretch: Stretch, tokens: Tokens) -> int:
+    count = min(map(_fewest_tokens, stretch.spellings), default=1)
+    return count + (tokens.delimiter is not None)
+
+
 class LenientStates(TranscriptStates):
     """The transcript's states, with a way round each word and a filler in each gap."""
 
@@ -48,16 +61,15 @@ class LenientStates(TranscriptStates):
         # In the gap before: where a path has just left the text, and where it is skipping words.
         self._left: States = []
         self._skipping: States = []
+        self.sizes = [_size(stretch, tokens) for stretch in stretches]
+        self.skip_costs = [_SKIP_COSTS[-1].token * size for size in self.sizes]
         super().__init__(words, stretches, tokens)
 
     def add_gap(self, index: int, ends: States) -> States:
         ready = super().add_gap(index, ends)
         switch_cost = 0.0 if self._is_between_sentences(index) else _INSIDE_SENTENCE_COST
         if index:
-            cost = self._skip_cost(self.stretches[index - 1])
-            skipping = self.add(JUNCTION, self._skipping, -cost)
-            self.also_after(self._left, -cost - _SKIP_COST)
-            self._skipping = [skipping]
+            self._add_skips(self.sizes[index - 1])
         self._left = [self.add(SWITCH, dict.fromkeys(ready + ends), -switch_cost)]
         filler = self.add(FILLER, self._left + self._skipping, -_FILLER_COST)
         back = self.add(SWITCH, [*self._skipping, filler], -switch_cost)
@@ -70,14 +82,19 @@ class LenientStates(TranscriptStates):
             return [self.add(JUNCTION, after), *ends]
         return ends
 
+    def _add_skips(self, size: int) -> None:
+        """The ways round the stretch before, which has `size` tokens: one for each kind of run."""
+        before = self._skipping
+        self._skipping = []
+        for kind, costs in enumerate(_SKIP_COSTS):
+            cost = costs.token * size
+            self._skipping.append(self.add(JUNCTION, before[kind : kind + 1], -cost))
+            self.also_after(self._left, -cost - costs.run)
+
     def _is_between_sentences(self, index: int) -> bool:
         if index == len(self.stretches):
             return True
         return self.words[self.stretches[index].words.start].starts_sentence
-
-    def _skip_cost(self, stretch: Stretch) -> float:
-        count = min(map(_fewest_tokens, stretch.spellings), default=1)
-        return _SKIPPED_TOKEN_COST * (count + (self.tokens.delimiter is not None))
 
 
 def filler_scores(heard: Heard) -> Array:

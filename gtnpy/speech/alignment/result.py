@@ -1,5 +1,6 @@
 """An alignment, and how its spans and their confidences are read from a path."""
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -7,10 +8,10 @@ import numpy as np
 
 from gtnpy.kernels.jit import Array
 from gtnpy.speech.alignment.heard import Heard
-from gtnpy.speech.alignment.runs import Run, moved_apart
+from gtnpy.speech.alignment.runs import Run, moved_apart, widened
 from gtnpy.speech.alignment.states import ANYTHING, FILLER, TranscriptStates
 from gtnpy.speech.spans import Span, confidence
-from gtnpy.speech.text.words import WILDCARD
+from gtnpy.speech.text.words import WILDCARD, join_words
 
 _GUESS = 0.5  # What a guessed span's confidence is multiplied by.
 
@@ -26,6 +27,16 @@ class Alignment(NamedTuple):
     words: list[Span]
     tokens: list[Span]
     unmatched: list[Span]
+
+
+def unspoken_runs(alignment: Alignment) -> list[Span]:
+    """An empty span for each run of words that nobody says."""
+    runs = []
+    for spoken, group in itertools.groupby(alignment.words, lambda word: word.spoken):
+        words = list(group)
+        if not spoken:
+            runs.append(words[0]._replace(text=join_words(words)))
+    return runs
 
 
 def _running_total(values: Array) -> list[float]:
@@ -103,7 +114,7 @@ class _Reader:
             if not all(word in frames for word in words):
                 continue
             spans = [frames[word] for word in words]
-            room = _widened(range(spans[0].start, spans[-1].stop), is_taken, len(words))
+            room = widened(range(spans[0].start, spans[-1].stop), is_taken, len(words))
             for word, span in zip(words, moved_apart(spans, room), strict=True):
                 frames[word] = span
                 is_taken[span.start : span.stop] = True
@@ -145,17 +156,6 @@ class _Reader:
                 for index in stretch.words:
                     spans[index] = spans[index]._replace(wildcard=True)
         return spans
-
-
-def _widened(frames: range, is_taken: Array, most: int) -> range:
-    """With the free frames on both sides, up to `most` on each."""
-    start = frames.start
-    while start > max(frames.start - most, 0) and not is_taken[start - 1]:
-        start -= 1
-    stop = frames.stop
-    while stop < min(frames.stop + most, len(is_taken)) and not is_taken[stop]:
-        stop += 1
-    return range(start, stop)
 
 
 def read_alignment(runs: Sequence[Run], states: TranscriptStates, heard: Heard) -> Alignment:

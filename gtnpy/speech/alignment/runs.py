@@ -32,6 +32,17 @@ def runs_of(path: Array, states: TranscriptStates) -> list[Run]:
     ]
 
 
+def widened(frames: range, is_taken: Array, most: int) -> range:
+    """With the free frames on both sides, up to `most` on each."""
+    start = frames.start
+    while start > max(frames.start - most, 0) and not is_taken[start - 1]:
+        start -= 1
+    stop = frames.stop
+    while stop < min(frames.stop + most, len(is_taken)) and not is_taken[stop]:
+        stop += 1
+    return range(start, stop)
+
+
 def moved_apart(spans: Sequence[range], room: range) -> list[range]:
     """Ranges of frames in order, changed as little as gives each a frame of its own in the room.
 

@@ -46,15 +46,15 @@ class TranscriptStates:
         self.blank = tokens.blank or 0
         self.labels: list[int] = []
         self.owners: list[range] = []
-        self.firsts: States = []  # Where the states of each stretch begin, with its gap before it.
+        self.gaps: States = [0]  # The first state of each gap: before a stretch, or at the end.
         self._sources: States = []
         self._counts: list[int] = []
         self._scores: list[float] = []
 
         ends = [self.add(self.blank, [])]
         for index, stretch in enumerate(stretches):
-            self.firsts.append(len(self.labels) if index else 0)
             ends = self.add_stretch(stretch, self.add_gap(index, ends))
+            self.gaps.append(len(self.labels))
         self.accepting = self.add_gap(len(stretches), ends)
 
     def add(

@@ -1,19 +1,37 @@
 """An alignment as text: a table, JSON, NIST's CTM, Praat's TextGrid or subtitles."""
 
+import heapq
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from gtnpy.speech import subtitles
 from gtnpy.speech.alignment.result import Alignment
+from gtnpy.speech.alignment.textgrid import textgrid
 from gtnpy.speech.spans import Span
+
+_UNKNOWN_WORD = "<unk>"
+
+
+def _in_order(words: Iterable[Span], unmatched: Iterable[Span]) -> Iterator[Span]:
+    return heapq.merge(words, unmatched, key=lambda span: span.start)
 
 
 def table(name: str, alignment: Alignment, frame_seconds: float) -> str:
+    def noted(span: Span, note: str) -> Span:
+        return span._replace(text=f"{span.text}  ({note})")
+
+    words = []
+    for word in alignment.words:
+        if not word.spoken:
+            words.append(noted(word, "not spoken"))
+        else:
+            words.append(noted(word, "wildcard") if word.wildcard else word)
+    unmatched = [noted(span, "not in the text") for span in alignment.unmatched]
     return "".join(
-        f"{name} {word.start * frame_seconds:8.2f} {word.end * frame_seconds:8.2f}  "
-        f"{word.confidence:.2f}  {word.text}{'  (wildcard)' * word.wildcard}\n"
-        for word in alignment.words
+        f"{name} {span.start * frame_seconds:8.2f} {span.end * frame_seconds:8.2f}  "
+        f"{span.confidence:.2f}  {span.text}\n"
+        for span in _in_order(words, unmatched)
     )
 
 
@@ -27,6 +45,8 @@ def json_line(name: str, alignment: Alignment, frame_seconds: float) -> str:
             "end_frame": span.end,
             "confidence": round(span.confidence, 6),
             "wildcard": span.wildcard,
+            "spoken": span.spoken,
+            "joined": span.joined,
         }
 
     content = {
@@ -35,50 +55,20 @@ def json_line(name: str, alignment: Alignment, frame_seconds: float) -> str:
         "duration": round(len(alignment.path) * frame_seconds, 6),
         "words": list(map(described, alignment.words)),
         "tokens": list(map(described, alignment.tokens)),
+        "unmatched": list(map(described, alignment.unmatched)),
     }
     return json.dumps(content, ensure_ascii=False) + "\n"
 
 
 def ctm(name: str, alignment: Alignment, frame_seconds: float) -> str:
+    """What was said, with an unknown word for each stretch that the text lacks."""
+    words = [word for word in alignment.words if word.spoken]
+    unmatched = [span._replace(text=_UNKNOWN_WORD) for span in alignment.unmatched]
     return "".join(
-        f"{name} 1 {word.start * frame_seconds:.3f} {(word.end - word.start) * frame_seconds:.3f} "
-        f"{word.text} {word.confidence:.3f}\n"
-        for word in alignment.words
+        f"{name} 1 {span.start * frame_seconds:.3f} {(span.end - span.start) * frame_seconds:.3f} "
+        f"{'_'.join(span.text.split())} {span.confidence:.3f}\n"
+        for span in _in_order(words, unmatched)
     )
-
-
-def _intervals(spans: list[Span], frames: int) -> Iterator[tuple[int, int, str]]:
-    """Praat's tiers have no gaps."""
-    reached = 0
-    for span in spans:
-        if span.start > reached:
-            yield reached, span.start, ""
-        yield span.start, span.end, span.text
-        reached = span.end
-    if frames > reached:
-        yield reached, frames, ""
-
-
-def textgrid(name: str, alignment: Alignment, frame_seconds: float) -> str:
-    def limits(start: int, end: int, indent: int) -> list[str]:
-        return [
-            f"{' ' * indent}{key} = {frame * frame_seconds:.6f}".rstrip("0").rstrip(".")
-            for key, frame in (("xmin", start), ("xmax", end))
-        ]
-
-    frames, tiers = len(alignment.path), {"words": alignment.words, "tokens": alignment.tokens}
-    lines = ['File type = "ooTextFile"', 'Object class = "TextGrid"', "", *limits(0, frames, 0)]
-    lines += ["tiers? <exists>", f"size = {len(tiers)}", "item []:"]
-    for place, (tier, spans) in enumerate(tiers.items(), 1):
-        intervals = list(_intervals(spans, frames))
-        lines += [f"    item [{place}]:", '        class = "IntervalTier"']
-        lines += [f'        name = "{tier}"', *limits(0, frames, 8)]
-        lines.append(f"        intervals: size = {len(intervals)}")
-        for number, (start, end, text) in enumerate(intervals, 1):
-            quoted = text.replace('"', '""')
-            lines += [f"        intervals [{number}]:", *limits(start, end, 12)]
-            lines.append(f'            text = "{quoted}"')
-    return "\n".join([*lines, ""])
 
 
 def srt(name: str, alignment: Alignment, frame_seconds: float) -> str:

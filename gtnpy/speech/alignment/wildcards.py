@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gtnpy.kernels.jit import Array
-from gtnpy.speech.alignment.heard import Sounds
+from gtnpy.speech.alignment.heard import Heard, Sounds
 from gtnpy.speech.alignment.mismatch import may_be_silent
-from gtnpy.speech.alignment.runs import Run, moved_apart
+from gtnpy.speech.alignment.runs import Run, moved_apart, widened
 from gtnpy.speech.alignment.states import ANYTHING, FILLER, NO_WORDS, TranscriptStates
 from gtnpy.speech.text.letters import without_outer_punctuation
 from gtnpy.speech.text.words import Word, is_tag
@@ -49,10 +49,10 @@ def _cuts(sounds: Sounds, sizes: Sequence[int]) -> list[int]:
     return cuts[1:]
 
 
-def _divided(row: range, words: Sequence[Word], frames: range, sounds: Sounds) -> list[Run] | None:
+def _divided(row: range, words: Sequence[Word], room: range, sounds: Sounds) -> list[Run] | None:
     """None if there are too few sounds or frames. Beside other wildcards, a tag gets one frame."""
     speakers = [word for word in row if not is_tag(words[word].text)] or list(row)
-    if len(sounds.starts) < len(speakers) or len(frames) < len(row):
+    if len(sounds.starts) < len(speakers) or len(room) < len(row):
         return None
     sizes = [len(without_outer_punctuation(words[word].text)) or 1 for word in speakers]
     edges = itertools.pairwise([0, *_cuts(sounds, sizes), len(sounds.starts)])
@@ -60,13 +60,15 @@ def _divided(row: range, words: Sequence[Word], frames: range, sounds: Sounds) -
         word: range(sounds.starts[first], sounds.ends[stop - 1])
         for word, (first, stop) in zip(speakers, edges, strict=True)
     }
-    spans: list[range] = []
+    spans = []
+    tags_before = speakers[0] - row.start
+    reached = sounds.starts[0] - tags_before
     for word in row:
-        reached = spans[-1].stop if spans else frames.start
         spans.append(shares.get(word, range(reached, reached + 1)))
+        reached = spans[-1].stop
     return [
         Run(span.start, span.stop, ANYTHING, range(word, word + 1), is_guess=True)
-        for word, span in zip(row, moved_apart(spans, frames), strict=True)
+        for word, span in zip(row, moved_apart(spans, room), strict=True)
     ]
 
 
@@ -80,28 +82,42 @@ def _is_stranded(row: range, words: Sequence[Word], spoken: set[int]) -> bool:
     return bool(neighbours) and neighbours.isdisjoint(spoken)
 
 
-def with_wildcards_settled(runs: list[Run], states: TranscriptStates, sounds: Sounds) -> list[Run]:
+def _settled(
+    row: range, own: list[Run], words: Sequence[Word], sounds: Sounds, is_taken: Array
+) -> list[Run]:
+    frames = range(own[0].start, own[-1].end)
+    if len(row) > 1:
+        room = widened(frames, is_taken, len(row))
+        if divided := _divided(row, words, room, sounds.within(frames.start, frames.stop)):
+            return divided
+    return [
+        run._replace(is_guess=len(row) > 1)
+        for run in own
+        if may_be_silent(words[run.words.start]) or len(sounds.within(run.start, run.end).starts)
+    ]
+
+
+def with_wildcards_settled(runs: list[Run], states: TranscriptStates, heard: Heard) -> list[Run]:
     """Divides each row's speech at word boundaries, and drops the wildcards that nobody says."""
-    words = states.words
+    rows = list(_rows(runs, states))
+    if not rows:
+        return runs
     spoken = {word for run in runs for word in run.words}
-    is_free = np.ones(runs[-1].end if runs else 0, bool)
+    is_taken = np.zeros(len(heard.best), bool)
+    for run in runs:
+        is_taken[run.start : run.end] = bool(run.words) or run.label == FILLER
+    is_replaced = np.zeros(len(heard.best), bool)
     settled = []
-    for row, own in list(_rows(runs, states)):
-        frames = range(own[0].start, own[-1].end)
-        inside = sounds.within(frames.start, frames.stop)
-        if _is_stranded(row, words, spoken):
-            settled.append(Run(frames.start, frames.stop, FILLER, NO_WORDS))
-            is_free[frames.start : frames.stop] = False
-        elif len(row) > 1 and (divided := _divided(row, words, frames, inside)):
-            settled += divided
-            for run in divided:
-                is_free[run.start : run.end] = False
+    for row, own in rows:
+        if _is_stranded(row, states.words, spoken):
+            new = [Run(own[0].start, own[-1].end, FILLER, NO_WORDS)]
         else:
-            settled += [
-                run._replace(is_guess=len(row) > 1)
-                for run in own
-                if may_be_silent(words[run.words.start])
-                or len(sounds.within(run.start, run.end).starts)
-            ]
-    others = [run for run in runs if run.label != ANYTHING and is_free[run.start : run.end].all()]
+            new = _settled(row, own, states.words, heard.sounds, is_taken)
+        for run in new:
+            is_taken[run.start : run.end] = True
+            is_replaced[run.start : run.end] = True
+        settled += new
+    others = [
+        run for run in runs if run.label != ANYTHING and not is_replaced[run.start : run.end].any()
+    ]
     return sorted(others + settled, key=lambda run: run.start)
