@@ -21,7 +21,7 @@ SETS = {
 }
 MODELS = {"letters": ("vocab.json", 20), "pieces": ("pieces.txt", 80)}  # Tokens, and ms a frame.
 SEPARATORS = {"spaces": " ", "line breaks": "\n", "full stops": ". "}
-SEEDS = range(1, 11)  # The aligner's costs were chosen on seed 0.
+SEEDS = range(1, 11)  # The aligner's costs were chosen on other draws.
 
 
 class Scores(NamedTuple):

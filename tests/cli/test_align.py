@@ -227,6 +227,14 @@ def test_part_of_the_text_or_of_the_speech_is_enough(run, folder, faulty):
         assert run(faulty)[::2] == (0, "")
 
 
+def test_a_short_wrong_text_fails_by_its_confidence(run, folder):
+    np.save("short.npy", np.load("misc-goforward.npy")[:35])
+    (folder / "t").write_text("hi")
+    status, _, err = run("align short.npy --tokens vocab.json --text t")
+    assert status == 1
+    assert "mean confidence of 0.0" in err
+
+
 def test_a_transcript_keeps_its_lines(run, folder):
     """At the start of a sentence, less evidence shows that a word is not spoken."""
     line = "align misc-goforward.npy --tokens vocab.json --text t"

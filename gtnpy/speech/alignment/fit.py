@@ -1,24 +1,30 @@
 """Telling a transcript with faults from one that belongs to another recording."""
 
+import statistics
+
 from gtnpy.speech.alignment.result import Alignment
 
 _LEAST_SHARE = 1 / 3
+_LEAST_CONFIDENCE = 0.1
+_ADVICE = "check that the text and the tokens are this recording's, or force them with --exact"
 
 
 def check_fit(alignment: Alignment) -> None:
-    """Raises a ValueError unless the match covers a fair share of the text or of the speech.
+    """Raises a ValueError unless a fair share of the text, or of the speech, matches with confidence.
 
-    Either is enough: the recording may be one chapter of the text, or the text one passage of the
-    recording. Wildcards fit anything, so they count only in a text that has nothing else.
+    Either share is enough: the recording may be one chapter of the text, or the text one passage of
+    the recording. Wildcards fit anything, so they count only in a text that has nothing else.
     """
     words = [word for word in alignment.words if not word.wildcard] or alignment.words
-    found = [word for word in words if word.spoken]
-    if len(found) >= _LEAST_SHARE * len(words):
+    if not words:
         return
-    spans = alignment.words + alignment.unmatched
-    speech_frames = sum(span.end - span.start for span in spans)
-    if sum(word.end - word.start for word in found) <= _LEAST_SHARE * speech_frames:
-        raise ValueError(
-            f"the text does not fit the speech, which has {len(found)} of its {len(words)} words; "
-            "check that the text and the tokens are this recording's, or force them with --exact"
-        )
+    found = [word for word in words if word.spoken]
+    found_frames = sum(word.end - word.start for word in found)
+    speech_frames = sum(span.end - span.start for span in alignment.words + alignment.unmatched)
+    if len(found) < _LEAST_SHARE * len(words) and found_frames <= _LEAST_SHARE * speech_frames:
+        problem = f"which has {len(found)} of its {len(words)} words"
+    elif (mean := statistics.fmean(word.confidence for word in found)) < _LEAST_CONFIDENCE:
+        problem = f"and its words have a mean confidence of {mean:.2f}"
+    else:
+        return
+    raise ValueError(f"the text does not fit the speech, {problem}; {_ADVICE}")
