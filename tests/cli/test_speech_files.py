@@ -94,7 +94,7 @@ def test_results_are_not_appended_to_an_input():
 def test_a_latin_1_word_is_printed_and_the_advice_mends_it(run):
     write_models("latin-1")
     status, out, err = run(WITH_MODEL)
-    assert (status, out) == (0, "misc-goforward go forward ten m\\udce8tres\n")
+    assert (status, out) == (0, "misc-goforward go forward ten m\ufffdtres\n")
     options = re.findall(r"--[\w-]+", err)
     assert options == ["--lexicon-encoding", "--lm-encoding"]
     mended = run(WITH_MODEL, *(f"{option}=latin-1" for option in options))
