@@ -186,3 +186,29 @@ def test_a_long_recording_with_both_faults(shared, monkeypatch, name, kind, in_p
     found = np.mean([trial.scores(seed, " ")[:2] for seed in range(1, 6)], axis=0)
     assert found[0] >= in_place
     assert found[1] >= 90
+
+
+@pytest.mark.parametrize(
+    ("names", "text", "number"),
+    [
+        (["misc-goforward", "librivox-0880"], "go forward 10", 2),
+        (["librivox-0880", "cards-005"], "8 of spades four of clubs seven of hearts", 0),
+    ],
+)
+def test_a_number_does_not_swallow_the_speech_beside_it(names, text, number):
+    scores = recording(names)
+    true = align(scores, " ".join(TEXTS[name] for name in names), TOKENS).words
+    found = align(scores, text, TOKENS)
+    said = ["TEN", "METERS"] if number else ["EIGHT"]
+    own = [word for word in true if word.text in said]
+    assert found.words[number][1:3] == (own[0].start, own[-1].end)
+    assert found.words[number].confidence <= 0.5
+    assert [span.text for span in found.unmatched] == [TEXTS["librivox-0880"]]
+    assert not align(scores, text.replace(text.split()[number], "*"), TOKENS).unmatched
+
+
+def test_frames_between_wildcards_are_not_forced_to_be_blank():
+    tokens = Tokens(["_", "|", "a", "b"])
+    found = align(certain(tokens, "aa|bb|a|b", -np.inf), "7 8 a b", tokens)
+    assert found.score == 0
+    assert [word.confidence for word in found.words] == [0.5, 0.5, 1, 1]

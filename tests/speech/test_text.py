@@ -55,10 +55,11 @@ def test_spellings_are_all_the_rows_of_pieces_that_write_the_word(name, rng):
     pieces = [form.format(text) for form in forms for text in ("a", "b", "ab", "Ab", "ba", "aab")]
     symbols = sorted({pieces[0], *map(str, rng.choice(pieces, 6))})
     word = "".join(rng.choice(list("abA"), rng.integers(1, 5)))
+    written = {frame.format(word.lower())}
+    if name == "byte-level":
+        written.add(word.lower())  # No space comes before a sentence's first word.
     expected = {
-        " ".join(row)
-        for row in sequences(symbols, len(word))
-        if write(row).lower() == frame.format(word.lower())
+        " ".join(row) for row in sequences(symbols, len(word)) if write(row).lower() in written
     }
     assert spellings(symbols, word) == expected
 

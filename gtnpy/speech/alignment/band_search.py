@@ -88,9 +88,8 @@ class _Search:
     def _forward(self, reach: int) -> tuple[list[_Block], int]:
         """The blocks, and the best path's last state."""
         num_steps = len(self.other_scores)
-        length = math.isqrt(
-            _FIRST_REACH * reach
-        )  # It balances the memory of the totals and of the choices.
+        # Blocks of this length balance the memory of the totals and of the choices.
+        length = math.isqrt(_FIRST_REACH * reach)
         blocks = []
         low = 0
         totals = np.zeros(1)

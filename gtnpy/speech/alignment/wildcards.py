@@ -1,7 +1,7 @@
 """Giving wildcards their speech. The search finds only where a row of them starts and ends."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -10,8 +10,13 @@ from gtnpy.speech.alignment.heard import Heard, Sounds
 from gtnpy.speech.alignment.mismatch import may_be_silent
 from gtnpy.speech.alignment.runs import Run, moved_apart, widened
 from gtnpy.speech.alignment.states import ANYTHING, FILLER, NO_WORDS, TranscriptStates
-from gtnpy.speech.text.letters import without_outer_punctuation
+from gtnpy.speech.text.letters import is_unspaced, without_outer_punctuation
 from gtnpy.speech.text.words import Word, is_tag
+
+# The most that a character of a number or a sign may stand for: in words, or in tokens where the
+# model's words cannot be counted.
+_WORDS_FOR_A_CHARACTER = 2
+_TOKENS_FOR_A_CHARACTER = 8
 
 
 def _rows(runs: Sequence[Run], states: TranscriptStates) -> Iterator[tuple[range, list[Run]]]:
@@ -31,6 +36,10 @@ def _rows(runs: Sequence[Run], states: TranscriptStates) -> Iterator[tuple[range
 def with_guesses_marked(runs: list[Run], states: TranscriptStates) -> list[Run]:
     guesses = {run for row, own in _rows(runs, states) if len(row) > 1 for run in own}
     return [run._replace(is_guess=True) if run in guesses else run for run in runs]
+
+
+def _size(word: Word) -> int:
+    return len(without_outer_punctuation(word.text)) or 1
 
 
 def _cuts(sounds: Sounds, sizes: Sequence[int]) -> list[int]:
@@ -54,7 +63,7 @@ def _divided(row: range, words: Sequence[Word], room: range, sounds: Sounds) -> 
     speakers = [word for word in row if not is_tag(words[word].text)] or list(row)
     if len(sounds.starts) < len(speakers) or len(room) < len(row):
         return None
-    sizes = [len(without_outer_punctuation(words[word].text)) or 1 for word in speakers]
+    sizes = [_size(words[word]) for word in speakers]
     edges = itertools.pairwise([0, *_cuts(sounds, sizes), len(sounds.starts)])
     shares = {
         word: range(sounds.starts[first], sounds.ends[stop - 1])
@@ -82,42 +91,94 @@ def _is_stranded(row: range, words: Sequence[Word], spoken: set[int]) -> bool:
     return bool(neighbours) and neighbours.isdisjoint(spoken)
 
 
+def _leans_forward(row: range, words: Sequence[Word], spoken: set[int]) -> bool:
+    """Whether it belongs with the word after it, more than with the one before."""
+    if row.stop not in spoken:
+        return False
+    if row.start - 1 not in spoken:
+        return True
+    return words[row.start].starts_sentence and not words[row.stop].starts_sentence
+
+
+def _believable(frames: range, row: Sequence[Word], heard: Heard, keeps_end: bool) -> range:
+    """The frames, cut at a pause if they hold more speech than the row's words could stand for."""
+    if any(map(may_be_silent, row)):
+        return frames
+    text = heard.text(frames.start, frames.stop)
+    has_words = heard.tokens.has_boundaries and not any(map(is_unspaced, text))
+    rate = _WORDS_FOR_A_CHARACTER if has_words else _TOKENS_FOR_A_CHARACTER
+    most = rate * (sum(map(_size, row)) + 1)
+    sounds = heard.sounds.within(frames.start, frames.stop)
+    cuts = np.flatnonzero(sounds.begins_word[1:]) + 1
+    if len(cuts) < most:
+        return frames
+    cuts = cuts[::-1][:most] if keeps_end else cuts[:most]
+    cut = cuts[(sounds.starts[cuts] - sounds.ends[cuts - 1]).argmax()]
+    if keeps_end:
+        return range(sounds.starts[cut], frames.stop)
+    return range(frames.start, sounds.ends[cut - 1])
+
+
 def _settled(
-    row: range, own: list[Run], words: Sequence[Word], sounds: Sounds, is_taken: Array
+    row: range,
+    own: list[Run],
+    words: Sequence[Word],
+    heard: Heard,
+    spoken: set[int],
+    is_taken: Array,
 ) -> list[Run]:
-    frames = range(own[0].start, own[-1].end)
-    if len(row) > 1:
+    """The runs of those of a row's words that are spoken."""
+    if _is_stranded(row, words, spoken):
+        return []
+    found = range(own[0].start, own[-1].end)
+    keeps_end = _leans_forward(row, words, spoken)
+    frames = _believable(found, words[row.start : row.stop], heard, keeps_end)
+    if len(row) > 1 or frames != found:
         room = widened(frames, is_taken, len(row))
-        if divided := _divided(row, words, room, sounds.within(frames.start, frames.stop)):
+        if divided := _divided(row, words, room, heard.sounds.within(frames.start, frames.stop)):
             return divided
     return [
         run._replace(is_guess=len(row) > 1)
         for run in own
-        if may_be_silent(words[run.words.start]) or len(sounds.within(run.start, run.end).starts)
+        if may_be_silent(words[run.words.start])
+        or len(heard.sounds.within(run.start, run.end).starts)
     ]
+
+
+def _covered(runs: Iterable[Run], num_frames: int) -> Array:
+    is_covered = np.zeros(num_frames, bool)
+    for run in runs:
+        is_covered[run.start : run.end] = True
+    return is_covered
+
+
+def _fillers(is_filled: Array) -> list[Run]:
+    edges = np.flatnonzero(np.diff(is_filled, prepend=False, append=False))
+    return [Run(start, end, FILLER, NO_WORDS) for start, end in edges.reshape(-1, 2).tolist()]
 
 
 def with_wildcards_settled(runs: list[Run], states: TranscriptStates, heard: Heard) -> list[Run]:
-    """Divides each row's speech at word boundaries, and drops the wildcards that nobody says."""
+    """Divides each row's speech at word boundaries, and drops the wildcards that nobody says.
+
+    The frames that wildcards give up go to fillers, so any speech in them is unmatched.
+    """
     rows = list(_rows(runs, states))
     if not rows:
         return runs
+    num_frames = len(heard.best)
     spoken = {word for run in runs for word in run.words}
-    is_taken = np.zeros(len(heard.best), bool)
-    for run in runs:
-        is_taken[run.start : run.end] = bool(run.words) or run.label == FILLER
-    is_replaced = np.zeros(len(heard.best), bool)
+    is_taken = _covered((run for run in runs if run.words or run.label == FILLER), num_frames)
+    is_used = _covered(runs, num_frames)
+    is_in_row = np.zeros(num_frames, bool)
     settled = []
     for row, own in rows:
-        if _is_stranded(row, states.words, spoken):
-            new = [Run(own[0].start, own[-1].end, FILLER, NO_WORDS)]
-        else:
-            new = _settled(row, own, states.words, heard.sounds, is_taken)
-        for run in new:
+        is_in_row[own[0].start : own[-1].end] = True
+        for run in _settled(row, own, states.words, heard, spoken, is_taken):
             is_taken[run.start : run.end] = True
-            is_replaced[run.start : run.end] = True
-        settled += new
-    others = [
-        run for run in runs if run.label != ANYTHING and not is_replaced[run.start : run.end].any()
+            is_in_row[run.start : run.end] = True
+            settled.append(run)
+    settled += [
+        run for run in runs if run.label != FILLER and not is_in_row[run.start : run.end].any()
     ]
-    return sorted(others + settled, key=lambda run: run.start)
+    fillers = _fillers((is_used | is_in_row) & ~_covered(settled, num_frames))
+    return sorted(settled + fillers, key=lambda run: run.start)

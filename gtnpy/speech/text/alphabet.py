@@ -51,6 +51,7 @@ class Alphabet:
         self.keys = tuple(map(self.key_of, texts))
         self.letters = frozenset("".join(self.keys))
         self._clusters = {cluster for text in folded for cluster in clusters(text.strip())}
+        self._marks = set(filter(is_mark, set("".join(folded))))
         self._plain = frozenset(c for c in self._clusters if len(c) == 1 and c.isascii())
         # Whether a word's boundary comes with its last token, and not with its first.
         ending = sum(key.endswith(BOUNDARY) for key in self.keys)
@@ -128,7 +129,9 @@ class Alphabet:
         """The letter with as many of its marks as tokens can write, with it or after it."""
         base = "" if is_mark(cluster[0]) else cluster[0]
         marks = cluster[len(base) :]
-        alone = [mark for mark in marks if mark in self._clusters]
+        # A mark with no letter before it, as where Thai's sara am is taken apart, may be in any token.
+        writable = self._clusters if base else self._marks
+        alone = [mark for mark in marks if mark in writable]
         for count in range(min(len(marks), _MOST_MARKS), -1, -1):
             for attached in itertools.combinations(marks[:_MOST_MARKS], count):
                 known = base + "".join(attached)

@@ -16,12 +16,15 @@ from gtnpy.speech.text.letters import (
     without_outer_punctuation,
 )
 from gtnpy.speech.text.lexicon import Lexicon
+from gtnpy.speech.text.pieces import BYTE_LEVEL
 from gtnpy.speech.text.tokens import Tokens
 from gtnpy.speech.text.words import WILDCARD, Word, is_tag, join_words
 
 _PARTS_WORDS = "/\u2026\u200b\u0f0b\u30fb"  # Besides dashes.
 _MOST_COMPOUNDS = 16  # Pronunciations of a hyphenated word, from those of its parts.
 _NO_WORD = -1
+# The tokenizers with these word marks make a word of each sign and each piece of punctuation.
+_MARKS_WITH_SIGNS_APART = ("##", "@@", "</w>")
 
 
 def _as_lexicon(value: Any) -> Lexicon:
@@ -202,9 +205,13 @@ class Speller:
         return self._by_word[word]
 
     def _spellings(self, words: Sequence[Word]) -> list[Spelling]:
-        if len(words) == 1 and not words[0].joined:
+        if len(words) == 1 and not self._may_lack_mark(words[0]):
             return self.spellings(words[0].text)
         return self._listed(join_words(words), len(words)) or self._by_letter(words)
+
+    def _may_lack_mark(self, word: Word) -> bool:
+        """A byte-level mark is a real space, and none comes before an utterance."""
+        return word.joined or (word.starts_sentence and self.tokens.word_mark == BYTE_LEVEL.mark)
 
     def _may_be_said_otherwise(self, word: str) -> bool:
         """Bytes spell anything, such as digits that the model writes out as words."""
@@ -255,7 +262,7 @@ class Speller:
             return slots
         # A script without spaces may do without the mark.
         bare = without_outer_punctuation(words[0].text)
-        mark = _Slot(BOUNDARY, optional=words[0].joined or is_unspaced(bare[0]))
+        mark = _Slot(BOUNDARY, optional=self._may_lack_mark(words[0]) or is_unspaced(bare[0]))
         return [*slots, mark] if self.alphabet.marks_ends else [mark, *slots]
 
     def _word_slots(self, folded: str, index: int) -> list[_Slot] | None:
@@ -268,6 +275,8 @@ class Speller:
         for place, cluster in enumerate(parts):
             symbols = self.alphabet.symbols(cluster)
             is_inside = letters[0] < place < letters[-1]
+            if place and self._may_be_parted(parts[place - 1], cluster):
+                slots.append(_Slot(BOUNDARY, optional=True))
             if cluster == APOSTROPHE and symbols:
                 slots.append(_Slot(symbols, index, optional=not is_inside))
             elif cluster == " " or is_punctuation(cluster[0]):
@@ -280,6 +289,12 @@ class Speller:
             elif symbols:
                 slots.append(_Slot(symbols, index))
         return slots if any(not slot.optional for slot in slots) else None
+
+    def _may_be_parted(self, cluster: str, following: str) -> bool:
+        """Whether the tokenizer may see a word boundary inside a word, as BERT's does in l'eau."""
+        if self.tokens.word_mark not in _MARKS_WITH_SIGNS_APART:
+            return False
+        return any(unicodedata.category(each[0])[0] in "PS" for each in (cluster, following))
 
     def _segmentations(self, slots: Sequence[_Slot]) -> Spelling | None:
         """Every split into tokens. A place is a symbol's index, and a token may skip optional ones."""
