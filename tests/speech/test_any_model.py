@@ -190,6 +190,28 @@ def test_pieces_need_not_end_where_the_words_do(frames, closed):
     close(found.lm_score, lm.score(["你", "今天", "好"]))
 
 
+@pytest.mark.parametrize("closed", [False, True])
+@pytest.mark.parametrize(
+    "words",
+    [["ดาว", "โหลด", "เดียว"], ["今天", "我们", "一起", "去", "北京", "大学"], ["哈哈", "好"] * 5],
+)
+def test_a_long_piece_with_many_places_where_a_word_could_end(words, closed):
+    beginnings = {word[:end]: 1e-4 for word in words for end in range(1, len(word))}
+    lm = model(beginnings | dict.fromkeys(words, 0.1))
+    found = decoded("".join(words), *"".join(words), lm=lm, closed=closed)
+    assert found.text == "".join(words)
+    close(found.lm_score, lm.score(words))
+
+
+@pytest.mark.parametrize("closed", [False, True])
+def test_nbest_tells_apart_pieces_that_end_with_the_same_word(closed):
+    lm = model({"你": 0.2, "我": 0.2, "今天": 0.2})
+    tokens = tokens_for("你今天/我今天", *"你我今天")
+    found = Decoder(tokens, lm=lm, closed=closed).nbest(certain(tokens, ["你今天/我今天"]), 2)
+    assert [each.text for each in found] == ["我今天", "你今天"]
+    close(found[1].lm_score, lm.score(["你", "今天"]))
+
+
 @given(randoms)
 def test_pieces_across_words_against_every_path_and_parting(rng):
     tokens = Tokens(["<blank>", "一", "二", "一二", "二一一"])

@@ -6,7 +6,7 @@ from gtnpy.arguments import INT32, INT32_MAX
 from gtnpy.draft import Value
 from gtnpy.graph import Graph
 from gtnpy.kernels import beam
-from gtnpy.kernels.beam import FRAME, LABEL, LINK, NOTHING, PLACE, TARGET, TOKEN
+from gtnpy.kernels.beam import FRAME, LABEL, LAST, LINK, NOTHING, PLACE, TARGET, TOKEN
 from gtnpy.kernels.index import EPSILON, number_columns
 from gtnpy.kernels.jit import Array
 from gtnpy.ops.nbest import best_arcs
@@ -14,6 +14,7 @@ from gtnpy.ops.rearrange import trimmed
 from gtnpy.ops.results import mapped
 from gtnpy.ops.search import Search
 from gtnpy.speech.decoding.moves import UNKNOWN_WORD
+from gtnpy.speech.decoding.token_roles import SHARES_A_TOKEN
 from gtnpy.speech.decoding.transcript import Hypothesis, PathEnd, Transcript
 from gtnpy.speech.decoding.word_trie import ROOT, UNKNOWN
 from gtnpy.speech.emissions import Frames
@@ -43,14 +44,18 @@ def as_graph(search: Search, emissions: Value, frames: Frames, blank: int, words
 
 
 def _distinct_outputs(search: Search, blank: int, words: Array) -> Array:
-    """Unknown words share a label, so tell them apart by where they leave the trie and what follows."""
+    """Unknown words share a label, so tell them apart by where they leave the trie and what follows.
+
+    Words that share a token have that label too, so the tokens tell them apart as well.
+    """
     log = search.log
     places = np.full(search.counts[beam.NODES], ROOT, INT32)
     places[log[:, TARGET]] = log[:, PLACE]
     last_tokens = np.full(len(places), blank, INT32)
     last_tokens[log[:, TARGET]] = log[:, TOKEN]
     is_new_token = (log[:, TOKEN] != last_tokens[log[:, LINK]]) & (log[:, TOKEN] != blank)
-    spells = (log[:, PLACE] == UNKNOWN) & is_new_token
+    shares_a_token = (log[:, LAST] & SHARES_A_TOKEN) != 0
+    spells = ((log[:, PLACE] == UNKNOWN) | shares_a_token) & is_new_token
     is_unknown = spells | (log[:, LABEL] == UNKNOWN_WORD)
     outputs = number_columns(
         np.stack((words, places[log[:, LINK]] * is_unknown, (log[:, TOKEN] + 1) * spells))

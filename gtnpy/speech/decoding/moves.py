@@ -36,6 +36,7 @@ UNKNOWN_WORD = -2  # The label of a move that ends a word with no entry.
 _LEAST_BLANK = -1e4  # Some hypothesis must survive a frame that rules all of them out.
 _CLOSED_TOKEN_BEAM = 18.0  # The way out of an unknown word is through unlikely tokens.
 _STALLING_LOSS = 2.0  # What it must cost to pass over a token, for a word to count as stalled.
+_MOST_PLACES = 62  # Where a word could end inside one token. Each takes a bit of an integer.
 
 
 class Words(NamedTuple):
@@ -227,22 +228,25 @@ def _with_word_ended(model: _Model, move: _Move, entry: int) -> _Move:
 
 
 @inline
-def _spelt(model: _Model, move: _Move, token: int, cuts: int, may_leave: bool) -> _Move:
+def _spelt(model: _Model, move: _Move, token: int, cuts: int, may_leave: bool) -> tuple[_Move, int]:
     """After a token's symbols. The node is NOTHING if they leave the trie and may not.
 
     Wherever a word could end inside the token, the next bit of `cuts` says whether it does.
+    Also returns how many such places were met.
     """
     row = u32(token)
     rows = model.tokens.rows
     if move.node == ROOT and rows[row, roles.IS_CAPITAL]:
         move = _at(move, CAPITAL_ROOT, move.label, 0.0)
+    may_cut = rows[row, roles.WAYS] > 1
+    places = 0
     for i in range(rows[row, roles.FIRST_SYMBOL], rows[row + 1, roles.FIRST_SYMBOL]):
-        if cuts and i > rows[row, roles.FIRST_SYMBOL]:
+        if may_cut and i > rows[row, roles.FIRST_SYMBOL] and places < _MOST_PLACES:
             entry = i64(model.words.nodes[u32(move.node), FIRST_ENTRY])
             if entry != NOTHING:
-                if cuts & 1:
+                if (cuts >> places) & 1:
                     move = _at(_with_word_ended(model, move, entry), ROOT, move.label, 0.0)
-                cuts >>= 1
+                places += 1
         symbol = at(model.tokens.symbols, i)
         child = 0
         if move.node != UNKNOWN:
@@ -253,11 +257,21 @@ def _spelt(model: _Model, move: _Move, token: int, cuts: int, may_leave: bool) -
             move = move if move.node == UNKNOWN else _as_unknown(model, move)
             move = _at(move, UNKNOWN, move.label, model.weights.unknown_symbol)
         else:
-            return _at(move, NOTHING, move.label, 0.0)
+            return _at(move, NOTHING, move.label, 0.0), places
         # To the hotwords, punctuation inside a word is what it is between two.
         parts = rows[row, roles.KIND] == roles.PUNCTUATION and not model.tokens.are_symbols
         move = _matched(model, move, phrase_trie.WORD_END if parts else symbol)
-    return _at(move, NOTHING, move.label, 0.0) if cuts else move
+    return move, places
+
+
+@inline
+def _next_cuts(cuts: int, places: int) -> int:
+    """Cuts at the last place that was passed over, so longer words come first. NOTHING if none was."""
+    for place in range(places - 1, -1, -1):
+        bit = 1 << place
+        if not cuts & bit:
+            return (cuts & (bit - 1)) | bit
+    return NOTHING
 
 
 @inline
@@ -269,11 +283,15 @@ def _put_spelt(
     is_punctuation = rows[u32(token), roles.KIND] == roles.PUNCTUATION
     may_leave = model.words.is_open != 0 and not is_punctuation
     flags |= i64(rows[u32(token), roles.AFTER])
-    for cuts in range(rows[u32(token), roles.WAYS]):
-        onward = _spelt(model, move, token, cuts, may_leave)
+    cuts = 0
+    for _ in range(rows[u32(token), roles.WAYS]):
+        onward, places = _spelt(model, move, token, cuts, may_leave)
         if onward.node != NOTHING:
             shares = roles.SHARES_A_TOKEN if cuts else 0
             count = _put(model, onward, token, flags | shares, moves, gains, count)
+        cuts = _next_cuts(cuts, places)
+        if cuts == NOTHING:
+            break
     return count
 
 

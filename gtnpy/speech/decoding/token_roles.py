@@ -1,7 +1,7 @@
 """The columns of the decoder's table of tokens, and their values."""
 
-# A token's symbols run from its FIRST_SYMBOL to the next row's. WAYS is how many ways to part it
-# into words are tried. The last is its label in a language model over tokens.
+# A token's symbols run from its FIRST_SYMBOL to the next row's. WAYS is the most ways to part it
+# into words that are tried. The last is its label in a language model over tokens.
 BEFORE, AFTER, KIND, IS_CAPITAL, FIRST_SYMBOL, WAYS, TOKEN_LABEL = range(7)
 TOKEN_COLUMNS = 7
 

@@ -16,7 +16,7 @@ from gtnpy.speech.text.writing import parted
 
 # Bytes that complete a letter, and not a mark, in most blocks of Unicode: one does if the other fails.
 _LIKELY_ENDINGS = (b"\xb8\x81\x81", b"\x81\x81\x81")
-_MOST_CUTS = 5  # In one token, only this many places where a word could end are tried.
+_MOST_WAYS = 64  # To part one token into words. Those with longer words are tried first.
 
 
 class Usage(NamedTuple):
@@ -97,7 +97,7 @@ def _symbols(token: int, role: _Role, tokens: Tokens, usage: Usage) -> list[int]
 def _ways(role: _Role, symbols: list[int], usage: Usage) -> int:
     """In a script without spaces, a piece pays no heed to where the vocabulary's words end."""
     if usage.has_words and symbols and any(map(is_unspaced, role.letters)):
-        return 1 << min(len(symbols) - 1, _MOST_CUTS)
+        return min(1 << (len(symbols) - 1), _MOST_WAYS)
     return 1
 
 
