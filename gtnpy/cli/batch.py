@@ -124,8 +124,8 @@ def with_texts(corpus: Sequence[Utterance], name: str, plain: bool) -> list[Utte
     file = input_file(name)
     if len(corpus) == 1:
         return [corpus[0]._replace(text=read_transcript(file, corpus[0].path, plain=plain))]
-    texts = read_transcripts(file, [utterance.path.stem for utterance in corpus])
-    return [utterance._replace(text=texts.get(utterance.path.stem)) for utterance in corpus]
+    texts = read_transcripts(file, [utterance.stem for utterance in corpus])
+    return [utterance._replace(text=texts.get(utterance.stem)) for utterance in corpus]
 
 
 def _results(job: Job, corpus: Sequence[Utterance], scheduler: str | None) -> Results:

@@ -6,6 +6,7 @@ from gtnpy.arguments import FLOAT32
 from gtnpy.cli import graphs
 from gtnpy.cli.streams import check_files, output_file
 from gtnpy.formats import gtn_binary, gtn_text, k2, openfst_binary, openfst_text
+from gtnpy.formats.arc_lines import count_nodes
 from gtnpy.formats.files import File
 from gtnpy.formats.graph_files import (
     BINARY_FORMATS,
@@ -79,7 +80,7 @@ def _write_machine(
 
 
 def _refuse_to_lose_nodes(g: Graph, source: GraphFile) -> None:
-    kept = gtn_text.count_nodes(g.src, g.dst, g.start_nodes, g.accept_nodes)
+    kept = count_nodes(g.src, g.dst, g.start_nodes, g.accept_nodes)
     if kept < g.num_nodes():
         raise ValueError(
             f"{source.file}: the nodes from {kept} on have no arcs and neither start nor accept, "

@@ -59,6 +59,11 @@ class ArcLines:
         return weights
 
 
+def count_nodes(*mentioned: Array) -> int:
+    """How many nodes a text file has that mentions these, since it states no count."""
+    return 1 + max(int(nodes.max(initial=-1)) for nodes in mentioned)
+
+
 def refuse_failure_arcs(arcs: Array, format_name: str) -> None:
     failing = (arcs[ILABEL:] < EPSILON).any(axis=0)
     if failing.any():

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gtnpy.arguments import FLOAT32, DType, checked
-from gtnpy.formats.arc_lines import ArcLines
+from gtnpy.formats.arc_lines import ArcLines, count_nodes
 from gtnpy.formats.files import (
     File,
     Source,
@@ -57,11 +57,6 @@ def savetxt(file_name: Target, graph: Graph) -> None:
     with writing(file_name) as file:
         file.write(f"{_joined(starts)}\n{_joined(accepts)}\n".encode())
         file.writelines(row_chunks(shape.arcs, value.weights))
-
-
-def count_nodes(*mentioned: Array) -> int:
-    """How many nodes a file has that mentions these. The format states no count."""
-    return 1 + max(int(nodes.max(initial=-1)) for nodes in mentioned)
 
 
 def _header_lines(table: Table) -> list[int]:

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gtnpy.formats.arc_lines import ArcLines
+from gtnpy.formats.arc_lines import ArcLines, count_nodes
 from gtnpy.formats.files import File, check_node_count, decode_text, writing
 from gtnpy.formats.openfst_machine import NO_STATE, Machine, sorted_by_source
 from gtnpy.formats.other_kinds import naming_other_kinds, refuse_text_archive
@@ -101,7 +101,7 @@ def _machine(
     costs = arcs.weights(acceptor, "a cost", dtype)
 
     states, final_costs = _final_costs(table, filled[table.widths[filled] <= 2], dtype)
-    num_states = 1 + max(int(named.max(initial=-1)) for named in (src, dst, states))
+    num_states = count_nodes(src, dst, states)
     check_node_count(table.file, num_states, len(states) + 2 * len(src))
     finals = np.full(num_states, np.inf, dtype)
     finals[states] = final_costs

@@ -76,6 +76,11 @@ def _log_totals(scores: Array) -> tuple[Array, Array]:
     return tops, tops + np.log(np.fmax(totals, 1))
 
 
+def _is_empty(scores: Array) -> Array:
+    """The frames whose scores are all equal, and so hold no information."""
+    return (scores == scores[:, :1]).all(axis=1)
+
+
 def _is_star(scores: Array, column: int) -> Array:
     """The frames in which a column is the zero that some aligners append for their wildcard."""
     is_zero = scores[:, column] == 0
@@ -89,7 +94,7 @@ def _is_star(scores: Array, column: int) -> Array:
 
 def _ends_in_star(scores: Array) -> bool:
     """A stream's chunk may have no frames to tell by, or only padding. Nothing is lost then."""
-    is_empty = (scores[:, :-1] == scores[:, :1]).all(axis=1)
+    is_empty = _is_empty(scores[:, :-1])
     is_zero = scores[:, -1] == 0
     is_padding = is_empty & (is_zero | (scores[:, -1] == scores[:, 0]))
     if is_padding.all():
@@ -116,7 +121,7 @@ def _with_a_column_each(scores: Array, tokens: Tokens) -> Array:
 
 def _widened(scores: Array, count: int) -> Array:
     # A frame with no information stays one.
-    is_empty = (scores == scores[:, :1]).all(axis=1, keepdims=True)
+    is_empty = _is_empty(scores)[:, None]
     extra = np.where(is_empty, scores[:, :1], -np.inf).astype(scores.dtype)
     return np.hstack((scores, extra.repeat(count, axis=1)))
 
@@ -127,8 +132,7 @@ def _without_star(scores: Array, column: int) -> Array:
         return scores
     scores = scores.copy()
     others = np.delete(scores[is_star], column, axis=1)
-    is_empty = (others == others[:, :1]).all(axis=1)
-    scores[is_star, column] = np.where(is_empty, others[:, 0], -np.inf)
+    scores[is_star, column] = np.where(_is_empty(others), others[:, 0], -np.inf)
     return scores
 
 

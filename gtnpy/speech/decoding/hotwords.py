@@ -22,7 +22,7 @@ from gtnpy.speech.text.letters import (
     is_unspaced,
     without_outer_punctuation,
 )
-from gtnpy.speech.text.spelling import Speller, hyphenated_parts
+from gtnpy.speech.text.spelling import Speller, hyphenated_parts, pronunciations
 from gtnpy.speech.text.words import Word, join_words, split_words
 
 _MOST_READINGS = 64  # Of one phrase, from those of its words.
@@ -64,7 +64,8 @@ class _Reader:
         self.vocabulary = vocabulary
         self.alphabet = vocabulary.tokens.alphabet
         self.speller = Speller(vocabulary.tokens, None)
-        self.lexicon = Speller(vocabulary.tokens, vocabulary.lexicon).lexicon
+        lexicon = vocabulary.lexicon
+        self.lexicon = None if lexicon is None else pronunciations(vocabulary.tokens, lexicon)
 
     def readings(self, phrase: str) -> list[Reading]:
         choices = []

@@ -63,7 +63,7 @@ def _is_over_tokens(words: list[str], tokens: Tokens) -> bool:
 def _label_of(symbol: str, lm: NgramLM, tokens: Tokens) -> int | None:
     """Two phones that differ only in case, as SAMPA's t and T do, are different sounds."""
     label = lm.label_of(symbol)
-    if label is None or not tokens.are_phones or tokens.are_letters:
+    if label is None or not tokens.are_written_apart:
         return label
     name = lm.words[label]
     return None if name != symbol and name in tokens else label

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gtnpy.formats.words import has_undecoded_bytes
 from gtnpy.speech.decoding import token_roles as roles
 from gtnpy.speech.decoding.moves import TokenTable
 from gtnpy.speech.text.alphabet import BOUNDARY
 from gtnpy.speech.text.letters import APOSTROPHE, caseless, is_ideographic, is_mark, is_unspaced
-from gtnpy.speech.text.pieces import is_stray_byte, to_bytes
+from gtnpy.speech.text.pieces import to_bytes
 from gtnpy.speech.text.tokens import Tokens
 from gtnpy.speech.text.writing import parted
 
@@ -38,7 +39,7 @@ class _Role(NamedTuple):
 
 def _first_letter(text: str) -> str:
     """For a byte that begins a letter, some letter that it could begin. Empty for a later byte."""
-    if not is_stray_byte(text[0]):
+    if not has_undecoded_bytes(text[0]):
         return text[0]
     data = to_bytes(text)
     guesses = [(data + ending).decode(errors="replace")[0] for ending in _LIKELY_ENDINGS]
@@ -56,7 +57,7 @@ def _before(letters: str, tokens: Tokens, usage: Usage) -> int:
         return roles.JOINS
     if usage.has_words:
         return roles.MAY_BEGIN
-    return roles.BEGINS if tokens.are_phones and not tokens.are_letters else roles.JOINS
+    return roles.BEGINS if tokens.are_written_apart else roles.JOINS
 
 
 def _role(token: int, tokens: Tokens, usage: Usage) -> _Role:

@@ -63,7 +63,7 @@ class Transcript:
         self._words: list[Span] = []
         self._text = ""
         tokens = vocabulary.tokens
-        self._has_phones = tokens.are_phones and not tokens.are_letters
+        self._has_phones = tokens.are_written_apart
         has_bare_phones = self._has_phones and not vocabulary.usage.has_words
         self._space = " | " if has_bare_phones and tokens.has_boundaries else " "
 

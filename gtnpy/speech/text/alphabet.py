@@ -9,6 +9,7 @@ import itertools
 import unicodedata
 from collections.abc import Callable
 
+from gtnpy.formats.words import has_undecoded_bytes
 from gtnpy.speech.text.letters import (
     DOTLESS_I,
     DOTTED_CAPITAL_I,
@@ -18,7 +19,7 @@ from gtnpy.speech.text.letters import (
     is_turkic,
     stand_ins,
 )
-from gtnpy.speech.text.pieces import is_stray_byte, to_bytes
+from gtnpy.speech.text.pieces import to_bytes
 
 BOUNDARY = " "
 _MOST_MARKS = 4  # On one letter, for which every subset is tried.
@@ -44,7 +45,7 @@ class Alphabet:
 
     def __init__(self, texts: tuple[str, ...]) -> None:
         everything = "".join(texts)
-        self.has_bytes = any(map(is_stray_byte, everything))
+        self.has_bytes = has_undecoded_bytes(everything)
         self._is_turkic = is_turkic(everything)
         self._is_dotless = DOTTED_CAPITAL_I in everything and "i" not in everything
         folded = [caseless(text, self._is_dotless) for text in texts]

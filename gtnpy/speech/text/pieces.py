@@ -53,10 +53,6 @@ def to_bytes(text: str) -> bytes:
         return text.encode(errors="replace")
 
 
-def is_stray_byte(letter: str) -> bool:
-    return "\udc80" <= letter <= "\udcff"
-
-
 def _byte_level_table() -> dict[str, int]:
     """GPT-2's letters for bytes: a printable byte is itself, and the rest count up from U+0100."""
     printable = [byte for byte in range(256) if chr(byte).isprintable() and byte != ord(" ")]

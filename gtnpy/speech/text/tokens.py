@@ -174,7 +174,7 @@ class Tokens:
 
     @functools.cached_property
     def are_phones(self) -> bool:
-        """Whether the tokens must be written apart, as t, sh and tsh must."""
+        """Whether the tokens would run together without spaces, as t, sh and tsh would."""
         if self.word_mark is not None or self.alphabet.has_bytes:
             return False
         return are_phones(self.texts, self.delimiter is not None)
@@ -189,6 +189,11 @@ class Tokens:
         if self.has_boundaries:
             return not self.are_phones
         return any(map(is_unspaced, "".join(self.texts)))
+
+    @property
+    def are_written_apart(self) -> bool:
+        """Whether a decoded text needs a space between any two tokens."""
+        return self.are_phones and not self.are_letters
 
     def index(self, symbol: str) -> int:
         if symbol not in self._indexes:

@@ -83,7 +83,7 @@ class Writer:
 
     def __init__(self, tokens: Tokens) -> None:
         self.tokens = tokens
-        self._has_phones = tokens.are_phones and not tokens.are_letters
+        self._has_phones = tokens.are_written_apart
         self._last: _Word | None = None
         self._gap = ""  # The spaces and punctuation since.
 
