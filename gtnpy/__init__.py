@@ -5,6 +5,8 @@ import importlib
 from gtnpy import creations, criterion, cuda, functions, rand, speech, utils
 from gtnpy.alias import install_as_gtn
 from gtnpy.autograd import backward, grad, no_grad
+from gtnpy.core.constants import EPSILON as epsilon
+from gtnpy.core.constants import FAILURE as failure
 from gtnpy.custom import Function, checkpoint
 from gtnpy.device import CPU, CUDA, Device, DeviceType
 from gtnpy.formats.dot import draw, write_dot
@@ -15,22 +17,20 @@ from gtnpy.formats.openfst import load_openfst, save_openfst
 from gtnpy.formats.symbols import load_symbols
 from gtnpy.gradcheck import GradcheckError, gradcheck, gradgradcheck
 from gtnpy.graph import Graph
-from gtnpy.kernels.index import EPSILON as epsilon
-from gtnpy.kernels.index import FAILURE as failure
 from gtnpy.ops.arithmetic import add, dot, multiply, negate, scale, subtract
 from gtnpy.ops.best import viterbi_path, viterbi_score
-from gtnpy.ops.compare import equal, isomorphic, rand_equivalent
-from gtnpy.ops.compose import compose, intersect
 from gtnpy.ops.creations import chain_graph, emissions_graph, linear_graph, scalar_graph
-from gtnpy.ops.determinize import determinize, minimize
 from gtnpy.ops.difference import difference
-from gtnpy.ops.epsilon import remove_epsilon
-from gtnpy.ops.nbest import nbest
+from gtnpy.ops.epsilons.remove import remove
+from gtnpy.ops.epsilons.remove_epsilon import remove_epsilon
+from gtnpy.ops.equivalence.compare import equal, isomorphic, rand_equivalent
+from gtnpy.ops.listing.nbest import nbest
+from gtnpy.ops.listing.sample import sample
+from gtnpy.ops.optimize.determinize import determinize, minimize
+from gtnpy.ops.products.compose import compose, intersect
 from gtnpy.ops.rearrange import connect, invert, relabel, reverse, top_sort
-from gtnpy.ops.remove import remove
 from gtnpy.ops.replace import replace
 from gtnpy.ops.reweight import prune, push
-from gtnpy.ops.sample import sample
 from gtnpy.ops.scores import arc_posteriors, entropy, expected_cost, forward_score
 from gtnpy.ops.structure import clone, closure, concat, project_input, project_output, union
 from gtnpy.parallel import get_num_threads, parallel_for, parallel_map, set_num_threads

@@ -6,12 +6,13 @@ from typing import Annotated, Any, TypeAlias, overload
 
 import numpy as np
 
-from gtnpy.arguments import FLOAT32, FLOAT64, Flag, Signature, Unfit, checked, instance_of, list_of
-from gtnpy.draft import Value
+from gtnpy.core.arguments import Flag, Signature, Unfit, checked, instance_of, list_of
+from gtnpy.core.constants import FLOAT32, FLOAT64
+from gtnpy.core.values import Value
 from gtnpy.graph import Graph, wrap
 from gtnpy.parallel import ListForm, has_list_first
-from gtnpy.tape import accounts
-from gtnpy.tape.linear import IDENTITY, fitted
+from gtnpy.tape import storage as accounts
+from gtnpy.tape.arc_maps import IDENTITY, fitted
 from gtnpy.tape.nodes import Gradient, Node, Tracked, link, recording
 from gtnpy.tape.sums import tracked
 from gtnpy.tape.walk import RELEASED, release, walk

@@ -5,7 +5,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from gtnpy.arguments import (
+from gtnpy.autograd import grad_mode
+from gtnpy.core.arguments import (
     Unfit,
     as_callable,
     as_numbers,
@@ -14,12 +15,11 @@ from gtnpy.arguments import (
     own_floats,
     refuse_gradient,
 )
-from gtnpy.autograd import grad_mode
-from gtnpy.draft import Value
+from gtnpy.core.constants import Array
+from gtnpy.core.values import Value
 from gtnpy.graph import Graph, wrap
-from gtnpy.kernels.jit import Array
+from gtnpy.tape.arc_maps import fitted, pieces
 from gtnpy.tape.lazy import Partial
-from gtnpy.tape.linear import fitted, pieces
 from gtnpy.tape.nodes import (
     Gradients,
     Node,

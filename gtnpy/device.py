@@ -2,7 +2,7 @@
 
 import enum
 
-from gtnpy.arguments import Count, checked
+from gtnpy.core.arguments import Count, checked
 
 
 class CudaError(ValueError, RuntimeError):

@@ -2,8 +2,8 @@
 
 from gtnpy.ops.arithmetic import add, negate, subtract
 from gtnpy.ops.best import viterbi_path, viterbi_score
-from gtnpy.ops.compose import compose, intersect
-from gtnpy.ops.remove import remove
+from gtnpy.ops.epsilons.remove import remove
+from gtnpy.ops.products.compose import compose, intersect
 from gtnpy.ops.scores import forward_score
 from gtnpy.ops.structure import clone, closure, concat, project_input, project_output, union
 

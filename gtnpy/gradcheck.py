@@ -6,11 +6,11 @@ from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
-from gtnpy.arguments import FLOAT64, Number, Task, Unfit, as_items, checked
 from gtnpy.autograd import grad, grad_mode
-from gtnpy.draft import Value
+from gtnpy.core.arguments import Number, Task, Unfit, as_items, checked
+from gtnpy.core.constants import FLOAT64, Array
+from gtnpy.core.values import Value
 from gtnpy.graph import Graph, wrap
-from gtnpy.kernels.jit import Array
 from gtnpy.ops.arithmetic import add, dot
 from gtnpy.tape.nodes import Node
 

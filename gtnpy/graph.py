@@ -7,17 +7,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from gtnpy import arguments as check
-from gtnpy.arguments import FLOAT32, DType, Flag, Labels, Naturals, Unfit, Weights, checked
+from gtnpy.core import arguments as check
+from gtnpy.core.arguments import DType, Flag, Labels, Naturals, Unfit, Weights, checked
+from gtnpy.core.constants import ACCEPT, DST, FLOAT32, ILABEL, OLABEL, SRC, START, Array
+from gtnpy.core.pickling import from_state, to_state, topology_from_arrays
+from gtnpy.core.topology import EMPTY, Topology
+from gtnpy.core.values import Draft, Value, pack_arc
 from gtnpy.device import Device, require_cpu
-from gtnpy.draft import Draft, Value, pack_arc
-from gtnpy.kernels.index import ACCEPT, DST, ILABEL, OLABEL, SRC, START
-from gtnpy.kernels.jit import Array
-from gtnpy.state import from_state, to_state, topology_from_arrays
-from gtnpy.tape import accounts
-from gtnpy.tape.linear import fitted
+from gtnpy.tape import storage as accounts
+from gtnpy.tape.arc_maps import fitted
 from gtnpy.tape.nodes import Node, Tracked
-from gtnpy.topology import EMPTY, Topology
 
 _ABSENT: Any = object()
 _NO_WEIGHT = float("0")  # Told by identity from a weight that the caller gave.

@@ -6,10 +6,10 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Concatenate, ParamSpec, Protocol, TypeVar, overload
 
-from gtnpy.arguments import Items, Signature, Task, Unfit, as_int, as_items, checked, list_of
+from gtnpy.core.arguments import Items, Signature, Task, Unfit, as_int, as_items, checked, list_of
+from gtnpy.core.threads import pool
 from gtnpy.graph import Graph
-from gtnpy.pool import pool
-from gtnpy.tape import accounts
+from gtnpy.tape import storage as accounts
 
 Options = ParamSpec("Options")
 Result = TypeVar("Result")

@@ -7,7 +7,7 @@ import pytest
 
 import gtnpy as gtn
 from gtnpy import criterion, speech
-from gtnpy.arguments import Signature
+from gtnpy.core.arguments import Signature
 
 
 def checked_functions():

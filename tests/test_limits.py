@@ -13,7 +13,8 @@ import pytest
 from reference import EPS, make, wandering
 
 import gtnpy as gtn
-from gtnpy import criterion, memory
+from gtnpy import criterion
+from gtnpy.core import memory
 from gtnpy.speech import NgramLM
 
 TOP = 2**31 - 1
@@ -217,7 +218,7 @@ def test_a_full_disk_leaves_the_old_file_whole(tmp_path, name, size):
 def test_eight_processes_share_an_empty_cache(tmp_path):
     code = """
 import numpy as np
-from gtnpy.kernels.maps import add_at
+from gtnpy.tape.kernels import add_at
 total = np.zeros(1)
 add_at(total, np.zeros(2, int), np.ones(2))
 print(total[0], len(add_at.stats.cache_hits))

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from gtnpy import cgroups, memory
-from gtnpy.cores import default_threads
+from gtnpy.core import cgroups, memory
+from gtnpy.core.cores import default_threads
 
 NO_LIMIT = 9223372036854771712  # What version 1 shows for memory.
 

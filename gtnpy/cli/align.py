@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from gtnpy.cli import batch
+from gtnpy.cli import speech_inputs as batch
 from gtnpy.cli.corpus import Utterance
 from gtnpy.cli.jobs import Aligning
 from gtnpy.cli.streams import STANDARD, output_file

@@ -28,7 +28,7 @@ from gtnpy.cli.corpus import (
     in_order,
     run_batch,
 )
-from gtnpy.extras import require
+from gtnpy.core.extras import require
 
 distributed = require("distributed", "dask")
 _FEWEST_THREADS = 4  # To plan for, since workers may join later.

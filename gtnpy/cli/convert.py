@@ -2,9 +2,9 @@
 
 import argparse
 
-from gtnpy.arguments import FLOAT32
 from gtnpy.cli import graphs
 from gtnpy.cli.streams import check_files, output_file
+from gtnpy.core.constants import FLOAT32, Array
 from gtnpy.formats import gtn_binary, gtn_text, k2, openfst_binary, openfst_text
 from gtnpy.formats.arc_lines import count_nodes
 from gtnpy.formats.files import File
@@ -19,7 +19,6 @@ from gtnpy.formats.openfst import save_openfst
 from gtnpy.formats.openfst_machine import Machine, to_graph
 from gtnpy.formats.precision import lost_in_float32, overflowing, rounded
 from gtnpy.graph import Graph
-from gtnpy.kernels.jit import Array
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

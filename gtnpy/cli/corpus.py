@@ -13,9 +13,9 @@ from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolEx
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
+from gtnpy.core.constants import Array
 from gtnpy.formats.files import unpacked
 from gtnpy.formats.npy import is_npy_name, parse_npy, stem_of
-from gtnpy.kernels.jit import Array
 from gtnpy.parallel import get_num_threads
 
 # Small files travel together, since handing one over costs as much as decoding it.

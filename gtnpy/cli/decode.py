@@ -5,7 +5,7 @@ import collections
 import re
 import sys
 
-from gtnpy.cli import batch
+from gtnpy.cli import speech_inputs as batch
 from gtnpy.cli.corpus import Utterance
 from gtnpy.cli.jobs import Decoding
 from gtnpy.cli.streams import STANDARD, input_file

@@ -7,9 +7,9 @@ import os
 import gtnpy as gtn
 from gtnpy.cli import graphs
 from gtnpy.cli.streams import STANDARD, check_files, output_file
+from gtnpy.core.constants import Array
 from gtnpy.formats import openfst_binary
 from gtnpy.formats.graph_files import OPENFST_FORMATS, GraphFile
-from gtnpy.kernels.jit import Array
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,8 +5,8 @@ import contextlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gtnpy.arguments import FLOAT32
 from gtnpy.cli.streams import input_file
+from gtnpy.core.constants import FLOAT32
 from gtnpy.formats import openfst_binary
 from gtnpy.formats.files import File
 from gtnpy.formats.graph_files import (

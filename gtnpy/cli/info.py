@@ -7,7 +7,7 @@ import numpy as np
 import gtnpy as gtn
 from gtnpy.cli import console, graphs
 from gtnpy.cli.streams import STANDARD, check_files
-from gtnpy.kernels.jit import Array
+from gtnpy.core.constants import Array
 from gtnpy.ops.paths.dag import is_acyclic
 
 

@@ -5,15 +5,15 @@ from typing import Annotated
 
 import numpy as np
 
-from gtnpy.arguments import Naturals, as_int, checked
+from gtnpy.core.arguments import Naturals, as_int, checked
+from gtnpy.core.topology import check_size
 from gtnpy.criterion.checks import check_tokens, check_transitions, count_classes
 from gtnpy.criterion.ctc import transducer
 from gtnpy.criterion.mmi import mmi_loss
 from gtnpy.graph import Graph
 from gtnpy.ops.best import viterbi_path
-from gtnpy.ops.compose import intersect
+from gtnpy.ops.products.compose import intersect
 from gtnpy.parallel import operation
-from gtnpy.topology import check_size
 
 
 @checked

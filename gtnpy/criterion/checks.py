@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from gtnpy.arguments import Unfit
+from gtnpy.core.arguments import Unfit
+from gtnpy.core.constants import ILABEL, Array
+from gtnpy.core.topology import LinearTopology, Topology
 from gtnpy.graph import Graph
-from gtnpy.kernels.index import ILABEL
-from gtnpy.kernels.jit import Array
-from gtnpy.topology import LinearTopology, Topology
 
 
 class LossInputError(ValueError, RuntimeError):

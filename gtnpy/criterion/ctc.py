@@ -5,18 +5,17 @@ from typing import Any, Literal
 
 import numpy as np
 
-from gtnpy.arguments import FLOAT32, Count, Naturals, Unfit, checked
+from gtnpy.core.arguments import Count, Naturals, Unfit, checked
+from gtnpy.core.constants import EPSILON, FLOAT32, Array
+from gtnpy.core.topology import check_size
+from gtnpy.criterion import kernels as shapes
 from gtnpy.criterion.checks import check_blank, check_target, count_classes
 from gtnpy.graph import Graph, promised
-from gtnpy.kernels import shapes
-from gtnpy.kernels.index import EPSILON
-from gtnpy.kernels.jit import Array
 from gtnpy.ops.arithmetic import negate
 from gtnpy.ops.batch import Frames, Packed, batch_of
-from gtnpy.ops.compose import intersect
+from gtnpy.ops.products.compose import intersect
 from gtnpy.ops.scores import forward_score
 from gtnpy.parallel import operation, with_shortcut
-from gtnpy.topology import check_size
 
 TopologyKind = Literal["standard", "compact", "minimal"]
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from gtnpy.arguments import Unfit
+from gtnpy.core.arguments import Unfit
+from gtnpy.core.constants import Array
+from gtnpy.core.topology import LinearTopology
 from gtnpy.graph import Graph
-from gtnpy.kernels.jit import Array
-from gtnpy.topology import LinearTopology
 
 
 def frame_scores(emissions: Graph, name: str) -> Array:

@@ -4,8 +4,8 @@ import math
 
 from gtnpy.graph import Graph
 from gtnpy.ops.arithmetic import dot, subtract
-from gtnpy.ops.compose import intersect
 from gtnpy.ops.creations import scalar_graph
+from gtnpy.ops.products.compose import intersect
 from gtnpy.ops.scores import forward_score
 from gtnpy.parallel import operation
 

@@ -7,17 +7,16 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
 
-from gtnpy.arguments import Unfit, as_items, wrong_type
+from gtnpy.core.arguments import Unfit, as_items, wrong_type
+from gtnpy.core.constants import EPSILON, Array
 from gtnpy.criterion.checks import check_classes, check_transitions, count_classes
 from gtnpy.criterion.ctc import alignment_loss, token_topology, transducer
 from gtnpy.criterion.mmi import mmi_loss
 from gtnpy.graph import Graph
-from gtnpy.kernels.index import EPSILON
-from gtnpy.kernels.jit import Array
 from gtnpy.ops.best import viterbi_path
-from gtnpy.ops.compose import compose, intersect
 from gtnpy.ops.creations import chain_graph
-from gtnpy.ops.remove import remove
+from gtnpy.ops.epsilons.remove import remove
+from gtnpy.ops.products.compose import compose, intersect
 from gtnpy.ops.structure import project_input, project_output
 from gtnpy.parallel import operation
 

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Self, TypeAlias
 
 import numpy as np
 
-from gtnpy.arguments import (
+from gtnpy.autograd import OneOrMoreGraphs
+from gtnpy.core.arguments import (
     Count,
     Flag,
     Number,
@@ -15,11 +16,10 @@ from gtnpy.arguments import (
     checked,
     convert_argument,
 )
-from gtnpy.autograd import OneOrMoreGraphs
+from gtnpy.core.constants import Array
 from gtnpy.criterion.frames import frame_scores, softmax
 from gtnpy.custom import Function
 from gtnpy.graph import Graph
-from gtnpy.kernels.jit import Array
 from gtnpy.ops.creations import emissions_graph
 
 FLOOR = 1e-12  # Added to a prior, so that a label which never occurs stays finite.

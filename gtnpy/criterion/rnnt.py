@@ -2,20 +2,19 @@
 
 import numpy as np
 
-from gtnpy.arguments import Count, Flag, Naturals, Number, Unfit
+from gtnpy.core.arguments import Count, Flag, Naturals, Number, Unfit
+from gtnpy.core.constants import ILABEL, SRC, Array
+from gtnpy.core.topology import Topology, chain_marks, check_size
+from gtnpy.criterion import kernels as shapes
 from gtnpy.criterion.checks import check_target
 from gtnpy.criterion.frames import frame_scores, softmax
+from gtnpy.engine import rows as row_kernels
 from gtnpy.graph import Graph
-from gtnpy.kernels import rows as row_kernels
-from gtnpy.kernels import shapes
-from gtnpy.kernels.index import ILABEL, SRC
-from gtnpy.kernels.jit import Array
 from gtnpy.ops.arithmetic import negate
 from gtnpy.ops.scores import forward_score
 from gtnpy.ops.smooth import Mapped, SmoothMap
 from gtnpy.parallel import operation
 from gtnpy.tape.lazy import Partial, Sparse
-from gtnpy.topology import Topology, chain_marks, check_size
 
 
 class _Grid(SmoothMap):

@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
-from gtnpy.arguments import Count, Naturals, Number
+from gtnpy.core.arguments import Count, Naturals, Number
+from gtnpy.core.constants import Array
+from gtnpy.core.topology import LinearTopology
 from gtnpy.criterion.checks import check_target
 from gtnpy.criterion.ctc import alignment_loss, transducer
 from gtnpy.criterion.frames import frame_scores, softmax
 from gtnpy.graph import Graph
-from gtnpy.kernels.jit import Array
 from gtnpy.ops.smooth import Mapped, SmoothMap
 from gtnpy.parallel import operation
-from gtnpy.topology import LinearTopology
 
 DEFAULT_PENALTY = math.log(0.5)
 

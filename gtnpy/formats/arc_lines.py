@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from gtnpy.arguments import Unfit
+from gtnpy.core.arguments import Unfit
+from gtnpy.core.constants import EPSILON, ILABEL, Array
 from gtnpy.formats.table import Table
-from gtnpy.kernels.index import EPSILON, ILABEL
-from gtnpy.kernels.jit import Array
 
 
 class ArcLines:

@@ -9,12 +9,12 @@ from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
-from gtnpy.arguments import Unfit, as_int, checked, wrong_type
-from gtnpy.draft import Value
+from gtnpy.core.arguments import Unfit, as_int, checked, wrong_type
+from gtnpy.core.constants import ACCEPT, EPSILON, SRC, START
+from gtnpy.core.topology import Topology
+from gtnpy.core.values import Value
 from gtnpy.formats.files import Stream, Target, writing
 from gtnpy.graph import Graph
-from gtnpy.kernels.index import ACCEPT, EPSILON, SRC, START
-from gtnpy.topology import Topology
 
 _SHOWN_NODES, _SHOWN_ARCS, _NOTEBOOK_SECONDS = 50, 120, 20
 _ESCAPES = str.maketrans(

@@ -13,8 +13,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, BinaryIO, TypeAlias, TypeGuard
 
-from gtnpy import memory
-from gtnpy.arguments import Unfit, as_path, wrong_type
+from gtnpy.core import memory
+from gtnpy.core.arguments import Unfit, as_path, wrong_type
 from gtnpy.formats.replacing import open_for_writing
 
 MOST_UNUSED_NODES = 10_000_000

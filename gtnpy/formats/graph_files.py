@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gtnpy.arguments import FLOAT32, FLOAT64
+from gtnpy.core.constants import FLOAT32, FLOAT64, Array
 from gtnpy.formats import gtn_binary, gtn_text, k2, k2_text, openfst, openfst_binary
 from gtnpy.formats.files import File, decode_text
 from gtnpy.formats.openfst_machine import Machine, to_graph
@@ -13,7 +13,6 @@ from gtnpy.formats.other_kinds import naming_other_kinds, refuse_other_kinds
 from gtnpy.formats.precision import rounded
 from gtnpy.formats.table import Table
 from gtnpy.graph import Graph, leaf
-from gtnpy.kernels.jit import Array
 
 FORMATS = ("gtn", "gtn-text", "openfst", "openfst-text", "k2")
 BINARY_FORMATS = ("gtn", "openfst")

@@ -7,7 +7,9 @@ import struct
 
 import numpy as np
 
-from gtnpy.arguments import FLOAT32, Unfit, checked, out_of_range
+from gtnpy.core.arguments import Unfit, checked, out_of_range
+from gtnpy.core.constants import ACCEPT, EPSILON, FLOAT32, ILABEL, START, Array
+from gtnpy.core.topology import Topology
 from gtnpy.formats.files import (
     File,
     Source,
@@ -19,10 +21,7 @@ from gtnpy.formats.files import (
 )
 from gtnpy.formats.other_kinds import refuse_other_kinds
 from gtnpy.graph import Graph, leaf
-from gtnpy.kernels.index import ACCEPT, EPSILON, ILABEL, START
-from gtnpy.kernels.jit import Array
-from gtnpy.tape.linear import converted
-from gtnpy.topology import Topology
+from gtnpy.tape.arc_maps import converted
 
 _INT = np.dtype("<i4")
 _FLOAT = np.dtype("<f4")

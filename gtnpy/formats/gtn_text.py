@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from gtnpy.arguments import FLOAT32, DType, checked
+from gtnpy.core.arguments import DType, checked
+from gtnpy.core.constants import ACCEPT, EPSILON, FLOAT32, START, Array
+from gtnpy.core.pickling import topology_from_arrays
 from gtnpy.formats.arc_lines import ArcLines, count_nodes
 from gtnpy.formats.files import (
     File,
@@ -18,9 +20,6 @@ from gtnpy.formats.files import (
 from gtnpy.formats.other_kinds import naming_other_kinds
 from gtnpy.formats.table import Table, format_rows, row_chunks
 from gtnpy.graph import Graph, leaf
-from gtnpy.kernels.index import ACCEPT, EPSILON, START
-from gtnpy.kernels.jit import Array
-from gtnpy.state import topology_from_arrays
 
 _PRINTED_WHOLE, _PRINTED_PART = 20, 10
 

@@ -4,7 +4,9 @@ from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
-from gtnpy.arguments import FLOAT32, DType, Flag, Unfit, checked, one_of
+from gtnpy.core.arguments import DType, Flag, Unfit, checked, one_of
+from gtnpy.core.constants import ACCEPT, DST, EPSILON, FLOAT32, ILABEL, OLABEL, START, Array
+from gtnpy.core.topology import Topology
 from gtnpy.formats import k2_text
 from gtnpy.formats.arc_lines import refuse_failure_arcs
 from gtnpy.formats.files import File, Source, Target, decode_text, read_bytes, writing
@@ -13,9 +15,6 @@ from gtnpy.formats.other_kinds import naming_other_kinds
 from gtnpy.formats.precision import rounded
 from gtnpy.formats.table import row_chunks
 from gtnpy.graph import Graph, leaf
-from gtnpy.kernels.index import ACCEPT, DST, EPSILON, ILABEL, OLABEL, START
-from gtnpy.kernels.jit import Array
-from gtnpy.topology import Topology
 
 ZERO_MEANINGS = ("epsilon", "blank", "label")
 Zero: TypeAlias = Annotated[str, one_of(*ZERO_MEANINGS)]

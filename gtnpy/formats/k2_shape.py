@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from gtnpy.arguments import Unfit
-from gtnpy.draft import Value
-from gtnpy.kernels.index import ACCEPT, DST, EPSILON, ILABEL, SRC, START
-from gtnpy.kernels.jit import Array
-from gtnpy.tape.linear import converted
+from gtnpy.core.arguments import Unfit
+from gtnpy.core.constants import ACCEPT, DST, EPSILON, ILABEL, SRC, START, Array
+from gtnpy.core.values import Value
+from gtnpy.tape.arc_maps import converted
 
 # Epsilon routes can be exponentially many.
 _SPARE_ARCS = 2_000_000

@@ -5,12 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gtnpy.core.constants import DST, EPSILON, ILABEL, OLABEL, SRC, Array
 from gtnpy.formats.arc_lines import ArcLines
 from gtnpy.formats.files import File, check_node_count
 from gtnpy.formats.table import Table
-from gtnpy.kernels.index import DST, EPSILON, ILABEL, OLABEL, SRC
-from gtnpy.kernels.jit import Array
-from gtnpy.kernels.text import INTEGER
+from gtnpy.formats.text_kernels import INTEGER
 
 # `fsa.to_str()` has these before and after the lines of `k2.to_str(fsa)`.
 HEADING = re.compile(r"\s*k2\.(?:Fsa:|FsaVec:\s*FsaVec\[0\]:)")

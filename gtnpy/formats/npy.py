@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.lib import format as npy
 
-from gtnpy.kernels.jit import Array
+from gtnpy.core.constants import Array
 
 _SUFFIXES = (".npy", ".npy.gz")
 

@@ -5,7 +5,8 @@ from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
-from gtnpy.arguments import FLOAT32, DType, Flag, as_int, checked, one_of, wrong_type
+from gtnpy.core.arguments import DType, Flag, as_int, checked, one_of, wrong_type
+from gtnpy.core.constants import FLOAT32
 from gtnpy.formats import openfst_binary, openfst_text
 from gtnpy.formats.files import File, Source, Target, as_source, is_source, read_bytes
 from gtnpy.formats.openfst_machine import Machine, from_graph, to_graph

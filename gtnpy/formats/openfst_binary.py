@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gtnpy.arguments import Unfit
+from gtnpy.core.arguments import Unfit
+from gtnpy.core.constants import DST, ILABEL, OLABEL, SRC, Array
 from gtnpy.formats.files import File, writing
 from gtnpy.formats.openfst_machine import NO_STATE, Machine, sorted_by_source
 from gtnpy.formats.other_kinds import FST_MAGIC, LATTICE, SYMBOLS_MAGIC
 from gtnpy.formats.precision import lost_in_float32
-from gtnpy.kernels.index import DST, ILABEL, OLABEL, SRC
-from gtnpy.kernels.jit import Array
 
 COST_TYPES: dict[str, np.dtype[Any]] = {
     "standard": np.dtype("<f4"),

@@ -5,16 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gtnpy.arguments import INT32_MAX, Unfit
-from gtnpy.draft import Value
+from gtnpy.core.arguments import Unfit
+from gtnpy.core.constants import ACCEPT, DST, EPSILON, ILABEL, INT32_MAX, SRC, START, Array
+from gtnpy.core.topology import Topology
+from gtnpy.core.values import Value
 from gtnpy.formats.arc_lines import refuse_failure_arcs
 from gtnpy.formats.files import File
 from gtnpy.formats.precision import overflowing, rounded
 from gtnpy.graph import Graph, leaf
-from gtnpy.kernels.index import ACCEPT, DST, EPSILON, ILABEL, SRC, START
-from gtnpy.kernels.jit import Array
-from gtnpy.tape.linear import converted
-from gtnpy.topology import Topology
+from gtnpy.tape.arc_maps import converted
 
 NO_STATE = -1
 

@@ -5,14 +5,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from gtnpy.core.constants import ILABEL, SRC, Array
 from gtnpy.formats.arc_lines import ArcLines, count_nodes
 from gtnpy.formats.files import File, check_node_count, decode_text, writing
 from gtnpy.formats.openfst_machine import NO_STATE, Machine, sorted_by_source
 from gtnpy.formats.other_kinds import naming_other_kinds, refuse_text_archive
 from gtnpy.formats.table import Table, format_weight, row_chunks
-from gtnpy.kernels.index import ILABEL, SRC
-from gtnpy.kernels.jit import Array
-from gtnpy.kernels.text import INTEGER, WORD
+from gtnpy.formats.text_kernels import INTEGER, WORD
 
 Names: TypeAlias = Mapping[int, str] | None
 

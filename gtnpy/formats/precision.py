@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gtnpy.arguments import FLOAT32
-from gtnpy.kernels.jit import Array
+from gtnpy.core.constants import FLOAT32, Array
 
 _FLOAT32_DIGITS = 9
 _EXACT_TENS = np.array([float(10**power) for power in range(23)])

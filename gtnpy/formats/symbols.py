@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, NamedTuple, TypeAlias
 
-from gtnpy.arguments import INT32_MAX, Unfit, as_count, checked, one_of, wrong_type
+from gtnpy.core.arguments import Unfit, as_count, checked, one_of, wrong_type
+from gtnpy.core.constants import INT32_MAX
 from gtnpy.formats import openfst_binary
 from gtnpy.formats.files import Encoding, File, Source, decode_text, read_bytes
 from gtnpy.formats.other_kinds import SYMBOLS_MAGIC

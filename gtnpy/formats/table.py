@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from gtnpy.arguments import FLOAT32, INT32_MAX, RangeError, out_of_range
+from gtnpy.core.arguments import RangeError, out_of_range
+from gtnpy.core.constants import FLOAT32, INT32_MAX, Array
+from gtnpy.formats import text_kernels as kernels
 from gtnpy.formats.files import File
 from gtnpy.formats.precision import rounded
-from gtnpy.kernels import text as kernels
-from gtnpy.kernels.jit import Array
 
 _LINES_A_CHUNK = 1 << 14
 

@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from gtnpy.arguments import Number, Unfit
-from gtnpy.draft import Value
+from gtnpy.core.arguments import Number, Unfit
+from gtnpy.core.constants import Array
+from gtnpy.core.topology import SCORE
+from gtnpy.core.values import Value
 from gtnpy.graph import Graph, wrap
-from gtnpy.kernels.jit import Array
 from gtnpy.ops import batch
 from gtnpy.ops.results import mapped, two_operands
 from gtnpy.parallel import operation, with_shortcut
-from gtnpy.tape.linear import ArcMap, Scale, one_weight
+from gtnpy.tape.arc_maps import ArcMap, Scale, one_weight
 from gtnpy.tape.nodes import Gradients, Parents, Rule, Tracked, link, record
-from gtnpy.topology import SCORE
 
 
 def _not_scalar(**values: Value) -> Unfit:

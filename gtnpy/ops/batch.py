@@ -13,15 +13,13 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from gtnpy.arguments import FLOAT32, INT32
-from gtnpy.draft import Value
+from gtnpy.core.constants import FLOAT32, ILABEL, INT32, OLABEL, Array
+from gtnpy.core.threads import pool
+from gtnpy.core.topology import Topology
+from gtnpy.core.values import Value
+from gtnpy.engine import batch as kernels
 from gtnpy.graph import Graph, promised, wrap
-from gtnpy.kernels import batch as kernels
-from gtnpy.kernels.index import ILABEL, OLABEL
-from gtnpy.kernels.jit import Array
-from gtnpy.pool import pool
 from gtnpy.tape.nodes import Node, recording
-from gtnpy.topology import Topology
 
 _MOST_ARCS = (
     100_000  # For a larger graph, Python's cost is nothing and a cached plan is worth more.
@@ -63,7 +61,7 @@ def batch_of(graphs: Sequence[Graph], kind: type[Kind]) -> Kind | None:
 
 
 class Frames(Batch):
-    """Linear graphs whose weights are parts of one matrix: see kernels/batch.py for `places`."""
+    """Linear graphs whose weights are parts of one matrix: see engine/batch.py for `places`."""
 
     matrix: Array
     places: Array

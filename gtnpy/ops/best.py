@@ -5,15 +5,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gtnpy import topology
-from gtnpy.arguments import Flag
-from gtnpy.draft import Value
+from gtnpy.core import topology
+from gtnpy.core.arguments import Flag
+from gtnpy.core.constants import Array
+from gtnpy.core.values import Value
 from gtnpy.graph import Graph, wrap
-from gtnpy.kernels.jit import Array
-from gtnpy.ops.deferred import Factored
 from gtnpy.ops.paths import Paths, paths_of
+from gtnpy.ops.products.lazy import Factored
 from gtnpy.parallel import operation
-from gtnpy.tape.linear import ArcMap, Gather, one_weight
+from gtnpy.tape.arc_maps import ArcMap, Gather, one_weight
 from gtnpy.tape.nodes import Gradients, Parents, Rule, Tracked, record, recording
 
 

@@ -4,9 +4,8 @@ from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
-from gtnpy import topology
-from gtnpy.arguments import (
-    FLOAT32,
+from gtnpy.core import topology
+from gtnpy.core.arguments import (
     Count,
     DType,
     Flag,
@@ -18,10 +17,11 @@ from gtnpy.arguments import (
     checked,
     own_floats,
 )
+from gtnpy.core.constants import FLOAT32
+from gtnpy.core.values import Value
 from gtnpy.device import Device, require_cpu
-from gtnpy.draft import Value
 from gtnpy.graph import Graph, leaf, wrap
-from gtnpy.tape.linear import one_weight
+from gtnpy.tape.arc_maps import one_weight
 from gtnpy.tape.nodes import Node
 
 

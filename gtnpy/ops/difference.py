@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from gtnpy.arguments import Unfit
-from gtnpy.draft import Value
+from gtnpy.core.arguments import Unfit
+from gtnpy.core.constants import ACCEPT, EPSILON, FAILURE, OLABEL, START
+from gtnpy.core.topology import Topology, is_acceptor
+from gtnpy.core.values import Value
 from gtnpy.graph import Graph, wrap
-from gtnpy.kernels.index import ACCEPT, EPSILON, FAILURE, OLABEL, START
-from gtnpy.ops.compose import compose
-from gtnpy.ops.determinize import determinize
+from gtnpy.ops.optimize.determinize import determinize
+from gtnpy.ops.products.compose import compose
 from gtnpy.ops.results import plain
 from gtnpy.parallel import operation
-from gtnpy.topology import Topology, is_acceptor
 
 
 @operation

@@ -5,17 +5,16 @@ from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
-from gtnpy.arguments import Unfit, as_int, wrong_type
-from gtnpy.draft import Value
+from gtnpy.core.arguments import Unfit, as_int, wrong_type
+from gtnpy.core.constants import DST, EPSILON, ILABEL, OLABEL, SRC, Array
+from gtnpy.core.topology import NO_ARCS, Topology
+from gtnpy.core.values import Value
+from gtnpy.engine import dag
 from gtnpy.graph import Graph
-from gtnpy.kernels import dag
-from gtnpy.kernels.index import DST, EPSILON, ILABEL, OLABEL, SRC
-from gtnpy.kernels.jit import Array
-from gtnpy.ops.distances import useful_arcs
+from gtnpy.ops.distances.distances import useful_arcs
 from gtnpy.ops.results import mapped, plain
 from gtnpy.parallel import operation
-from gtnpy.tape.linear import IDENTITY, Gather
-from gtnpy.topology import NO_ARCS, Topology
+from gtnpy.tape.arc_maps import IDENTITY, Gather
 
 
 def trimmed(value: Value, allowed: Array | None = None) -> Graph:

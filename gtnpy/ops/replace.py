@@ -5,15 +5,15 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from gtnpy.arguments import Unfit, as_count, instance_of, wrong_type
+from gtnpy.core.arguments import Unfit, as_count, instance_of, wrong_type
+from gtnpy.core.constants import ACCEPT, DST, EPSILON, ILABEL, OLABEL, SRC, START
+from gtnpy.core.topology import Topology, check_size, epsilon_arcs
 from gtnpy.graph import Graph
-from gtnpy.kernels.index import ACCEPT, DST, EPSILON, ILABEL, OLABEL, SRC, START
 from gtnpy.ops.creations import scalar_graph
 from gtnpy.ops.results import mapped, plain
 from gtnpy.ops.structure import union
 from gtnpy.parallel import operation
-from gtnpy.tape.linear import Gather
-from gtnpy.topology import Topology, check_size, epsilon_arcs
+from gtnpy.tape.arc_maps import Gather
 
 _DEEPEST = 200
 

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from gtnpy.arguments import FLOAT64, Unfit
-from gtnpy.draft import Value
+from gtnpy.core.arguments import Unfit
+from gtnpy.core.constants import FLOAT64
+from gtnpy.core.topology import Topology
+from gtnpy.core.values import Value
 from gtnpy.graph import Graph, wrap
-from gtnpy.tape.linear import ArcMap, Convert
+from gtnpy.tape.arc_maps import ArcMap, Convert
 from gtnpy.tape.nodes import record
-from gtnpy.topology import Topology
 
 SAFE_TO_ADD = 1e290  # Sums along paths are in float64.
 

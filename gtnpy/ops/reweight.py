@@ -4,18 +4,18 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from gtnpy.arguments import Unfit, as_float
-from gtnpy.draft import Value
+from gtnpy.core.arguments import Unfit, as_float
+from gtnpy.core.constants import ACCEPT, DST, SRC, START
+from gtnpy.core.topology import Topology, epsilon_arcs
+from gtnpy.core.values import Value
 from gtnpy.graph import Graph, wrap
-from gtnpy.kernels.index import ACCEPT, DST, SRC, START
 from gtnpy.ops.arithmetic import scale
-from gtnpy.ops.distances import Distances, Semiring
+from gtnpy.ops.distances.distances import Distances, Semiring
 from gtnpy.ops.rearrange import trimmed
 from gtnpy.ops.results import in_double, in_precision, mapped, ordinary
 from gtnpy.ops.smooth import Mapped
 from gtnpy.parallel import operation
-from gtnpy.tape.linear import Gather, Segments
-from gtnpy.topology import Topology, epsilon_arcs
+from gtnpy.tape.arc_maps import Gather, Segments
 
 
 def _as_beam(value: Any) -> float:

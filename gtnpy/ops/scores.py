@@ -5,19 +5,19 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from gtnpy.arguments import Flag, Unfit, as_numbers, own_floats
-from gtnpy.draft import Value
+from gtnpy.core.arguments import Flag, Unfit, as_numbers, own_floats
+from gtnpy.core.constants import Array
+from gtnpy.core.topology import SCORE
+from gtnpy.core.values import Value
 from gtnpy.graph import Graph, wrap
-from gtnpy.kernels.jit import Array
 from gtnpy.ops import batch
 from gtnpy.ops.arithmetic import dot, inner
 from gtnpy.ops.paths import Paths, paths_of
 from gtnpy.ops.paths.base import Arrays
 from gtnpy.parallel import operation, with_shortcut
+from gtnpy.tape.arc_maps import converted, one_weight
 from gtnpy.tape.lazy import resolve
-from gtnpy.tape.linear import converted, one_weight
 from gtnpy.tape.nodes import Gradients, Parents, Rule, Tracked, link, outputs_of, record, split
-from gtnpy.topology import SCORE
 
 
 def _posteriors(paths: Paths, seed: float) -> list[Array]:

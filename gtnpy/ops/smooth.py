@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from gtnpy.core.constants import Array
+from gtnpy.core.topology import Topology
+from gtnpy.core.values import Value
 from gtnpy.custom import Function
-from gtnpy.draft import Value
 from gtnpy.graph import Graph, wrap
-from gtnpy.kernels.jit import Array
+from gtnpy.tape.arc_maps import converted
 from gtnpy.tape.lazy import resolve
-from gtnpy.tape.linear import converted
 from gtnpy.tape.nodes import recording
-from gtnpy.topology import Topology
 
 
 class SmoothMap:

@@ -6,15 +6,14 @@ from typing import Any, overload
 
 import numpy as np
 
-from gtnpy.arguments import FLOAT32, Signature, checked
-from gtnpy.draft import Value
+from gtnpy.core.arguments import Signature, checked
+from gtnpy.core.constants import ACCEPT, DST, EPSILON, FLOAT32, ILABEL, OLABEL, SRC, START, Array
+from gtnpy.core.topology import EMPTY, LinearTopology, Topology, chain, check_size, is_acceptor
+from gtnpy.core.values import Value
 from gtnpy.graph import Graph, wrap
-from gtnpy.kernels.index import ACCEPT, DST, EPSILON, ILABEL, OLABEL, SRC, START
-from gtnpy.kernels.jit import Array
 from gtnpy.ops.results import mapped, operands, refuse_failure
 from gtnpy.parallel import ListForm, operation
-from gtnpy.tape.linear import IDENTITY, Segments
-from gtnpy.topology import EMPTY, LinearTopology, Topology, chain, check_size, is_acceptor
+from gtnpy.tape.arc_maps import IDENTITY, Segments
 
 _PROJECTIONS = {side: np.array([SRC, DST, side, side]) for side in (ILABEL, OLABEL)}
 

@@ -5,12 +5,12 @@ from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gtnpy.arguments import FLOAT32, FLOAT64, Unfit, as_numbers
+from gtnpy.core.arguments import Unfit, as_numbers
+from gtnpy.core.constants import FLOAT32, FLOAT64, Array
 from gtnpy.criterion.frames import frame_scores
+from gtnpy.engine.rows import log_sum_rows
 from gtnpy.formats.files import is_source
 from gtnpy.graph import Graph
-from gtnpy.kernels.jit import Array
-from gtnpy.kernels.rows import log_sum_rows
 from gtnpy.speech.frame_kernels import find_silent_columns
 from gtnpy.speech.text.tokens import Tokens
 from gtnpy.speech.text.words import WILDCARD

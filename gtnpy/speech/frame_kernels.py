@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from gtnpy.kernels.jit import Array, kernel
+from gtnpy.core.constants import Array
+from gtnpy.jit.decorators import kernel
 
 
 @kernel

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from gtnpy.extras import require
+from gtnpy.core.constants import Array
+from gtnpy.core.extras import require
 from gtnpy.formats.files import File, Stream, writing
-from gtnpy.kernels.jit import Array
 from gtnpy.speech.alignment.result import Alignment, unspoken_runs
 from gtnpy.speech.emissions import as_matrix, read_frames
 from gtnpy.speech.spans import Span

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from gtnpy.kernels import maps
-from gtnpy.kernels.jit import Array
+from gtnpy.core.constants import Array
+from gtnpy.tape import kernels as maps
 
 
 class Lazy:

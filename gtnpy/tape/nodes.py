@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gtnpy.kernels.jit import Array
+from gtnpy.core.constants import Array
 from gtnpy.tape.lazy import Block, Lazy, resolve
 
 recording: ContextVar[bool] = ContextVar("recording", default=True)

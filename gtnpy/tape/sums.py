@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from gtnpy.kernels import maps
+from gtnpy.tape import kernels as maps
+from gtnpy.tape.arc_maps import Total, fitted, one_weight
 from gtnpy.tape.lazy import Lazy, Partial, resolve
-from gtnpy.tape.linear import Total, fitted, one_weight
 from gtnpy.tape.nodes import Gradient, Tracked
 
 _TERM_COST = 64  # What keeping one more term apart is worth, in array entries.

@@ -1,6 +1,6 @@
 """PyTorch: graph computations as differentiable functions of tensors, and ready-made losses."""
 
-from gtnpy.extras import require
+from gtnpy.core.extras import require
 
 require("torch", "torch")
 

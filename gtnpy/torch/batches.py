@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, TypeAlias
 import numpy as np
 import torch
 
-from gtnpy.arguments import Unfit, as_numbers
+from gtnpy.core.arguments import Unfit, as_numbers
+from gtnpy.core.constants import Array
 from gtnpy.criterion.checks import LossInputError, check_blank, check_tokens
-from gtnpy.kernels.jit import Array
 
 Reduction = Literal["none", "mean", "sum"]
 

@@ -7,14 +7,14 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import torch
 
-from gtnpy.arguments import FLOAT32, Unfit, checked
 from gtnpy.autograd import OneOrMoreGraphs
-from gtnpy.draft import Value
+from gtnpy.core.arguments import Unfit, checked
+from gtnpy.core.constants import FLOAT32, Array
+from gtnpy.core.threads import pool
+from gtnpy.core.values import Value
 from gtnpy.graph import Graph, promised, wrap
-from gtnpy.kernels.jit import Array
 from gtnpy.ops.batch import Frames, Posteriors, Totals, batch_of
-from gtnpy.pool import pool
-from gtnpy.tape.linear import fitted, pieces
+from gtnpy.tape.arc_maps import fitted, pieces
 from gtnpy.tape.nodes import Gradient, Node, Tracked, split
 from gtnpy.tape.sums import accumulate, tracked
 from gtnpy.tape.walk import RELEASED, walk, walk_from

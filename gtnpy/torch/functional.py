@@ -6,12 +6,12 @@ import numpy as np
 import torch
 
 from gtnpy import criterion
-from gtnpy.arguments import Flag, Number, Unfit, as_int, checked
+from gtnpy.core.arguments import Flag, Number, Unfit, as_int, checked
 from gtnpy.criterion.checks import LossInputError
 from gtnpy.criterion.ctc import alignment_loss, ctc_graphs
 from gtnpy.graph import Graph
 from gtnpy.ops.best import viterbi_path
-from gtnpy.ops.compose import intersect
+from gtnpy.ops.products.compose import intersect
 from gtnpy.torch.batches import (
     Lengths,
     Reduction,

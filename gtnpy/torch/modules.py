@@ -6,8 +6,9 @@ import numpy as np
 import torch
 
 from gtnpy import criterion
-from gtnpy.arguments import INT32_MAX, Count, Flag, Number, Unfit, checked
 from gtnpy.autograd import OneOrMoreGraphs
+from gtnpy.core.arguments import Count, Flag, Number, Unfit, checked
+from gtnpy.core.constants import INT32_MAX
 from gtnpy.criterion.checks import LossInputError, check_classes
 from gtnpy.criterion.pieces import Blank, Pieces
 from gtnpy.criterion.stc import DEFAULT_PENALTY

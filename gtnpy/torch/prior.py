@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from gtnpy.arguments import Count, Flag, Number, Unfit, checked
+from gtnpy.core.arguments import Count, Flag, Number, Unfit, checked
 from gtnpy.criterion.checks import LossInputError
 from gtnpy.criterion.prior import FLOOR, NO_STATISTICS, Fraction
 from gtnpy.torch.batches import Lengths, frame_counts

@@ -5,15 +5,15 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 import torch
 
-from gtnpy.arguments import Unfit, wrong_type
-from gtnpy.draft import Value
+from gtnpy.core.arguments import Unfit, wrong_type
+from gtnpy.core.constants import Array
+from gtnpy.core.topology import LinearTopology, check_size
+from gtnpy.core.values import Value
 from gtnpy.graph import Graph, promised
-from gtnpy.kernels.jit import Array
 from gtnpy.ops.batch import Frames
+from gtnpy.tape.arc_maps import converted
 from gtnpy.tape.lazy import Partial, resolve
-from gtnpy.tape.linear import converted
 from gtnpy.tape.nodes import Gradient, Node
-from gtnpy.topology import LinearTopology, check_size
 
 # When a graph gets its own copy of a tensor. The last two are for losses that use it up at once.
 NOW, WHEN_USED, NEVER = range(3)

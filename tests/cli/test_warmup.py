@@ -7,11 +7,11 @@ def test_warmup_reaches_every_kernel():
     code = """
         import importlib.util
         import gtnpy.cli
-        from gtnpy.kernels.stamp import source_files
+        from gtnpy.jit.stamp import source_files
         assert gtnpy.cli.main(["warmup"]) == 0
         modules = [name for name, path in source_files().items() if b"@kernel" in path.read_bytes()]
         if not importlib.util.find_spec("torch"):
-            modules.remove("gtnpy.kernels.batch")
+            modules.remove("gtnpy.engine.batch")
         kernels = {
             f"{module}.{name}": value
             for module in modules

@@ -6,7 +6,7 @@ import tempfile
 
 import pytest
 
-from gtnpy.arguments import checked
+from gtnpy.core.arguments import checked
 from gtnpy.formats.files import Encoding, Source, Target, decode_text, read_text, writing
 
 posix = pytest.mark.skipif(os.name == "nt", reason="needs links, modes and /dev/fd")

@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from reference import EPS, INF, arcs_of, make, random_graph, randoms, same_scores, string_scores
 
 import gtnpy as gtn
+from gtnpy.core.topology import chain
 from gtnpy.formats.openfst import load_openfst, save_openfst
 from gtnpy.formats.symbols import load_symbols
 from gtnpy.graph import leaf
-from gtnpy.topology import chain
 
 TEXT = "2 0 1 2 0.5\n2 1 0 3\n0 1 4 0 Infinity\n0\n1 0.25\n"
 ARCS = [(2, 0, 1, 2, -0.5), (2, 1, EPS, 3, 0), (0, 1, 4, EPS, -INF), (1, 3, EPS, EPS, -0.25)]

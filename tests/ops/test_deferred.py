@@ -236,14 +236,14 @@ def test_looking_changes_nothing_and_editing_takes_effect():
 @pytest.mark.parametrize("side", [0, 1])
 @pytest.mark.parametrize("shape", [banded, some_epsilons, dense])
 def test_emissions_with_added_arcs_are_still_swept(monkeypatch, side, shape):
-    monkeypatch.setattr("gtnpy.ops.compose.FEWEST_ARCS", 0)
+    monkeypatch.setattr("gtnpy.ops.products.compose.FEWEST_ARCS", 0)
     emissions, graph = problem(shape, 30)
     for frame, ilabel, olabel in ((3, 2, 2), (3, 2, 2), (7, 1, 4), (29, 9, 9)):
         emissions.add_arc(
             frame, frame + 1, ilabel, olabel, 4 + frame / 10 + emissions.num_arcs() % 2
         )
     with monkeypatch.context() as patch:
-        patch.setattr("gtnpy.ops.deferred.Lattice.built", None)
+        patch.setattr("gtnpy.ops.products.lazy.Lattice.built", None)
         gtn.backward(gtn.forward_score(product(emissions, graph, side)))
     deferred = product(emissions, graph, side)
     twin = built(product(emissions, graph, side))

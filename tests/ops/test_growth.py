@@ -20,8 +20,8 @@ from reference import (
 )
 
 import gtnpy as gtn
-from gtnpy import memory
-from gtnpy.ops import cycles
+from gtnpy.core import memory
+from gtnpy.ops.distances import cycles
 
 SIZE = 20_000
 STEP = -1 / 1024
@@ -93,7 +93,7 @@ def test_a_chain_of_epsilons_with_dead_ends(little_memory):
 
 def test_remove_finds_a_best_route_against_the_breadth_first_order(monkeypatch):
     """Shortcuts are taken only after much work, so needing none shows that there was little."""
-    monkeypatch.delattr(sys.modules["gtnpy.ops.remove"], "with_shortcuts")
+    monkeypatch.delattr(sys.modules["gtnpy.ops.epsilons.remove"], "with_shortcuts")
     last_first = NODES[::-1]
     g = graph_of((0, last_first, EPS, -last_first), CHAIN, EXIT)
     result = gtn.remove(g)

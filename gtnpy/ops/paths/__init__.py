@@ -1,15 +1,15 @@
 """Sums and maxima over a graph's accepting paths, by whichever algorithm suits the graph."""
 
-from gtnpy.draft import Value
-from gtnpy.ops.deferred import Deferred
+from gtnpy.core.topology import LinearTopology
+from gtnpy.core.values import Value
 from gtnpy.ops.paths.base import Paths
 from gtnpy.ops.paths.cyclic import CyclicPaths
 from gtnpy.ops.paths.dag import DagPaths, is_acyclic
 from gtnpy.ops.paths.frames import FramePaths
 from gtnpy.ops.paths.layered import LayeredPaths
 from gtnpy.ops.paths.sweep import SweepPaths
+from gtnpy.ops.products.lazy import Deferred
 from gtnpy.ops.results import refuse_failure
-from gtnpy.topology import LinearTopology
 
 __all__ = ["Paths", "paths_of"]
 

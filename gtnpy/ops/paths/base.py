@@ -7,11 +7,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gtnpy.kernels.index import ILABEL
-from gtnpy.kernels.jit import Array
-from gtnpy.tape.linear import Gather
+from gtnpy.core.constants import ILABEL, Array
+from gtnpy.core.topology import Topology
+from gtnpy.tape.arc_maps import Gather
 from gtnpy.tape.nodes import Gradient, Gradients
-from gtnpy.topology import Topology
 
 Arrays: TypeAlias = Sequence[Array]  # One for each operand.
 Derivation: TypeAlias = Callable[["Paths", Arrays], Gradients]

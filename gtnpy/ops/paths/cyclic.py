@@ -4,9 +4,8 @@ import math
 
 import numpy as np
 
-from gtnpy.kernels.index import ACCEPT, DST, SRC
-from gtnpy.kernels.jit import Array
-from gtnpy.ops.distances import Distances, useful_arcs
+from gtnpy.core.constants import ACCEPT, DST, SRC, Array
+from gtnpy.ops.distances.distances import Distances, useful_arcs
 from gtnpy.ops.paths.base import Arrays, Paths
 from gtnpy.tape.nodes import Gradients
 

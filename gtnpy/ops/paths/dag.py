@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from gtnpy.kernels import dag, index
-from gtnpy.kernels.index import DST, SRC
-from gtnpy.kernels.jit import Array
-from gtnpy.kernels.lanes import LANES
+from gtnpy.core import index
+from gtnpy.core.constants import DST, SRC, Array
+from gtnpy.core.topology import Topology
+from gtnpy.engine import dag
+from gtnpy.jit.lanes import LANES
 from gtnpy.ops.paths.base import Arrays, Paths
 from gtnpy.tape.nodes import Gradients
-from gtnpy.topology import Topology
 
 
 class CycleError(ValueError):

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gtnpy.kernels import dense
-from gtnpy.kernels.jit import Array
-from gtnpy.kernels.lanes import LANES
-from gtnpy.topology import Topology
+from gtnpy.core.constants import Array
+from gtnpy.core.topology import Topology
+from gtnpy.engine import dense
+from gtnpy.jit.lanes import LANES
 
 _FEWEST_NODES, _SPARSEST = 12, 5  # At least one in this many pairs of nodes has an arc.
 _MOST_BYTES = 1 << 27  # For every frame's probabilities. Past that the sweep's checkpoints serve.

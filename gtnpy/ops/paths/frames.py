@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from gtnpy.kernels import rows
-from gtnpy.kernels.jit import Array
+from gtnpy.core.constants import Array
+from gtnpy.core.topology import LinearTopology
+from gtnpy.engine import rows
 from gtnpy.ops.paths.base import Arrays, Paths
 from gtnpy.tape.nodes import Gradients
-from gtnpy.topology import LinearTopology
 
 
 class FramePaths(Paths):

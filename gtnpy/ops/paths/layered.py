@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gtnpy.kernels.index import DST, EPSILON, ILABEL, OLABEL, SRC, number_columns
-from gtnpy.kernels.jit import Array
-from gtnpy.ops.deferred import Lattice
+from gtnpy.core.constants import DST, EPSILON, ILABEL, OLABEL, SRC, Array
+from gtnpy.core.index import number_columns
+from gtnpy.core.topology import MAX_COUNT, LinearTopology, Topology, chain_marks
 from gtnpy.ops.paths.base import Arrays
 from gtnpy.ops.paths.sweep import SweepPaths
-from gtnpy.ops.product import build_product
+from gtnpy.ops.products.build import build_product
+from gtnpy.ops.products.lazy import Lattice
 from gtnpy.tape.lazy import Sparse, resolve
 from gtnpy.tape.nodes import Gradients
-from gtnpy.topology import MAX_COUNT, LinearTopology, Topology, chain_marks
 
 FEWEST_ARCS = 2048  # For fewer, building the product is as quick.
 

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from gtnpy.kernels.index import DST
-from gtnpy.kernels.jit import Array
-from gtnpy.kernels.lanes import LANES
-from gtnpy.kernels.plan import ADDED, MOST_LANES, MOST_NODES, make_plan, summary, unpack
-from gtnpy.topology import Topology, epsilon_arcs, most_arcs
+from gtnpy.core.constants import DST, Array
+from gtnpy.core.topology import Topology, epsilon_arcs, most_arcs
+from gtnpy.engine.plan import ADDED, MOST_LANES, MOST_NODES, make_plan, summary, unpack
+from gtnpy.jit.lanes import LANES
 
 _HUB = 24  # This many arcs into one node are worth spreading over a group of their own.
 

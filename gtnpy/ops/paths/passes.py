@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from gtnpy.kernels import curvature, sweep, viterbi
-from gtnpy.kernels.jit import Array
-from gtnpy.kernels.plan import unpack
-from gtnpy.kernels.windows import block_length, block_steps, count_blocks
+from gtnpy.core.constants import Array
+from gtnpy.engine import hvp as curvature
+from gtnpy.engine import sweep, viterbi
+from gtnpy.engine.plan import unpack
+from gtnpy.engine.windows import block_length, block_steps, count_blocks
 from gtnpy.ops.paths.layout import Layout
 from gtnpy.tape.lazy import Sparse
 

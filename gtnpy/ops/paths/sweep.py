@@ -5,18 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from gtnpy.arguments import FLOAT64
-from gtnpy.kernels.index import DST, EPSILON, ILABEL, OLABEL, SRC, START
-from gtnpy.kernels.jit import Array
-from gtnpy.ops.deferred import Factored, Lattice
+from gtnpy.core.constants import DST, EPSILON, FLOAT64, ILABEL, OLABEL, SRC, START, Array
+from gtnpy.core.topology import Topology
 from gtnpy.ops.paths.base import Arrays, Derivation, Paths
 from gtnpy.ops.paths.dag import DagPaths
 from gtnpy.ops.paths.dense import DensePass, Matrix, as_matrix
 from gtnpy.ops.paths.layout import Layout, lay_out
 from gtnpy.ops.paths.passes import SumPass, best_path
+from gtnpy.ops.products.lazy import Factored, Lattice
 from gtnpy.tape.lazy import Columns, resolve
 from gtnpy.tape.nodes import Gradient, Gradients
-from gtnpy.topology import Topology
 
 
 def _quickest_layout(topology: Topology, row: int, num_classes: int) -> Matrix | Layout | bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gtnpy.arguments import Flag, Unfit, checked
+from gtnpy.core.arguments import Flag, Unfit, checked
 from gtnpy.speech.alignment.band_search import lenient_path
 from gtnpy.speech.alignment.exact_search import exact_path
 from gtnpy.speech.alignment.heard import Heard

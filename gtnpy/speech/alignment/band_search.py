@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gtnpy.arguments import Unfit
-from gtnpy.kernels.jit import Array
+from gtnpy.core.arguments import Unfit
+from gtnpy.core.constants import Array
 from gtnpy.speech.alignment.band_kernels import advance, trace_back
 from gtnpy.speech.alignment.heard import Heard
 from gtnpy.speech.alignment.mismatch import LenientStates, filler_scores, switch_scores

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from gtnpy.arguments import Unfit
+from gtnpy.core.arguments import Unfit
+from gtnpy.core.constants import Array
 from gtnpy.graph import Graph
-from gtnpy.kernels.jit import Array
 from gtnpy.ops.best import viterbi_path
-from gtnpy.ops.compose import compose
 from gtnpy.ops.creations import emissions_graph
+from gtnpy.ops.products.compose import compose
 from gtnpy.speech.alignment.heard import Heard
 from gtnpy.speech.alignment.states import ANYTHING, TranscriptStates
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gtnpy.kernels.jit import Array
+from gtnpy.core.constants import Array
 from gtnpy.speech.emissions import Frames
 from gtnpy.speech.text.alphabet import BOUNDARY
 from gtnpy.speech.text.letters import is_all_punctuation, is_unspaced

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gtnpy.kernels.jit import Array
+from gtnpy.core.constants import Array
 from gtnpy.speech.alignment.heard import Heard
 from gtnpy.speech.alignment.states import FILLER, JUNCTION, SWITCH, States, TranscriptStates
 from gtnpy.speech.text.spelling import Spelling, Stretch

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gtnpy.kernels.jit import Array
+from gtnpy.core.constants import Array
 from gtnpy.speech.alignment.heard import Heard
 from gtnpy.speech.alignment.runs import Run, moved_apart, widened
 from gtnpy.speech.alignment.states import ANYTHING, FILLER, TranscriptStates

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gtnpy.kernels.jit import Array
+from gtnpy.core.constants import Array
 from gtnpy.speech.alignment.states import TranscriptStates
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from gtnpy.kernels.jit import Array
+from gtnpy.core.constants import Array
 from gtnpy.speech.text.letters import is_unspaced, without_outer_punctuation
 from gtnpy.speech.text.spelling import Spelling, Stretch
 from gtnpy.speech.text.tokens import Tokens

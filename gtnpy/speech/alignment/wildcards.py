@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from gtnpy.kernels.jit import Array
+from gtnpy.core.constants import Array
 from gtnpy.speech.alignment.heard import Heard, Sounds
 from gtnpy.speech.alignment.mismatch import may_be_silent
 from gtnpy.speech.alignment.runs import Run, moved_apart, widened

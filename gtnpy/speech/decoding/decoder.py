@@ -5,14 +5,15 @@ from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gtnpy.arguments import INT32, Count, Flag, Unfit, as_int, checked, convert_argument
+from gtnpy.core.arguments import Count, Flag, Unfit, as_int, checked, convert_argument
+from gtnpy.core.constants import INT32
+from gtnpy.formats import ngram_kernels as ngrams
 from gtnpy.formats.files import is_source
 from gtnpy.graph import Graph
-from gtnpy.kernels import ngrams
-from gtnpy.kernels.beam import LABEL, NOTHING
+from gtnpy.ops.beam.kernels import LABEL, NOTHING
+from gtnpy.ops.beam.search import Search
 from gtnpy.ops.creations import emissions_graph
 from gtnpy.ops.reweight import Beam
-from gtnpy.ops.search import Search
 from gtnpy.speech.decoding import lattices, moves, token_roles
 from gtnpy.speech.decoding.hotwords import Bonuses, Favoured, Hotwords, as_finite, favour
 from gtnpy.speech.decoding.phrase_trie import WORD_START

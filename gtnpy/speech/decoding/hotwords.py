@@ -7,8 +7,9 @@ from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gtnpy.arguments import INT32, Unfit, as_float, as_items, instance_of, list_of
-from gtnpy.kernels.beam import NOTHING
+from gtnpy.core.arguments import Unfit, as_float, as_items, instance_of, list_of
+from gtnpy.core.constants import INT32
+from gtnpy.ops.beam.kernels import NOTHING
 from gtnpy.speech.decoding import phrase_trie
 from gtnpy.speech.decoding.moves import Phrases
 from gtnpy.speech.decoding.phrase_trie import ANYWHERE, WORD_START

@@ -2,24 +2,23 @@
 
 import numpy as np
 
-from gtnpy.arguments import INT32, INT32_MAX
-from gtnpy.draft import Value
+from gtnpy.core.constants import EPSILON, INT32, INT32_MAX, Array
+from gtnpy.core.index import number_columns
+from gtnpy.core.topology import EMPTY
+from gtnpy.core.values import Value
 from gtnpy.graph import Graph
-from gtnpy.kernels import beam
-from gtnpy.kernels.beam import FRAME, LABEL, LAST, LINK, NOTHING, PLACE, TARGET, TOKEN
-from gtnpy.kernels.index import EPSILON, number_columns
-from gtnpy.kernels.jit import Array
-from gtnpy.ops.nbest import best_arcs
+from gtnpy.ops.beam import kernels as beam
+from gtnpy.ops.beam.kernels import FRAME, LABEL, LAST, LINK, NOTHING, PLACE, TARGET, TOKEN
+from gtnpy.ops.beam.search import Search
+from gtnpy.ops.listing.nbest import best_arcs
 from gtnpy.ops.rearrange import trimmed
 from gtnpy.ops.results import mapped
-from gtnpy.ops.search import Search
 from gtnpy.speech.decoding.moves import UNKNOWN_WORD
 from gtnpy.speech.decoding.token_roles import SHARES_A_TOKEN
 from gtnpy.speech.decoding.transcript import Hypothesis, PathEnd, Transcript
 from gtnpy.speech.decoding.word_trie import ROOT, UNKNOWN
 from gtnpy.speech.emissions import Frames
-from gtnpy.tape.linear import Gather, converted
-from gtnpy.topology import EMPTY
+from gtnpy.tape.arc_maps import Gather, converted
 
 _MOST_REPEATS = 64  # How many paths are tried for each sentence, as some spell the same one.
 

@@ -7,11 +7,12 @@ are each scored, but a move has room for one label, so together they get that of
 
 from typing import Any, NamedTuple
 
-from gtnpy.kernels import beam
-from gtnpy.kernels.beam import CONTEXT, ENDING, LAST, NOTHING, PHRASE, PLACE, Frame, put_move
-from gtnpy.kernels.index import at
-from gtnpy.kernels.jit import Array, i64, inline, kernel, u32
-from gtnpy.kernels.ngrams import NEXT_STATE, find
+from gtnpy.core.constants import Array
+from gtnpy.core.index import at
+from gtnpy.formats.ngram_kernels import NEXT_STATE, find
+from gtnpy.jit.decorators import i64, inline, kernel, u32
+from gtnpy.ops.beam import kernels as beam
+from gtnpy.ops.beam.kernels import CONTEXT, ENDING, LAST, NOTHING, PHRASE, PLACE, Frame, put_move
 from gtnpy.speech.decoding import phrase_trie
 from gtnpy.speech.decoding import token_roles as roles
 from gtnpy.speech.decoding.trie import as_float, child_of

@@ -3,8 +3,9 @@
 Its state is the longest end of the text so far that begins some phrase.
 """
 
-from gtnpy.kernels.index import empty_ints, group
-from gtnpy.kernels.jit import Array, i64, inline, kernel, u32
+from gtnpy.core.constants import Array
+from gtnpy.core.index import empty_ints, group
+from gtnpy.jit.decorators import i64, inline, kernel, u32
 from gtnpy.speech.decoding.trie import PARENT, SYMBOL, child_of, with_child
 
 ANYWHERE, WORD_START = range(2)  # The roots. A phrase without spaces can begin inside a word.

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from gtnpy.kernels.beam import (
+from gtnpy.core.constants import Array
+from gtnpy.jit.decorators import kernel
+from gtnpy.ops.beam.kernels import (
     EARLIER,
     HEARD_BEFORE,
     LINK,
@@ -11,7 +13,6 @@ from gtnpy.kernels.beam import (
     RECORDED_TOKEN,
     STARTED,
 )
-from gtnpy.kernels.jit import Array, kernel
 from gtnpy.speech.decoding.token_roles import KIND, LETTERS, UNUSED
 
 # Columns of the result of `trace_words`. The last four count only tokens that write letters.

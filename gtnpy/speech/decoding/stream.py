@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from gtnpy.arguments import checked
-from gtnpy.kernels import beam
-from gtnpy.kernels.beam import NOTHING
-from gtnpy.ops.search import Search
+from gtnpy.core.arguments import checked
+from gtnpy.ops.beam import kernels as beam
+from gtnpy.ops.beam.kernels import NOTHING
+from gtnpy.ops.beam.search import Search
 from gtnpy.speech.decoding.records import last_shared_word_end
 from gtnpy.speech.decoding.transcript import Hypothesis, PathEnd, Transcript
 from gtnpy.speech.emissions import Emissions, read_frames

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from gtnpy.arguments import Unfit
-from gtnpy.kernels.beam import NOTHING
+from gtnpy.core.arguments import Unfit
+from gtnpy.ops.beam.kernels import NOTHING
 from gtnpy.speech.decoding.token_roles import UNSCORED, UNSEEN
 from gtnpy.speech.lm.ngram import NgramLM
 from gtnpy.speech.text.letters import WordFinder, clusters, is_all_punctuation, is_unspaced

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gtnpy.kernels.jit import Array
+from gtnpy.core.constants import Array
 from gtnpy.speech.decoding import token_roles as roles
 from gtnpy.speech.decoding.records import trace_words
 from gtnpy.speech.decoding.vocabulary import Vocabulary

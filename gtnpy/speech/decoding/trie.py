@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from gtnpy.kernels.index import at, mix
-from gtnpy.kernels.jit import Array, i64, inline, u32
+from gtnpy.core.constants import Array
+from gtnpy.core.index import at, mix
+from gtnpy.jit.decorators import i64, inline, u32
 
 PARENT, SYMBOL = range(2)  # The first columns of any trie's nodes. Node 0 is no node's child.
 

@@ -7,10 +7,10 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from gtnpy.arguments import INT32, Unfit
-from gtnpy.kernels.beam import NOTHING
-from gtnpy.kernels.jit import Array
-from gtnpy.kernels.ngrams import SCORE
+from gtnpy.core.arguments import Unfit
+from gtnpy.core.constants import INT32, Array
+from gtnpy.formats.ngram_kernels import SCORE
+from gtnpy.ops.beam.kernels import NOTHING
 from gtnpy.speech.decoding import word_trie as trie
 from gtnpy.speech.decoding.moves import UNKNOWN_WORD, Words
 from gtnpy.speech.decoding.phrase_trie import WORD_END

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from gtnpy.kernels.beam import NOTHING
-from gtnpy.kernels.jit import Array, i64, kernel
+from gtnpy.core.constants import Array
+from gtnpy.jit.decorators import i64, kernel
+from gtnpy.ops.beam.kernels import NOTHING
 from gtnpy.speech.decoding.trie import (
     PARENT,
     SYMBOL,

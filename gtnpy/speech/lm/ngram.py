@@ -8,16 +8,22 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from gtnpy.arguments import Flag, Label, Unfit, checked, instance_of, list_of, wrong_type
+from gtnpy.core.arguments import Flag, Label, Unfit, checked, instance_of, list_of, wrong_type
+from gtnpy.core.constants import EPSILON, FAILURE, Array
+from gtnpy.core.topology import check_size
+from gtnpy.formats import ngram_kernels as ngrams
 from gtnpy.formats.arpa import Section, read_arpa
 from gtnpy.formats.files import Encoding, Source
+from gtnpy.formats.ngram_kernels import (
+    BACK_OFF,
+    BACK_OFF_SCORE,
+    FIRST_CHILD,
+    NEXT_STATE,
+    SCORE,
+    WORD_OF,
+)
 from gtnpy.graph import Graph
-from gtnpy.kernels import ngrams
-from gtnpy.kernels.index import EPSILON, FAILURE
-from gtnpy.kernels.jit import Array
-from gtnpy.kernels.ngrams import BACK_OFF, BACK_OFF_SCORE, FIRST_CHILD, NEXT_STATE, SCORE, WORD_OF
 from gtnpy.speech.text.letters import WordFinder
-from gtnpy.topology import check_size
 
 # The three special words, and the log10 scores that they get if a file lacks them.
 _SPECIAL = {"<s>": -99.0, "</s>": 0.0, "<unk>": -100.0}
@@ -34,7 +40,7 @@ Sentence = Annotated[Any, _as_words]
 
 
 def _trie(name: str, num_words: int, sections: list[Section]) -> tuple[Array, Array]:
-    """The links and scores of kernels/ngrams.py. Every prefix of an n-gram gets an entry."""
+    """The links and scores of formats/ngram_kernels.py. Every prefix of an n-gram gets an entry."""
     entries = [np.zeros(len(section.scores), np.int64) for section in sections]
     levels, size = [], 1
     for place in range(len(sections)):

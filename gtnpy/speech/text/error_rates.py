@@ -4,7 +4,7 @@ import unicodedata
 
 import numpy as np
 
-from gtnpy.arguments import checked
+from gtnpy.core.arguments import checked
 from gtnpy.speech.text.letters import caseless, is_turkic
 from gtnpy.speech.text.words import Word, Words
 

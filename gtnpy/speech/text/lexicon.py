@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, TypeAlias
 
-from gtnpy import arguments as check
-from gtnpy.arguments import Flag, Label, Unfit, checked, wrong_type
+from gtnpy.core import arguments as check
+from gtnpy.core.arguments import Flag, Label, Unfit, checked, wrong_type
 from gtnpy.formats.files import Encoding, Source
 from gtnpy.formats.symbols import as_symbol_table, split_fields
 from gtnpy.graph import Graph

@@ -5,9 +5,9 @@ from collections import Counter
 
 import numpy as np
 
+from gtnpy.core.constants import ACCEPT, DST, EPSILON, ILABEL, OLABEL, SRC, START
+from gtnpy.core.topology import Topology
 from gtnpy.graph import Graph, leaf
-from gtnpy.kernels.index import ACCEPT, DST, EPSILON, ILABEL, OLABEL, SRC, START
-from gtnpy.topology import Topology
 
 
 def disambiguated(spellings: list[tuple[int, ...]], base: int) -> list[tuple[int, ...]]:

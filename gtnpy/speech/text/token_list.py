@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from gtnpy.arguments import Unfit
+from gtnpy.core.arguments import Unfit
 from gtnpy.formats.files import File
 from gtnpy.formats.symbols import Entry, checked_table
 from gtnpy.speech.text.pieces import SENTENCEPIECE, Convention, is_special

@@ -7,10 +7,10 @@ from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
-from gtnpy.arguments import Count, RangeError, Unfit, checked, instance_of, wrong_type
+from gtnpy.core.arguments import Count, RangeError, Unfit, checked, instance_of, wrong_type
+from gtnpy.core.constants import Array
 from gtnpy.formats.files import Source
 from gtnpy.formats.symbols import DELIMITERS, as_symbol_table
-from gtnpy.kernels.jit import Array
 from gtnpy.speech.text.alphabet import BOUNDARY, Alphabet
 from gtnpy.speech.text.letters import is_unspaced
 from gtnpy.speech.text.pieces import (

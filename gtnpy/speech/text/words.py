@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, NamedTuple, Protocol, TypeAlias
 
-from gtnpy.arguments import instance_of, list_of, wrong_type
+from gtnpy.core.arguments import instance_of, list_of, wrong_type
 from gtnpy.speech.text.letters import (
     clusters,
     is_all_punctuation,

@@ -1,0 +1,155 @@
+"""Small calls of the public API that between them reach every kernel."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import gtnpy as gtn
+from gtnpy import Graph, criterion, speech
+from gtnpy.core.constants import Array
+
+_MODEL = """\\data\\
+ngram 1=4
+ngram 2=1
+
+\\1-grams:
+-1 <s> -1
+-1 </s>
+-1 a -1
+-1 ab -1
+
+\\2-grams:
+-1 a ab
+
+\\end\\
+"""
+
+
+def _scores(dtype: Any, frames: int = 8, classes: int = 4) -> Array:
+    return -np.random.default_rng(0).random((frames, classes)).astype(dtype)
+
+
+def _graph(dtype: Any, *arcs: tuple[int, int, int, int]) -> Graph:
+    """From node 0 to the last."""
+    src, dst, ilabels, olabels = np.array(arcs).T
+    weights = np.linspace(-1, -2, len(arcs), dtype=dtype)
+    return Graph.from_arrays(
+        src, dst, ilabels, olabels, weights, start=[0], accept=[dst.max()], dtype=dtype
+    )
+
+
+def _diamond(dtype: Any) -> Graph:
+    nothing = gtn.epsilon, gtn.epsilon
+    return _graph(dtype, (0, 1, 1, 1), (0, 2, 1, 1), (1, 2, *nothing), (1, 3, 2, 2), (2, 3, 3, 3))
+
+
+def _loop(dtype: Any) -> Graph:
+    return _graph(dtype, (0, 0, 1, 1), (0, 1, 2, 2), (1, 1, 3, 3), (1, 0, 1, 1))
+
+
+def _differentiate(score: Graph, *inputs: Graph) -> None:
+    """Twice, as second derivatives have kernels of their own."""
+    gradients = gtn.grad(score, list(inputs), create_graph=True)
+    for gradient in gradients:
+        gtn.backward(gtn.dot(gradient, gradient), retain_graph=True)
+    gtn.backward(score)
+    for graph in inputs:
+        graph.grad().weights_to_numpy()
+
+
+def _paths(dtype: Any) -> None:
+    for g in (_diamond(dtype), _loop(dtype)):
+        _differentiate(gtn.forward_score(g, allow_cycles=True), g)
+        gtn.backward(gtn.viterbi_score(g, allow_cycles=True))
+        gtn.viterbi_path(g, allow_cycles=True)
+        gtn.nbest(g, 2)
+        gtn.nbest(g, 2, unique=True)
+        gtn.sample(g, weighted=True, seed=0)
+        gtn.prune(g, 1.0)
+
+
+def _products(dtype: Any) -> None:
+    g, other = _diamond(dtype), _loop(dtype)
+    _differentiate(gtn.forward_score(gtn.compose(g, other)), g, other)
+    failing = _graph(dtype, (0, 1, gtn.failure, gtn.epsilon), (1, 1, 1, 1), (1, 1, 2, 2))
+    gtn.backward(gtn.forward_score(gtn.compose(g, failing)))
+    # The second has too many frames to keep them all, and the third is dense.
+    size = 16
+    pairs = [(src, dst, dst, dst) for src in range(size) for dst in range(size)]
+    for frames, graph in ((8, other), (40_000, other), (8, _graph(dtype, *pairs))):
+        emissions = gtn.emissions_graph(_scores(dtype, frames, size))
+        _differentiate(gtn.forward_score(gtn.intersect(emissions, graph)), emissions, graph)
+        gtn.backward(gtn.viterbi_score(gtn.intersect(emissions, graph)))
+    emissions = gtn.emissions_graph(_scores(dtype))
+    _differentiate(gtn.forward_score(emissions), emissions)
+    gtn.intersect(emissions, other).num_arcs()
+    gtn.backward(gtn.forward_score(gtn.intersect(emissions, other, beam=5.0)))
+
+
+def _losses(dtype: Any) -> None:
+    emissions = gtn.emissions_graph(_scores(dtype))
+    gtn.backward(criterion.ctc_loss(emissions, [1, 2], 0))
+    gtn.backward(criterion.ctc_loss([emissions, emissions], [[1, 2], [3]], 0))
+    gtn.backward(criterion.asg_loss(emissions, criterion.ngram_graph(4, 2), [1, 2]))
+    gtn.backward(criterion.stc_loss(emissions, [1, 2], 0))
+    gtn.backward(criterion.rnnt_loss(emissions, [1], 0))
+
+
+def _funnel(dtype: Any, size: int = 200) -> Graph:
+    """So many arcs enter one chain of epsilons that removing those takes shortcuts."""
+    entries = [(0, node, node, node) for node in range(1, size)]
+    chain = [(node, node + 1, gtn.epsilon, gtn.epsilon) for node in range(1, size)]
+    return _graph(dtype, *entries, *chain)
+
+
+def _algorithms(dtype: Any) -> None:
+    gtn.remove(_funnel(dtype))
+    g = _diamond(dtype)
+    for semiring in ("log", "tropical"):
+        plain = gtn.remove_epsilon(g, semiring=semiring)
+        gtn.backward(gtn.forward_score(gtn.push(plain, semiring=semiring)))
+        gtn.minimize(gtn.determinize(plain.detach(), semiring=semiring), semiring=semiring)
+    gtn.minimize(_graph(dtype, (0, 1, 1, gtn.epsilon), (1, 2, 2, 3)))
+    gtn.backward(gtn.forward_score(gtn.remove(g)))
+    gtn.isomorphic(g, gtn.reverse(gtn.reverse(gtn.top_sort(gtn.connect(g)))))
+    gtn.isomorphic(g, _diamond(dtype))
+    g.arc_sort()
+    gtn.compose(g, g).num_arcs()
+    gtn.sample(g, seed=0)
+
+
+def _files_and_speech(dtype: Any) -> None:
+    tokens, scores = speech.Tokens(["<blank>", "|", "a", "b"]), _scores(dtype)
+    with tempfile.TemporaryDirectory() as folder:
+        path, g = Path(folder, "graph"), _diamond(dtype)
+        gtn.savetxt(path, g)
+        gtn.loadtxt(path, dtype=dtype)
+        gtn.save_openfst(path, g, text=True)
+        gtn.load_openfst(path, dtype=dtype)
+        gtn.save_k2(path, g, zero="epsilon")
+        gtn.load_k2(path, zero="epsilon", dtype=dtype)
+        path.write_text(_MODEL, "utf-8")
+        lm = speech.NgramLM.load(path)
+    lm.score("a ab")
+    lm.graph()
+    for exact in (False, True):
+        speech.align(scores, "a *", tokens, exact=exact)
+    for decoder in (speech.Decoder(tokens), speech.Decoder(tokens, lm=lm, hotwords=["b a"])):
+        decoder.nbest(scores, 2)
+        gtn.backward(gtn.forward_score(decoder.lattice(gtn.emissions_graph(scores))))
+        stream = decoder.stream()
+        stream.feed(scores)
+        stream.partial()
+        stream.finish()
+
+
+EXERCISES: dict[str, Callable[[Any], None]] = {
+    "paths": _paths,
+    "products": _products,
+    "losses": _losses,
+    "algorithms": _algorithms,
+    "files and speech": _files_and_speech,
+}

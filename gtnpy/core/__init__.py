@@ -1,0 +1,1 @@
+"""What everything else rests on: constants, topologies, values, argument checks and threads."""

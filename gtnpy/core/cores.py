@@ -1,0 +1,28 @@
+"""How many threads to use when the program does not say."""
+
+import os
+
+from gtnpy.core import cgroups
+
+
+def default_threads() -> int:
+    """`GTNPY_NUM_THREADS`, or else the usable cores, but no more than `OMP_NUM_THREADS`."""
+    setting = os.environ.get("GTNPY_NUM_THREADS", "").strip()
+    if not setting:
+        limits = (_allowed_cores(), cgroups.cpu_limit(), _openmp_threads())
+        return min(limit for limit in limits if limit)
+    if not setting.isdecimal() or int(setting) < 1:
+        raise ValueError(f"GTNPY_NUM_THREADS must be a positive integer, not {setting!r}")
+    return int(setting)
+
+
+def _allowed_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def _openmp_threads() -> int | None:
+    """OpenMP takes a count for each level of nesting. A bad value is for it to complain of."""
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return int(outermost) if outermost.isdecimal() else None

@@ -1,0 +1,174 @@
+"""Immutable nodes and arcs, with the indexes that ops compute from them cached beside them."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gtnpy.core import index, memory
+from gtnpy.core.constants import ACCEPT, DST, EPSILON, ILABEL, OLABEL, SRC, START, Array
+
+MAX_COUNT = 2**31 - 1  # Nodes and arcs are numbered in 32 bits.
+# At the peak: what an op needs to visit a node, and what most need to make an arc.
+NODE_BYTES, ARC_BYTES = 32, 64
+_ALWAYS_FITS = 1 << 20
+NO_ARCS = np.zeros(0, np.int32)
+Result = TypeVar("Result")
+
+
+def most_arcs(arc_bytes: int = ARC_BYTES) -> int:
+    """Where to stop counting or growing, since `check_size` refuses any more."""
+    return min(max(memory.limit() // arc_bytes, _ALWAYS_FITS), MAX_COUNT)
+
+
+def check_size(name: str, num_nodes: int, num_arcs: int, arc_bytes: int = ARC_BYTES) -> None:
+    """Refuses a graph of at least this size, if it is too large to number or to hold."""
+    if num_nodes + num_arcs <= _ALWAYS_FITS:
+        return
+    if num_nodes > MAX_COUNT or num_arcs > MAX_COUNT:
+        raise ValueError(
+            f"{name}(): a graph holds at most {MAX_COUNT:,} nodes and as many arcs, "
+            f"and this one needs {num_nodes:,} nodes and {num_arcs:,} arcs"
+        )
+    if num_nodes * NODE_BYTES + num_arcs * arc_bytes > memory.limit():
+        raise memory.exhausted(
+            name, f"a graph of {num_nodes:,} nodes and {num_arcs:,} arcs or more"
+        )
+
+
+class Topology:
+    """A graph without its weights. Nothing may write to its arrays.
+
+    `arcs` is int32, with the rows SRC, DST, ILABEL and OLABEL. `marks` is uint8, with the bits
+    START and ACCEPT. A node's arcs are visited in the order of the labels in row `sorted_by`, or of
+    their numbers if that is 0. `claims` has bit 1 << row for each row said to be sorted, which
+    decides how a composition is numbered, and nothing else.
+    """
+
+    __slots__ = ("arcs", "cache", "claims", "failing", "marks", "sorted_by")
+
+    def __init__(
+        self,
+        arcs: Array,
+        marks: Array,
+        sorted_by: int = 0,
+        claims: int = 0,
+        failing: bool | None = None,
+    ) -> None:
+        self.arcs = arcs
+        self.marks = marks
+        self.sorted_by = sorted_by
+        self.claims = claims
+        self.failing = failing
+        # Threads may compute an entry at the same time. They get equal ones, so no lock is needed.
+        self.cache: dict[Hashable, Any] = {}
+
+    @property
+    def num_nodes(self) -> int:
+        return len(self.marks)
+
+    @property
+    def num_arcs(self) -> int:
+        return int(self.arcs.shape[1])
+
+    def cached(self, compute: Callable[..., Result], *options: Hashable) -> Result:
+        """`compute(self, *options)`, computed once."""
+        key = (compute, options)
+        result: Result | None = self.cache.get(key)
+        if result is None:
+            result = self.cache[key] = compute(self, *options)
+        return result
+
+    def has_failure(self) -> bool:
+        """Whether any arc has the failure label. Makers that know the answer pass it in."""
+        if self.failing is None:
+            self.failing = bool(self.arcs[ILABEL:].min(initial=0) < EPSILON)
+        return self.failing
+
+    def reversed(self) -> "Topology":
+        swapped = (self.marks >> 1 | self.marks << 1) & (START | ACCEPT)
+        return Topology(
+            self.arcs.take([DST, SRC, ILABEL, OLABEL], axis=0), swapped, failing=self.failing
+        )
+
+    def marked(self, mark: int) -> Array:
+        """The start nodes or the accept nodes, rising."""
+        return np.flatnonzero(self.marks & mark).astype(np.int32)
+
+    def visiting_order(self) -> Array:
+        """All arcs, in an order that gives each node's visiting order. Empty means by number."""
+        return self.cached(_label_order) if self.sorted_by else NO_ARCS
+
+    def with_sorting(self, sorted_by: int, claims: int) -> "Topology":
+        return Topology(self.arcs, self.marks, sorted_by, claims, self.failing)
+
+
+def _label_order(topology: Topology) -> Array:
+    return index.order_by_label(topology.arcs[topology.sorted_by])
+
+
+class LinearTopology(Topology):
+    """An arc for each frame and class. The arrays are made only if something asks for them."""
+
+    __slots__ = ("num_classes", "num_frames")
+
+    def __init__(self, num_frames: int, num_classes: int) -> None:
+        self.num_frames = num_frames
+        self.num_classes = num_classes
+        self.sorted_by, self.failing = 0, False
+        self.claims = 1 << ILABEL | 1 << OLABEL
+        self.cache = {}
+
+    @property
+    def arcs(self) -> Array:  # type: ignore[override]
+        return self.cached(_linear_arcs)
+
+    @property
+    def marks(self) -> Array:  # type: ignore[override]
+        return chain_marks(self.num_frames)
+
+    @property
+    def num_nodes(self) -> int:
+        return self.num_frames + 1
+
+    @property
+    def num_arcs(self) -> int:
+        return self.num_frames * self.num_classes
+
+
+def _linear_arcs(linear: LinearTopology) -> Array:
+    check_size("linear_graph", linear.num_nodes, linear.num_arcs, 24)
+    arcs = np.empty((4, linear.num_frames, linear.num_classes), np.int32)
+    if arcs.size:
+        arcs[SRC] = np.arange(linear.num_frames)[:, None]
+        arcs[DST] = arcs[SRC] + 1
+        arcs[ILABEL:] = np.arange(linear.num_classes)
+    return arcs.reshape(4, linear.num_arcs)
+
+
+def is_acceptor(topology: Topology) -> bool:
+    return type(topology) is LinearTopology or np.array_equal(*topology.arcs[ILABEL:])
+
+
+def epsilon_arcs(src: Any, dst: Any) -> Array:
+    return np.array(np.broadcast_arrays(src, dst, EPSILON, EPSILON), np.int32).reshape(4, -1)
+
+
+def chain_marks(length: int) -> Array:
+    marks = np.zeros(length + 1, np.uint8)
+    marks[0] = START
+    marks[length] |= ACCEPT
+    return marks
+
+
+def chain(ilabels: Any, olabels: Any) -> Topology:
+    length = len(ilabels)
+    arcs = np.empty((4, length), np.int32)
+    nodes = np.arange(length + 1, dtype=np.int32)
+    arcs[SRC], arcs[DST], arcs[ILABEL], arcs[OLABEL] = nodes[:-1], nodes[1:], ilabels, olabels
+    return Topology(arcs, chain_marks(length))
+
+
+EMPTY = Topology(np.zeros((4, 0), np.int32), np.zeros(0, np.uint8), failing=False)
+SCALAR = chain([EPSILON], [EPSILON])
+SCORE = chain([0], [0])

@@ -1,0 +1,123 @@
+"""A graph's two states: an immutable `Value`, and the `Draft` that collects changes to one."""
+
+import ctypes
+import struct
+from typing import Any
+
+import numpy as np
+
+from gtnpy.core.constants import Array
+from gtnpy.core.topology import Topology
+from gtnpy.tape.arc_maps import Grown
+from gtnpy.tape.nodes import Node, Tracked
+from gtnpy.tape.walk import RELEASED
+
+# Packing checks the types and ranges of all five numbers in one call.
+pack_arc = struct.Struct("IIiid").pack
+
+
+class Value(Tracked):
+    """What an op sees of a graph. Nothing that happens to the graph later can change it."""
+
+    __slots__ = ("topology",)
+
+    def __init__(self, topology: Topology, weights: Array, node: Node | None) -> None:
+        self.topology = topology
+        self.weights = weights
+        self.node = node
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.weights.dtype
+
+    def with_node(self, node: Node | None) -> "Value":
+        return Value(self.topology, self.weights, node)
+
+
+class Draft:
+    """A topology and weights, with the nodes and arcs that have been added since.
+
+    `private` says that no Value shares the weights. `exposed` says that the user has their address.
+    """
+
+    __slots__ = (
+        "exposed",
+        "failing",
+        "last_arc",
+        "new_arcs",
+        "new_marks",
+        "node",
+        "num_nodes",
+        "private",
+        "topology",
+        "weights",
+    )
+
+    def __init__(
+        self, topology: Topology, weights: Array, node: Node | None, private: bool
+    ) -> None:
+        self.topology, self.weights, self.node = topology, weights, node
+        self.private, self.exposed = private, False
+        self.failing = topology.failing
+        self.new_marks = bytearray()
+        self.new_arcs: list[bytes] = []
+        self.num_nodes = topology.num_nodes
+        self.last_arc = len(weights) - 1  # Before the new ones.
+
+    def num_arcs(self) -> int:
+        return self.last_arc + 1 + len(self.new_arcs)
+
+    def flush(self) -> None:
+        """Moves the new nodes and arcs into the arrays."""
+        if not (self.new_arcs or self.new_marks):
+            return
+        # Arcs are read first, so that each has its nodes even if another thread is adding more.
+        records = np.frombuffer(b"".join(self.new_arcs), np.int32).reshape(-1, 6)
+        marks = np.frombuffer(bytes(self.new_marks), np.uint8)
+        marks = np.concatenate((self.topology.marks, marks))
+        arcs, old = self.topology.arcs, len(self.weights)
+        if len(records):
+            arcs, weights = _longer(arcs, len(records)), _longer(self.weights, len(records))
+            arcs[:, old:] = records[:, :4].T
+            with np.errstate(over="ignore"):
+                weights[old:] = records.view(np.float64)[:, 2]
+            self.weights, self.private = weights, True
+            node = self.node
+            if node is not None and not (node.rule in (None, RELEASED) or type(node.rule) is Grown):
+                node.rule = Grown(node.rule, old)
+        self.topology = Topology(arcs, marks, failing=self.failing)
+        self.new_arcs, self.new_marks = [], bytearray()
+        self.num_nodes, self.last_arc = len(marks), len(self.weights) - 1
+
+    def own_weights(self, keep: bool) -> Array:
+        """The weights, in an array that is safe to write to."""
+        self.flush()
+        if not self.private:
+            self.weights = self.weights.copy() if keep else np.empty_like(self.weights)
+            self.private = True
+        return self.weights
+
+    def set_weights(self, values: Array) -> None:
+        """Copies from an array of any layout that has enough values."""
+        weights = self.own_weights(keep=False)
+        if values.size > len(weights):
+            values = values.reshape(-1)[: len(weights)]
+        if values.dtype == weights.dtype:
+            weights.reshape(values.shape)[...] = values
+        else:
+            with np.errstate(over="ignore"):
+                weights.reshape(values.shape)[...] = values
+
+    def read_weights(self, address: int) -> None:
+        """Copies from raw memory at once, before allocating more if it can: it may be freed."""
+        memory: Any = (ctypes.c_float * self.num_arcs()).from_address(address)
+        values = np.frombuffer(memory, np.float32)
+        self.set_weights(values.copy() if self.new_arcs or self.new_marks else values)
+
+
+def _longer(array: Array, extra: int) -> Array:
+    length = array.shape[-1]
+    result = np.empty((*array.shape[:-1], length + extra), array.dtype)
+    if length:
+        result[..., :length] = array
+    return result

@@ -1,0 +1,53 @@
+"""The arcs of graphs that are built for every utterance, where Python's cost would show."""
+
+import numpy as np
+
+from gtnpy.core.constants import ACCEPT, DST, ILABEL, OLABEL, SRC, START, Array
+from gtnpy.jit.decorators import kernel
+
+
+@kernel
+def ctc(tokens: Array, lengths: Array, blank: int, marks: Array, bounds: Array) -> Array:
+    """The arcs of a CTC graph for each target, one graph after another.
+
+    Fills in their marks, and the two rows of `bounds`: where each graph's nodes and arcs begin.
+    """
+    arcs = np.empty((4, 5 * tokens.size + lengths.size), np.int32)
+    arc = first = bounds[0, 0] = bounds[1, 0] = 0
+    for item, length in enumerate(lengths):
+        for node in range(2 * length + 1):
+            marks[bounds[0, item] + node] = START * (node == 0) + ACCEPT * (node >= 2 * length - 1)
+            token = first + (node >> 1)
+            label = tokens[token] if node & 1 else blank
+            skips = node & 1 and node > 1 and label != tokens[token - 1]
+            for back in range(3 if skips else min(node + 1, 2)):
+                arcs[SRC, arc], arcs[DST, arc] = node - back, node
+                arcs[ILABEL, arc] = arcs[OLABEL, arc] = label
+                arc += 1
+        first += length
+        bounds[0, item + 1], bounds[1, item + 1] = 2 * first + item + 1, arc
+    return arcs
+
+
+@kernel
+def grid(frames: int, target: Array, blank: int) -> Array:
+    """RNN-T's lattice. Node t * (len(target) + 1) + u has emitted u labels by frame t.
+
+    Its arcs are a blank to the next frame and then the next label, where those lead anywhere. The
+    last node's blank leads to one more node.
+    """
+    width = target.size + 1
+    arcs = np.empty((4, (frames - 1) * width + frames * target.size + 1), np.int32)
+    arc = 0
+    for t in range(frames):
+        for u in range(width):
+            node, more = t * width + u, u < target.size
+            if t < frames - 1 or not more:
+                arcs[SRC, arc], arcs[DST, arc] = node, min(node + width, frames * width)
+                arcs[ILABEL, arc] = arcs[OLABEL, arc] = blank
+                arc += 1
+            if more:
+                arcs[SRC, arc], arcs[DST, arc] = node, node + 1
+                arcs[ILABEL, arc] = arcs[OLABEL, arc] = target[u]
+                arc += 1
+    return arcs

@@ -1,0 +1,1 @@
+"""Sums and best paths on plain arrays."""

@@ -1,0 +1,1 @@
+"""A beam search over frames, for `beam=` and for the decoder."""

@@ -1,0 +1,175 @@
+"""The linear systems behind sums over the paths of a graph with cycles.
+
+No one method suits all graphs. Sweeps settle at once if paths are short. GMRES is quick where paths
+mix well, as in a random graph, whose LU factors would be dense. Those factors are sparse where paths
+mix slowly, as along a chain or over a grid. A graph with parts of both kinds needs GMRES with
+incomplete factors.
+"""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from gtnpy.core.constants import DST, Array
+from gtnpy.core.topology import Topology
+from gtnpy.ops.distances import kernels as relax
+
+_MOST_SWEEPS = 40
+_ALWAYS_FACTORISE = 200  # Up to this many nodes, even dense factors are cheap.
+_ROUND = 30  # Products with the matrix in one round of GMRES.
+_ROUNDS_WITH_SWEEPS = 10  # After these, incomplete factors are the preconditioner.
+_MOST_ROUNDS = 1000
+_PRODUCT_COST = 200  # For each node and arc of a product, in steps of a factorisation.
+_TOLERANCE = 4e-15
+# The diagonal dominates each row, so it is a stable pivot. Any other can fill the factors.
+_DIAGONAL_PIVOTS = {"diag_pivot_thresh": 0, "options": {"SymmetricMode": True}}
+
+
+def _factorising_cost(matrix: Any) -> float:
+    """The steps of eliminating the nodes breadth first: the squares of the frontier's sizes."""
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+    pattern = (abs(matrix) + abs(matrix.T)).tocsr()
+    # A hub, such as the one accept node, would put all nodes in one frontier. So hubs go last.
+    is_hub = np.diff(pattern.indptr) > 1 + np.sqrt(pattern.shape[0])
+    num_hubs = np.count_nonzero(is_hub)
+    if is_hub.all():
+        return float(num_hubs) ** 3
+    pattern = pattern[~is_hub][:, ~is_hub]
+    places = np.argsort(reverse_cuthill_mckee(pattern, symmetric_mode=True))
+    rows, columns = pattern.nonzero()
+    joins_at = places.copy()
+    np.minimum.at(joins_at, rows, places[columns])
+    frontier = (np.bincount(joins_at, minlength=len(places)) - 1).cumsum(dtype=float)
+    frontier += num_hubs
+    return float(frontier @ frontier) + float(num_hubs) ** 3
+
+
+class CyclicSystem:
+    """Solves x[dst] = given[dst] + the sum of share * x[src], or the transpose of that.
+
+    It remembers which method has served, since Newton's method brings many similar systems.
+    """
+
+    def __init__(self, topology: Topology, schedule: Array) -> None:
+        self.topology = topology
+        self.schedule = schedule
+        self.sweeps_suffice = True
+        self.factorises = topology.num_nodes <= _ALWAYS_FACTORISE
+        self.sweeps_precondition = True
+        self.rounds = 0
+        self.factorising_cost: float | None = None
+
+    def set_shares(self, shares: Array) -> None:
+        self.shares = shares
+        self._matrix: Any = None
+
+    def solve(self, given: Array, backward: bool) -> Array:
+        """The solution, or NaN if there is none."""
+        if self.sweeps_suffice:
+            solution = np.zeros(len(given))
+            if relax.spread(self.schedule, self.shares, given, _MOST_SWEEPS, backward, solution):
+                return solution
+            self.sweeps_suffice = False
+        if not np.isfinite(given).all():
+            return np.full_like(given, np.nan)
+        if not self.factorises:
+            found = self._iterate(given, backward)
+            if found is not None:
+                return found
+        self.factorises = True
+        return self._factorise(given, backward)
+
+    def matrix(self) -> Any:
+        """The identity less the shares."""
+        from scipy import sparse
+
+        if self._matrix is None:
+            size = self.topology.num_nodes
+            used = self.shares > 0
+            src, dst = self.topology.arcs[: DST + 1, used]
+            shares = sparse.coo_array((self.shares[used], (dst, src)), (size, size))
+            self._matrix = (sparse.eye_array(size) - shares).tocsr()
+        return self._matrix
+
+    def _factorise(self, given: Array, backward: bool) -> Array:
+        """The factors are not kept, since SciPy can free them only on the thread that made them."""
+        from scipy.sparse.linalg import splu
+
+        try:
+            factors = splu(self.matrix().tocsc(), **_DIAGONAL_PIVOTS)
+        except RuntimeError:  # It is singular.
+            return np.full_like(given, np.nan)
+        return factors.solve(given, "T" if backward else "N")
+
+    def _preconditioner(self, backward: bool) -> Any:
+        from scipy.sparse.linalg import LinearOperator, spilu
+
+        if self.sweeps_precondition:
+            return self._one_sweep(backward)
+        matrix = self.matrix().tocsc()
+        try:
+            factors = spilu(matrix, drop_tol=0.01, fill_factor=3, **_DIAGONAL_PIVOTS)
+        except RuntimeError:  # They are singular.
+            return self._one_sweep(backward)
+        solve = functools.partial(factors.solve, trans="T" if backward else "N")
+        return LinearOperator(matrix.shape, solve, dtype=float)
+
+    def _one_sweep(self, backward: bool) -> Any:
+        """An approximate inverse of the matrix, which is exact for self-loops."""
+        from scipy.sparse.linalg import LinearOperator
+
+        src, dst = self.topology.arcs[: DST + 1]
+        leaving = np.maximum(self.matrix().diagonal(), _TOLERANCE)
+        shares = np.where(src == dst, 0, self.shares / leaving[dst])
+
+        def sweep(given: Array) -> Array:
+            result = np.zeros(len(given))
+            scaled = np.array(given, float) if backward else given / leaving
+            relax.spread(self.schedule, shares, scaled, 1, backward, result)
+            return result / leaving if backward else result
+
+        return LinearOperator(self.matrix().shape, sweep, dtype=float)
+
+    def _iterate(self, given: Array, backward: bool) -> Array | None:
+        """Rounds of GMRES, for as long as they have cost less than factorising would."""
+        from scipy.sparse.linalg import gcrotmk
+
+        matrix = self.matrix().T if backward else self.matrix()
+        preconditioner = self._preconditioner(backward)
+        # Rounding errors grow with the number of terms in a row.
+        weights = 1 + np.sqrt(np.bincount(matrix.nonzero()[0], minlength=len(given)))
+        magnitudes = abs(matrix)
+        solution = np.zeros(len(given))
+        slow_directions: list[Any] = []
+        for rounds in range(_MOST_ROUNDS):
+            residual = given - matrix @ solution
+            error = float(abs(residual / weights).max())
+            allowed = _TOLERANCE * float((magnitudes @ abs(solution)).max())
+            if error <= allowed:
+                return solution
+            if rounds > 1 and self._has_cost_more_than_factorising():
+                return None
+            if rounds == _ROUNDS_WITH_SWEEPS and self.sweeps_precondition:
+                self.sweeps_precondition = False
+                preconditioner = self._preconditioner(backward)
+            options = {"m": _ROUND, "k": 5, "maxiter": 1, "CU": slow_directions}
+            reduction = 0.3 * max(allowed / error, _TOLERANCE)
+            scaled = residual / error
+            step, _ = gcrotmk(matrix, scaled, rtol=reduction, M=preconditioner, **options)
+            if np.linalg.norm(scaled - matrix @ step) < 2 * np.linalg.norm(scaled):
+                solution += error * step
+            else:  # Rounding has spoilt the directions, and each round would make it worse.
+                slow_directions.clear()
+        raise ValueError(
+            "the sum over the graph's cycles does not settle: their probability is too near to 1, "
+            "or paths take too long to cross the graph"
+        )
+
+    def _has_cost_more_than_factorising(self) -> bool:
+        self.rounds += 1
+        if self.factorising_cost is None:
+            self.factorising_cost = _factorising_cost(self.matrix())
+        size = self.topology.num_nodes + self.topology.num_arcs
+        return self.rounds * _ROUND * _PRODUCT_COST * size > self.factorising_cost

@@ -1,0 +1,1 @@
+"""Drawing paths from a graph: the best few, or at random."""

@@ -1,0 +1,1 @@
+"""Determinisation and minimisation."""

@@ -1,0 +1,1 @@
+"""Composition and intersection, built or lazy."""
