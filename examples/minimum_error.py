@@ -29,8 +29,8 @@ def expected_errors(decoder, log_probs, reference):
         word_errors(reference, [decoder.words[label] for label in each.olabels if label >= 0])
         for each in sentences
     ]
-    chances = gt.to_tensor(gtn.forward_score(sentences)).softmax(0)
-    return chances @ torch.tensor(errors, dtype=chances.dtype)
+    probabilities = gt.to_tensor(gtn.forward_score(sentences)).softmax(0)
+    return probabilities @ torch.tensor(errors, dtype=probabilities.dtype)
 
 
 def tiny_model(words):

@@ -6,12 +6,12 @@ from typing import Annotated, Any, TypeAlias, overload
 
 import numpy as np
 
-from gtnpy.core.arguments import Flag, Signature, Unfit, checked, instance_of, list_of
+from gtnpy.core.arguments import ArgumentError, Flag, Signature, checked, instance_of, list_of
 from gtnpy.core.constants import FLOAT32, FLOAT64
 from gtnpy.core.values import Value
-from gtnpy.graph import Graph, wrap
+from gtnpy.graph import Graph, snapshot, wrap
 from gtnpy.parallel import ListForm, has_list_first
-from gtnpy.tape import storage as accounts
+from gtnpy.tape import storage
 from gtnpy.tape.arc_maps import IDENTITY, fitted
 from gtnpy.tape.nodes import Gradient, Node, Tracked, link, recording
 from gtnpy.tape.sums import tracked
@@ -39,17 +39,17 @@ def no_grad(function: Any = None, /) -> Any:
 
 
 def _run_pass(output: Graph, seed: Graph | None, traced: bool) -> dict[Node, Gradient]:
-    value = output._value or output._freeze()
+    value = snapshot(output)
     if seed is None:
         if value.node is None:
             return {}
         weights = value.weights
         ones = _ONE[weights.itemsize] if len(weights) == 1 else np.ones_like(weights)
         return walk(value.node, ones, traced)
-    given, size = seed._snapshot(), len(value.weights)
+    given, size = snapshot(seed), len(value.weights)
     if len(given.weights) != size:
         problem = f"has {len(given.weights)} arcs, but the graph that it seeds has {size}"
-        raise Unfit(RuntimeError, problem, "grad")
+        raise ArgumentError(RuntimeError, problem, "grad")
     if value.node is None:
         return {}
     delta = fitted(Tracked(given.weights, given.node if traced else None), size, value.dtype)
@@ -59,7 +59,7 @@ def _run_pass(output: Graph, seed: Graph | None, traced: bool) -> dict[Node, Gra
 def _commit(outcome: Pass) -> None:
     """Only a pass that has succeeded changes anything."""
     gradients, retained = outcome
-    accounts.deposit(gradients.items())
+    storage.add_gradients(gradients.items())
     if not retained:
         release(gradients)
 
@@ -147,12 +147,12 @@ def grad(
 
     The other arguments are those of `backward`. An input that `output` does not depend on gets zeros.
     """
-    values = [graph._snapshot() for graph in inputs]
+    values = [snapshot(graph) for graph in inputs]
     if not output.calc_grad:
-        raise Unfit(RuntimeError, "has calc_grad=False, so it has no gradients", "output")
+        raise ArgumentError(RuntimeError, "has calc_grad=False, so it has no gradients", "output")
     for item, value in enumerate(values):
         if value.node is None:
-            raise Unfit(RuntimeError, "has calc_grad=False", "inputs").at(item)
+            raise ArgumentError(RuntimeError, "has calc_grad=False", "inputs").at(item)
     gradients = _run_pass(output, grad, create_graph)
     results = []
     for value in values:

@@ -7,7 +7,7 @@ import numpy as np
 
 from gtnpy.autograd import grad_mode
 from gtnpy.core.arguments import (
-    Unfit,
+    ArgumentError,
     as_callable,
     as_numbers,
     convert_argument,
@@ -17,7 +17,7 @@ from gtnpy.core.arguments import (
 )
 from gtnpy.core.constants import Array
 from gtnpy.core.values import Value
-from gtnpy.graph import Graph, wrap
+from gtnpy.graph import Graph, snapshot, wrap
 from gtnpy.tape.arc_maps import fitted, pieces
 from gtnpy.tape.lazy import Partial
 from gtnpy.tape.nodes import (
@@ -41,7 +41,7 @@ _ANOTHER_RESULT = (
 
 
 def _snapshots(items: Sequence[Any]) -> list[Any]:
-    return [item._snapshot() if isinstance(item, Graph) else item for item in items]
+    return [snapshot(item) if isinstance(item, Graph) else item for item in items]
 
 
 def _handles(items: Sequence[Any]) -> list[Any]:
@@ -188,12 +188,12 @@ class _UserRule(Rule):
         if shape is None:
             raise RuntimeError(f"{where} must be None, since that input is not a Graph")
         if isinstance(gradient, Graph):
-            value: Tracked = gradient._snapshot()
+            value: Tracked = snapshot(gradient)
         else:
             try:
                 value = Tracked(own_floats(as_numbers(gradient), shape[1]), None)
-            except Unfit as unfit:
-                raise unfit.kind(f"{where} {unfit.problem}") from None
+            except ArgumentError as error:
+                raise error.kind(f"{where} {error.problem}") from None
         if len(value.weights) != shape[0]:
             raise RuntimeError(f"{where} has {len(value.weights)} values for {shape[0]} arcs")
         return fitted(value, *shape)

@@ -7,10 +7,10 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 
 from gtnpy.autograd import grad, grad_mode
-from gtnpy.core.arguments import Number, Task, Unfit, as_items, checked
+from gtnpy.core.arguments import ArgumentError, Number, Task, as_items, checked
 from gtnpy.core.constants import FLOAT64, Array
 from gtnpy.core.values import Value
-from gtnpy.graph import Graph, wrap
+from gtnpy.graph import Graph, snapshot, wrap
 from gtnpy.ops.arithmetic import add, dot
 from gtnpy.tape.nodes import Node
 
@@ -23,7 +23,7 @@ class GradcheckError(AssertionError, RuntimeError):
 
 
 def _like(graph: Graph, weights: Array, calc_grad: bool) -> Graph:
-    shape = graph._snapshot().topology
+    shape = snapshot(graph).topology
     return wrap(Value(shape, np.array(weights, FLOAT64), Node() if calc_grad else None))
 
 
@@ -38,7 +38,9 @@ def _copies(inputs: list[Any]) -> list[Any]:
 def _checked_positions(inputs: list[Any]) -> list[int]:
     positions = [i for i, item in enumerate(inputs) if isinstance(item, Graph) and item.calc_grad]
     if not positions:
-        raise Unfit(ValueError, "has no graph with calc_grad=True, so nothing to check", "graphs")
+        raise ArgumentError(
+            ValueError, "has no graph with calc_grad=True, so nothing to check", "graphs"
+        )
     return positions
 
 
@@ -47,7 +49,9 @@ def _outputs(function: Callable[..., Any], inputs: list[Any]) -> list[Graph]:
     items = returned if isinstance(returned, list | tuple) else [returned]
     outputs = [item for item in items if isinstance(item, Graph)]
     if not outputs:
-        raise Unfit(TypeError, f"must return a Graph, not {type(returned).__name__}", "function")
+        raise ArgumentError(
+            TypeError, f"must return a Graph, not {type(returned).__name__}", "function"
+        )
     return outputs
 
 

@@ -8,13 +8,13 @@ from typing import Any, Self
 import numpy as np
 
 from gtnpy.core import arguments as check
-from gtnpy.core.arguments import DType, Flag, Labels, Naturals, Unfit, Weights, checked
+from gtnpy.core.arguments import ArgumentError, DType, Flag, Labels, Naturals, Weights, checked
 from gtnpy.core.constants import ACCEPT, DST, FLOAT32, ILABEL, OLABEL, SRC, START, Array
 from gtnpy.core.pickling import from_state, to_state, topology_from_arrays
 from gtnpy.core.topology import EMPTY, Topology
 from gtnpy.core.values import Draft, Value, pack_arc
 from gtnpy.device import Device, require_cpu
-from gtnpy.tape import storage as accounts
+from gtnpy.tape import storage
 from gtnpy.tape.arc_maps import fitted
 from gtnpy.tape.nodes import Node, Tracked
 
@@ -70,7 +70,9 @@ class Graph:
             return leaf(topology, np.zeros(len(src), dtype or FLOAT32), calc_grad)
         values, precision = weights
         if values.size != len(src):
-            raise Unfit(ValueError, f"has {values.size} entries, but src has {len(src)}", "weights")
+            raise ArgumentError(
+                ValueError, f"has {values.size} entries, but src has {len(src)}", "weights"
+            )
         return leaf(topology, check.own_floats(values, dtype or precision), calc_grad)
 
     def _snapshot(self) -> Value:
@@ -79,7 +81,7 @@ class Graph:
     def _freeze(self) -> Value:
         promise = getattr(self, "_promise", None) if self._draft is None else None
         promised = promise and promise[0].value(promise[1])
-        with accounts.lock:
+        with storage.lock:
             if promised and hasattr(self, "_promise"):
                 self._value = promised
                 del self._promise
@@ -96,7 +98,7 @@ class Graph:
             return value
 
     def _edit(self) -> Draft:
-        with accounts.lock:
+        with storage.lock:
             if self._draft is None:
                 value = self._snapshot()
                 self._draft = Draft(value.topology, value.weights, value.node, False)
@@ -113,7 +115,7 @@ class Graph:
             start = check.convert_argument("add_node", 1, "start", check.as_flag, start)
             accept = check.convert_argument("add_node", 2, "accept", check.as_flag, accept)
         draft = self._draft or self._edit()
-        draft.new_marks.append(start + ACCEPT * accept)
+        draft.new_node_flags.append(start + ACCEPT * accept)
         draft.num_nodes = count = draft.num_nodes + 1
         return count - 1
 
@@ -149,7 +151,9 @@ class Graph:
             pass  # The full checks below accept it, or say what is wrong.
         record = _checked_arc(self.num_nodes(), src_node, dst_node, ilabel, olabel, weight, label)
         draft = self._edit()
-        draft.failing = draft.failing or None  # Only this path lets a failure label through.
+        draft.has_failure_arcs = (
+            draft.has_failure_arcs or None
+        )  # Only this path lets a failure label through.
         draft.new_arcs.append(record)
         return draft.num_arcs() - 1
 
@@ -186,11 +190,11 @@ class Graph:
 
     @property
     def start_nodes(self) -> Array:
-        return _read_only(self._snapshot().topology.marked(START))
+        return _read_only(self._snapshot().topology.nodes_with(START))
 
     @property
     def accept_nodes(self) -> Array:
-        return _read_only(self._snapshot().topology.marked(ACCEPT))
+        return _read_only(self._snapshot().topology.nodes_with(ACCEPT))
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -221,7 +225,7 @@ class Graph:
         """The address of the live float32 weights, valid until an arc is added. 0 with no arcs."""
         if self.dtype != FLOAT32:
             raise TypeError("weights(): an address means float32, and this graph is float64")
-        with accounts.lock:
+        with storage.lock:
             draft = self._edit()
             draft.exposed = True
             weights = draft.own_weights(keep=True)
@@ -240,18 +244,22 @@ class Graph:
             values = check.as_numbers(weights)
             if values.size < self.num_arcs():
                 problem = f"has {values.size} values, but the graph has {self.num_arcs()} arcs"
-                raise Unfit(ValueError, problem)
-        except Unfit as unfit:
-            raise unfit.error("set_weights", 1, "weights") from None
+                raise ArgumentError(ValueError, problem)
+        except ArgumentError as error:
+            raise error.error("set_weights", 1, "weights") from None
         self._write(Draft.set_weights, values)
 
     def _read_weights(self, address: Any) -> None:
         if self.dtype != FLOAT32:
-            raise Unfit(TypeError, "is an address, which means float32, but the graph is float64")
+            raise ArgumentError(
+                TypeError, "is an address, which means float32, but the graph is float64"
+            )
         if self.num_arcs() == 0:
             return
         if not _LOWEST_ADDRESS <= address < 1 << 63:
-            raise Unfit(ValueError, f"is an integer, which means an address, and {address} is none")
+            raise ArgumentError(
+                ValueError, f"is an integer, which means an address, and {address} is none"
+            )
         self._write(Draft.read_weights, operator.index(address))
 
     def _write(self, write: Callable[[Draft, Any], None], source: Any) -> None:
@@ -267,19 +275,19 @@ class Graph:
         No op needs this. It only decides ties, and how results are numbered.
         """
         side = OLABEL if olabel else ILABEL
-        with accounts.lock:  # Tasks often sort a graph that they share.
+        with storage.lock:  # Tasks often sort a graph that they share.
             topology = self._snapshot().topology
-            if not topology.claims >> side & 1:
+            if not topology.sorted_flags >> side & 1:
                 self._edit().topology = topology.with_sorting(side, 1 << side)
 
     @checked
     def mark_arc_sorted(self, olabel: Flag = False) -> None:
         """Says that the arcs are sorted. No op relies on it, so a false claim loses nothing."""
-        with accounts.lock:
+        with storage.lock:
             topology = self._snapshot().topology
-            claims = topology.claims | 1 << (OLABEL if olabel else ILABEL)
-            if claims != topology.claims:
-                self._edit().topology = topology.with_sorting(topology.sorted_by, claims)
+            sorted_flags = topology.sorted_flags | 1 << (OLABEL if olabel else ILABEL)
+            if sorted_flags != topology.sorted_flags:
+                self._edit().topology = topology.with_sorting(topology.sorted_by, sorted_flags)
 
     @property
     def calc_grad(self) -> bool:
@@ -289,12 +297,12 @@ class Graph:
     @calc_grad.setter
     def calc_grad(self, wanted: bool) -> None:
         wanted = check.convert_argument("calc_grad", 1, "value", check.as_flag, wanted)
-        with accounts.lock:
+        with storage.lock:
             state = self._current()
             if wanted == (state.node is not None):
                 return
             if state.node is not None:
-                accounts.clear(state.node)
+                storage.clear(state.node)
                 state.node.rule, state.node.parents = None, ()
             self._set_node(Node() if wanted else None)
 
@@ -307,7 +315,7 @@ class Graph:
 
     def is_grad_available(self) -> bool:
         node = self._current().node
-        return node is not None and accounts.has_gradient(node)
+        return node is not None and storage.has_gradient(node)
 
     def grad(self) -> "Graph":
         """The gradient, as the weights of a graph with these nodes and arcs.
@@ -317,7 +325,7 @@ class Graph:
         node = self._current().node
         if node is None:
             raise RuntimeError("grad(): this graph has calc_grad=False, so it keeps no gradient")
-        if not accounts.has_gradient(node):
+        if not storage.has_gradient(node):
             raise RuntimeError(
                 "grad(): no gradient has reached this graph; call backward first. A tensor's "
                 "backward reaches only tensors, such as one given to gtnpy.torch.with_weights"
@@ -332,7 +340,7 @@ class Graph:
             view._show(topology, total)
             return view
 
-        view: Graph = accounts.view_of(node, show)
+        view: Graph = storage.view_of(node, show)
         return view
 
     def _show(self, topology: Topology, total: Tracked) -> None:
@@ -348,7 +356,7 @@ class Graph:
         """Discards this graph's gradient."""
         node = self._current().node
         if node is not None:
-            accounts.clear(node)
+            storage.clear(node)
 
     def detach(self) -> "Graph":
         """An independent graph with the same nodes, arcs and weights, that needs no gradient."""
@@ -388,6 +396,11 @@ class Graph:
 _new_graph = object.__new__
 
 
+def snapshot(graph: Graph) -> Value:
+    """The graph as it is now. Nothing that happens to it later changes this."""
+    return graph._value or graph._freeze()
+
+
 def wrap(value: Value) -> Graph:
     graph = _new_graph(Graph)
     graph._value = value
@@ -425,7 +438,7 @@ def _checked_arc(
     def as_node(value: Any) -> int:
         node = check.as_int(value)
         if not 0 <= node < num_nodes:
-            raise Unfit(check.RangeError, f"is {node}, but the graph has {num_nodes} nodes")
+            raise ArgumentError(check.RangeError, f"is {node}, but the graph has {num_nodes} nodes")
         return node
 
     one_label = olabel is _ABSENT

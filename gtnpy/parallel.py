@@ -6,10 +6,19 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Concatenate, ParamSpec, Protocol, TypeVar, overload
 
-from gtnpy.core.arguments import Items, Signature, Task, Unfit, as_int, as_items, checked, list_of
+from gtnpy.core.arguments import (
+    ArgumentError,
+    Items,
+    Signature,
+    Task,
+    as_int,
+    as_items,
+    checked,
+    list_of,
+)
 from gtnpy.core.threads import pool
 from gtnpy.graph import Graph
-from gtnpy.tape import storage as accounts
+from gtnpy.tape import storage
 
 Options = ParamSpec("Options")
 Result = TypeVar("Result")
@@ -69,29 +78,29 @@ def _run_tasks(
     function: Callable[[Any], Any], items: list[Any], keep: Callable[[Any], None]
 ) -> None:
     kind: Any = getattr(function, "__code__", None) or type(function)
-    if accounts.task.ledger is not None:
+    if storage.task.task_gradients is not None:
         pool.run(function, items, keep, kind)
         return
     # Weak, so that a finished task's own graphs, and their gradients, are freed at once.
-    batch: accounts.Ledger = weakref.WeakKeyDictionary()
+    batch: storage.TaskGradients = weakref.WeakKeyDictionary()
 
-    ledgers: list[accounts.Ledger | None] = [None] * len(items)
+    by_task: list[storage.TaskGradients | None] = [None] * len(items)
     merged = 0
 
     def run(index: int) -> tuple[int, Any]:
-        ledger = accounts.task.ledger = {}
+        task_gradients = storage.task.task_gradients = {}
         try:
             return index, function(items[index])
         finally:
-            ledgers[index], accounts.task.ledger = ledger, None
+            by_task[index], storage.task.task_gradients = task_gradients, None
 
     def merge_up_to(end: int) -> None:
         """As in a plain loop, what a task did before it failed counts too."""
         nonlocal merged
         for index in range(merged, end):
-            ledger, ledgers[index], merged = ledgers[index], None, index + 1
-            if ledger:
-                accounts.merge(ledger, batch)
+            task_gradients, by_task[index], merged = by_task[index], None, index + 1
+            if task_gradients:
+                storage.merge(task_gradients, batch)
 
     def consume(outcome: tuple[int, Any]) -> None:
         merge_up_to(outcome[0] + 1)
@@ -101,7 +110,7 @@ def _run_tasks(
         pool.run(run, range(len(items)), consume, kind)
     finally:
         merge_up_to(len(items))
-        accounts.merge(batch, None)
+        storage.merge(batch, None)
 
 
 def _discard(result: Any) -> None:
@@ -163,7 +172,7 @@ class ListForm:
         for index, value in enumerate(values):
             if type(value) is _Each and len(value) not in (1, count):
                 problem = f"has {len(value)} items, but must have 1 or, like the longest, {count}"
-                raise form.error(Unfit(RuntimeError, problem), index)
+                raise form.error(ArgumentError(RuntimeError, problem), index)
         return values
 
     def _run(self, values: list[Any], consume: Callable[[Any], None]) -> None:
@@ -178,11 +187,11 @@ class ListForm:
         def run_item(item: int) -> Any:
             try:
                 return function(*rows[item]) if plain else form.call(function, rows[item])
-            except Unfit as unfit:
-                given = values[form.own_names.index(unfit.name or "")]
+            except ArgumentError as argument_error:
+                given = values[form.own_names.index(argument_error.name or "")]
                 if type(given) is _Each:
-                    unfit.at(min(item, len(given) - 1))
-                raise form.error(unfit) from None
+                    argument_error.at(min(item, len(given) - 1))
+                raise form.error(argument_error) from None
             except Exception as error:
                 error.add_note(f"{form.function}() raised this for item {item} of its lists")
                 raise
@@ -247,8 +256,8 @@ def operation(
         if len(args) == quick and type(args[0]) is Graph is type(args[-1]) and not kwargs:
             try:
                 return target(*args)
-            except Unfit as unfit:
-                raise single.error(unfit) from None
+            except ArgumentError as argument_error:
+                raise single.error(argument_error) from None
         if not has_list_first(args, kwargs, single.names[0]):
             return single.invoke(target, args, kwargs)
         return lists.map(args, kwargs)

@@ -165,7 +165,7 @@ def test_the_tape_is_freed_without_the_cycle_collector():
         loss = gtn.criterion.ctc_loss(emissions, [1], 0)
         gtn.backward(loss, True)
         emissions.grad()
-        nodes = [weakref.ref(g._snapshot().node) for g in (emissions, loss)]
+        nodes = [weakref.ref(snapshot(g).node) for g in (emissions, loss)]
         del emissions, loss
         assert [node() for node in nodes] == [None, None]
     finally:

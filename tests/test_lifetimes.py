@@ -12,6 +12,7 @@ from reference import run_python
 
 import gtnpy as gtn
 from gtnpy import criterion, speech
+from gtnpy.graph import snapshot
 
 DATA = files("gtnpy") / "data"
 MODEL = b"\\data\\\nngram 1=4\n\\1-grams:\n-1 <s>\n-1 </s>\n-1 go\n-1 ten\n\\end\\\n"
@@ -43,7 +44,7 @@ def watched(things):
     for thing in things:
         yield thing
         if isinstance(thing, gtn.Graph) and thing.calc_grad:
-            yield thing._snapshot().node
+            yield snapshot(thing).node
 
 
 def trained(function, *graphs):

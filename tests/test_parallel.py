@@ -116,7 +116,7 @@ def test_finished_tasks_do_not_keep_their_graphs(threads):
     def task(i):
         x = gtn.scalar_graph(0)
         gtn.backward(gtn.negate(x))
-        nodes.append(weakref.ref(x._snapshot().node))
+        nodes.append(weakref.ref(snapshot(x).node))
         return sum(node() is not None for node in nodes)
 
     assert max(gtn.parallel_map(task, range(50))) <= 2

@@ -297,9 +297,9 @@ class Program:
         for row, (*_, path) in zip(uses, listed, strict=True):
             row[list(path)] = 1
         scores = uses @ m.column(4)
-        chances = np.exp(scores - log_sum(scores))
-        mean = chances @ uses
-        covariance = uses.T * chances @ uses - np.outer(mean, mean)
+        probabilities = np.exp(scores - log_sum(scores))
+        mean = probabilities @ uses
+        covariance = uses.T * probabilities @ uses - np.outer(mean, mean)
         if self.rng.random() < 0.5:
             rows = [
                 (*arc[:4], mean[i], [(m, j, d) for j, d in enumerate(covariance[i])])
@@ -308,7 +308,7 @@ class Program:
             self.keep(result(gtn.arc_posteriors(m.graph), [m], rows, m.start, m.accept, m.nodes))
         else:
             terms = [(m, j, -d) for j, d in enumerate(covariance @ m.column(4))]
-            value = -chances @ (scores - log_sum(scores))
+            value = -probabilities @ (scores - log_sum(scores))
             self.keep(result(gtn.entropy(m.graph), [m], [(0, 1, 0, 0, value, terms)]))
 
     def product(self):

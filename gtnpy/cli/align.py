@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from gtnpy.cli import speech_inputs as batch
+from gtnpy.cli import speech_inputs
 from gtnpy.cli.corpus import Utterance
 from gtnpy.cli.jobs import Aligning
 from gtnpy.cli.streams import STANDARD, output_file
@@ -16,7 +16,7 @@ from gtnpy.speech.plot import plot_alignment, plot_format
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    batch.add_arguments(parser)
+    speech_inputs.add_arguments(parser)
     add = parser.add_argument
     add("--text", required=True, metavar="FILE", help="`id text` lines, or one file's transcript")
     add("--plain", action="store_true", help="the text has no ids, whatever it looks like")
@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--format", choices=FORMATS, default="table", type=str.lower, help="default: table")
     add(
         "--frame-seconds",
-        type=batch.positive(float),
+        type=speech_inputs.positive(float),
         default=0.02,
         metavar="S",
         help="default: 0.02",
@@ -60,15 +60,15 @@ def _check(options: argparse.Namespace, corpus: list[Utterance]) -> None:
         except ValueError as error:
             raise ValueError(f"{error}; for a PNG on standard output, give --plot -") from None
         outputs += [_plot_name(options, utterance) for utterance in corpus]
-    batch.protect_inputs(options, corpus, [options.text], dict.fromkeys(outputs))
+    speech_inputs.protect_inputs(options, corpus, [options.text], dict.fromkeys(outputs))
 
 
 def run(options: argparse.Namespace) -> int:
     options.output = options.output or STANDARD
-    corpus = batch.find_corpus(options.emissions)
+    corpus = speech_inputs.find_corpus(options.emissions)
     _check(options, corpus)
-    tokens, lexicon = batch.load_tokens_and_lexicon(options)
-    corpus = batch.with_texts(corpus, options.text, options.plain)
+    tokens, lexicon = speech_inputs.load_tokens_and_lexicon(options)
+    corpus = speech_inputs.with_texts(corpus, options.text, options.plain)
     if options.output != STANDARD:
         os.makedirs(options.output, exist_ok=True)
 
@@ -88,4 +88,4 @@ def run(options: argparse.Namespace) -> int:
 
     keep = bool(options.plot)
     job = Aligning(tokens, lexicon, options.format, options.frame_seconds, keep, options.exact)
-    return batch.work_through(job, corpus, options.scheduler, show)
+    return speech_inputs.work_through(job, corpus, options.scheduler, show)

@@ -5,7 +5,7 @@ import collections
 import re
 import sys
 
-from gtnpy.cli import speech_inputs as batch
+from gtnpy.cli import speech_inputs
 from gtnpy.cli.corpus import Utterance
 from gtnpy.cli.jobs import Decoding
 from gtnpy.cli.streams import STANDARD, input_file
@@ -23,15 +23,25 @@ _NUMBERS = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    batch.add_arguments(parser)
+    speech_inputs.add_arguments(parser)
     add = parser.add_argument
     add("--lm", metavar="FILE", help="an ARPA n-gram model, plain or gzipped")
     add(
-        "--lm-encoding", type=batch.encoding, default="utf-8", metavar="NAME", help="default: utf-8"
+        "--lm-encoding",
+        type=speech_inputs.encoding,
+        default="utf-8",
+        metavar="NAME",
+        help="default: utf-8",
     )
     add("--ref", metavar="FILE", help="`id text` lines, to report the word error rate against")
     add("--plain", action="store_true", help="the reference has no ids, whatever it looks like")
-    add("--nbest", type=batch.positive(int), default=1, metavar="N", help="sentences for each file")
+    add(
+        "--nbest",
+        type=speech_inputs.positive(int),
+        default=1,
+        metavar="N",
+        help="sentences for each file",
+    )
     for name, meaning in _NUMBERS.items():
         add("--" + name.replace("_", "-"), type=float, metavar="X", help=meaning)
     add(
@@ -46,7 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _make_decoder(options: argparse.Namespace) -> Decoder:
-    tokens, lexicon = batch.load_tokens_and_lexicon(options)
+    tokens, lexicon = speech_inputs.load_tokens_and_lexicon(options)
     lm = None
     if options.lm is not None:
         lm = NgramLM.load(input_file(options.lm), encoding=options.lm_encoding)
@@ -58,10 +68,10 @@ def _make_decoder(options: argparse.Namespace) -> Decoder:
 
 
 def run(options: argparse.Namespace) -> int:
-    corpus = batch.find_corpus(options.emissions)
-    batch.protect_inputs(options, corpus, [options.lm, options.ref], [STANDARD])
+    corpus = speech_inputs.find_corpus(options.emissions)
+    speech_inputs.protect_inputs(options, corpus, [options.lm, options.ref], [STANDARD])
     if options.ref:
-        corpus = batch.with_texts(corpus, options.ref, options.plain)
+        corpus = speech_inputs.with_texts(corpus, options.ref, options.plain)
     decoder = _make_decoder(options)
     totals: collections.Counter[str] = collections.Counter()
 
@@ -75,7 +85,7 @@ def run(options: argparse.Namespace) -> int:
             raise ValueError(f"{input_file(options.ref)} has no line for {utterance.id!r}")
 
     job = Decoding(decoder, options.nbest)
-    status = batch.work_through(job, corpus, options.scheduler, show)
+    status = speech_inputs.work_through(job, corpus, options.scheduler, show)
     if totals["files"]:
         errors, words = totals["errors"], totals["words"]
         rate = f"{errors / words:.2%}" if words else "undefined"

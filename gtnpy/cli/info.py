@@ -8,6 +8,7 @@ import gtnpy as gtn
 from gtnpy.cli import console, graphs
 from gtnpy.cli.streams import STANDARD, check_files
 from gtnpy.core.constants import Array
+from gtnpy.graph import snapshot
 from gtnpy.ops.paths.dag import is_acyclic
 
 
@@ -29,10 +30,10 @@ def _unlabelled(g: gtn.Graph) -> gtn.Graph:
 
 
 def _facts(g: gtn.Graph) -> dict[str, object]:
-    failing = g.ilabels == gtn.failure
+    has_failure_arcs = g.ilabels == gtn.failure
     structure = _unlabelled(g)
     # A failure arc has no output, whether that is written as epsilon or as failure.
-    acceptor = ((g.ilabels == g.olabels) | (failing & (g.olabels < 0))).all()
+    acceptor = ((g.ilabels == g.olabels) | (has_failure_arcs & (g.olabels < 0))).all()
     facts: dict[str, object] = {
         "kind": "acceptor" if acceptor else "transducer",
         "nodes": g.num_nodes(),
@@ -46,10 +47,10 @@ def _facts(g: gtn.Graph) -> dict[str, object]:
         "scores": _extent(g.weights_to_numpy()),
         "precision": g.dtype,
         "useful nodes": gtn.connect(structure).num_nodes(),
-        "useful cycles": "no" if is_acyclic(structure._snapshot().topology) else "yes",
+        "useful cycles": "no" if is_acyclic(snapshot(structure).topology) else "yes",
     }
-    if failing.any():
-        facts["failure arcs"] = np.count_nonzero(failing)
+    if has_failure_arcs.any():
+        facts["failure arcs"] = np.count_nonzero(has_failure_arcs)
     return facts
 
 

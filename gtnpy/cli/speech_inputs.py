@@ -21,7 +21,7 @@ from gtnpy.cli.corpus import (
     run_locally,
 )
 from gtnpy.cli.streams import STANDARD, check_files, input_file
-from gtnpy.core.arguments import Unfit
+from gtnpy.core.arguments import ArgumentError
 from gtnpy.formats.files import as_encoding, read_stored
 from gtnpy.formats.transcripts import read_transcript, read_transcripts
 from gtnpy.speech import Lexicon, Tokens
@@ -43,8 +43,8 @@ def positive(kind: type[int] | type[float]) -> Callable[[str], Any]:
 def encoding(name: str) -> str:
     try:
         return as_encoding(name)
-    except Unfit as unfit:
-        raise argparse.ArgumentTypeError(unfit.problem) from None
+    except ArgumentError as error:
+        raise argparse.ArgumentTypeError(error.problem) from None
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

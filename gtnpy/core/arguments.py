@@ -1,7 +1,7 @@
 """The one layer of argument checks. Code below it trusts what it is given.
 
 A public function's annotations say what to check: a class means an instance of it, and
-`Annotated[type, convert]` means `convert(value)`, which raises `Unfit` or returns the plain value.
+`Annotated[type, convert]` means `convert(value)`, which raises `ArgumentError` or returns the plain value.
 """
 
 import functools
@@ -26,14 +26,14 @@ class RangeError(ValueError, TypeError, IndexError):
     """A number outside its range. GTN reports these as any of the three, so it is all of them."""
 
 
-class Unfit(Exception):
+class ArgumentError(Exception):
     """Something is wrong with one argument. This layer adds which one, and raises `kind`."""
 
     def __init__(self, kind: type[Exception], problem: str, name: str | None = None) -> None:
         self.kind, self.problem, self.name = kind, problem, name
         self.items: list[int] = []
 
-    def at(self, item: int) -> "Unfit":
+    def at(self, item: int) -> "ArgumentError":
         self.items.insert(0, item)
         return self
 
@@ -43,9 +43,9 @@ class Unfit(Exception):
         return self.kind(f"{function}(): {where} {self.problem}")
 
 
-def wrong_type(expected: str, value: Any) -> Unfit:
+def wrong_type(expected: str, value: Any) -> ArgumentError:
     found = "None" if value is None else type(value).__name__
-    return Unfit(TypeError, f"must be {expected}, not {found}")
+    return ArgumentError(TypeError, f"must be {expected}, not {found}")
 
 
 def as_int(value: Any, lowest: int = -INT32_MAX - 1, highest: int = INT32_MAX) -> int:
@@ -54,7 +54,7 @@ def as_int(value: Any, lowest: int = -INT32_MAX - 1, highest: int = INT32_MAX) -
     except TypeError:
         raise wrong_type("an integer", value) from None
     if not lowest <= number <= highest:
-        raise Unfit(RangeError, f"must be from {lowest} to {highest}, not {number}")
+        raise ArgumentError(RangeError, f"must be from {lowest} to {highest}, not {number}")
     return number
 
 
@@ -65,8 +65,8 @@ def as_count(value: Any) -> int:
 def as_label(value: Any) -> int:
     try:
         return as_int(value, EPSILON)
-    except Unfit as unfit:
-        if unfit.kind is RangeError and operator.index(value) == FAILURE:
+    except ArgumentError as error:
+        if error.kind is RangeError and operator.index(value) == FAILURE:
             return FAILURE
         raise
 
@@ -78,7 +78,7 @@ def refuse_gradient(value: Any) -> None:
             "needs a gradient, which only gtnpy.torch.emissions_graphs and with_weights carry; "
             "for its values alone, pass tensor.detach()"
         )
-        raise Unfit(TypeError, problem)
+        raise ArgumentError(TypeError, problem)
 
 
 def as_float(value: Any) -> float:
@@ -108,7 +108,7 @@ def as_dtype(value: Any) -> np.dtype[Any]:
             return np.dtype(value)
     except (TypeError, ValueError):
         pass
-    raise Unfit(TypeError, f"must be numpy.float32 or numpy.float64, not {value!r}")
+    raise ArgumentError(TypeError, f"must be numpy.float32 or numpy.float64, not {value!r}")
 
 
 def as_path(value: Any) -> str:
@@ -126,7 +126,7 @@ def as_numbers(value: Any) -> Array:
     except (TypeError, ValueError, RuntimeError) as error:
         for entry in nested_entries(value):
             refuse_gradient(entry)
-        raise Unfit(TypeError, f"must be an array of numbers ({error})") from None
+        raise ArgumentError(TypeError, f"must be an array of numbers ({error})") from None
     if array.dtype.kind not in "biuf":
         raise wrong_type("an array of numbers", value if array.ndim == 0 else _odd_one(array))
     return array
@@ -176,11 +176,11 @@ def as_ints(value: Any, lowest: int = 0) -> Array:
         raise wrong_type("a flat list of integers", value)
     if array.size:
         if array.dtype.kind not in "iu":
-            raise Unfit(TypeError, f"must hold integers, not {array.dtype}")
+            raise ArgumentError(TypeError, f"must hold integers, not {array.dtype}")
         if array[array.argmin()] < lowest or array[array.argmax()] > INT32_MAX:
             for item in np.flatnonzero(out_of_range(array, lowest))[:1].tolist():
                 problem = f"must be from {lowest} to {INT32_MAX}, not {array[item]}"
-                raise Unfit(RangeError, problem).at(item)
+                raise ArgumentError(RangeError, problem).at(item)
     return array.astype(np.int32)
 
 
@@ -214,19 +214,19 @@ def list_of(convert: Converter) -> Converter:
         try:
             for value in values:
                 results.append(convert(value))
-        except Unfit as unfit:
-            raise unfit.at(len(results)) from None
+        except ArgumentError as error:
+            raise error.at(len(results)) from None
         return results
 
     return convert_list
 
 
-def _not_an_instance(kind: type, value: Any) -> Unfit:
+def _not_an_instance(kind: type, value: Any) -> ArgumentError:
     """Made here, since a frame that both names an error and raises it is in a reference cycle."""
-    unfit = wrong_type(f"a {kind.__name__}", value)
+    error = wrong_type(f"a {kind.__name__}", value)
     if kind.__name__ == "Graph" and getattr(value, "ndim", 0) >= 2:
-        unfit.problem += "; emissions_graph, or gtnpy.torch.emissions_graphs, makes one"
-    return unfit
+        error.problem += "; emissions_graph, or gtnpy.torch.emissions_graphs, makes one"
+    return error
 
 
 def instance_of(kind: type) -> Converter:
@@ -259,7 +259,9 @@ def _unchanged(value: Any) -> Any:
 def one_of(*choices: str) -> Converter:
     def check(value: Any) -> str:
         if not (isinstance(value, str) and value in choices):
-            raise Unfit(ValueError, f"must be {' or '.join(map(repr, choices))}, not {value!r}")
+            raise ArgumentError(
+                ValueError, f"must be {' or '.join(map(repr, choices))}, not {value!r}"
+            )
         return value
 
     return check
@@ -287,8 +289,8 @@ def convert_argument(
     """For the few functions whose forms are too irregular, or too hot, for a `Signature`."""
     try:
         return convert(value)
-    except Unfit as unfit:
-        raise unfit.error(function, position, name) from None
+    except ArgumentError as error:
+        raise error.error(function, position, name) from None
 
 
 class Signature:
@@ -329,9 +331,9 @@ class Signature:
                 values[index] = self.converters[index](value)
             for index in range(len(args), len(values)):
                 if values[index] is self.REQUIRED:
-                    raise Unfit(TypeError, "is missing")
-        except Unfit as unfit:
-            raise self.error(unfit, index) from None
+                    raise ArgumentError(TypeError, "is missing")
+        except ArgumentError as error:
+            raise self.error(error, index) from None
         return values
 
     def invoke(
@@ -345,13 +347,13 @@ class Signature:
             for convert, value in zip(self.converters, args):  # noqa: B905 (defaults fill the rest)
                 values.append(convert(value))
             return function(*values)
-        except Unfit as unfit:
-            raise self.error(unfit, None if unfit.name else len(values)) from None
+        except ArgumentError as error:
+            raise self.error(error, None if error.name else len(values)) from None
 
-    def error(self, unfit: Unfit, index: int | None = None) -> Exception:
-        index = self.own_names.index(unfit.name or "") if index is None else index
+    def error(self, error: ArgumentError, index: int | None = None) -> Exception:
+        index = self.own_names.index(error.name or "") if index is None else index
         position = index + 1 - self.skipped if index < self.positional else None
-        return unfit.error(self.function, position, self.names[index])
+        return error.error(self.function, position, self.names[index])
 
     def call(self, function: Callable[..., Result], values: Sequence[Any]) -> Result:
         if len(values) == self.positional:
@@ -363,7 +365,7 @@ class Signature:
 def checked(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
     """Checks and converts a function's arguments by their annotations.
 
-    The function may raise `Unfit` with a parameter's name, for what only it can know.
+    The function may raise `ArgumentError` with a parameter's name, for what only it can know.
     """
     form = Signature(function)
 

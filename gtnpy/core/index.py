@@ -70,14 +70,14 @@ def group(keys: Array, num_keys: int) -> tuple[Array, Array]:
 
 
 @routine
-def reachable(tails: Array, heads: Array, marks: Array, mark: int) -> Array:
+def reachable(tails: Array, heads: Array, node_flags: Array, mark: int) -> Array:
     """1 for each node that arcs from `tails` to `heads` lead to from a node with `mark`, else 0."""
-    bounds, leaving = group(tails, marks.size)
-    seen = filled_ints(marks.size, 0)
-    queue = empty_ints(marks.size)
+    bounds, leaving = group(tails, node_flags.size)
+    seen = filled_ints(node_flags.size, 0)
+    queue = empty_ints(node_flags.size)
     size = 0
-    for node in range(marks.size):
-        if marks[node] & mark:
+    for node in range(node_flags.size):
+        if node_flags[node] & mark:
             seen[node], queue[size] = 1, node
             size += 1
     done = 0
@@ -93,11 +93,11 @@ def reachable(tails: Array, heads: Array, marks: Array, mark: int) -> Array:
 
 
 @kernel
-def useful_nodes(arcs: Array, marks: Array) -> Array:
+def useful_nodes(arcs: Array, node_flags: Array) -> Array:
     """1 for each node on an accepting path, else 0."""
-    useful = reachable(arcs[SRC], arcs[DST], marks, START)
-    finishing = reachable(arcs[DST], arcs[SRC], marks, ACCEPT)
-    for node in range(marks.size):
+    useful = reachable(arcs[SRC], arcs[DST], node_flags, START)
+    finishing = reachable(arcs[DST], arcs[SRC], node_flags, ACCEPT)
+    for node in range(node_flags.size):
         useful[node] &= finishing[node]
     return useful
 

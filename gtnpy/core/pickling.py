@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from gtnpy.core.arguments import (
+    ArgumentError,
     RangeError,
-    Unfit,
     as_count,
     as_dtype,
     as_flag,
@@ -35,19 +35,21 @@ def topology_from_arrays(
     """From int32 vectors without negative nodes. Checks that they agree with each other."""
     for name, column in (("dst", dst), ("ilabels", ilabels), ("olabels", olabels)):
         if len(column) != len(src):
-            raise Unfit(ValueError, f"has {len(column)} entries, but src has {len(src)}", name)
+            raise ArgumentError(
+                ValueError, f"has {len(column)} entries, but src has {len(src)}", name
+            )
     limit, needed = MAX_COUNT if num_nodes is None else num_nodes, 0
     for name, nodes in (("src", src), ("dst", dst), ("start", start), ("accept", accept)):
         needed = max(needed, int(nodes.max(initial=-1)) + 1)
         if needed > limit:
             problem = f"is {needed - 1}, but the graph has {limit} nodes"
-            raise Unfit(RangeError, problem, name).at(int(nodes.argmax()))
+            raise ArgumentError(RangeError, problem, name).at(int(nodes.argmax()))
     num_nodes = needed if num_nodes is None else num_nodes
     check_size("from_arrays", num_nodes, len(src), 32)
-    marks = np.zeros(num_nodes, np.uint8)
-    marks[start] = START
-    marks[accept] |= ACCEPT
-    return Topology(np.stack((src, dst, ilabels, olabels)), marks)
+    node_flags = np.zeros(num_nodes, np.uint8)
+    node_flags[start] = START
+    node_flags[accept] |= ACCEPT
+    return Topology(np.stack((src, dst, ilabels, olabels)), node_flags)
 
 
 def to_state(value: Value) -> dict[str, Any]:
@@ -60,10 +62,10 @@ def to_state(value: Value) -> dict[str, Any]:
         shape = {
             "arcs": topology.arcs.copy(),
             "num_nodes": topology.num_nodes,
-            "start": topology.marked(START),
-            "accept": topology.marked(ACCEPT),
+            "start": topology.nodes_with(START),
+            "accept": topology.nodes_with(ACCEPT),
             "sorted_by": topology.sorted_by,
-            "claims": topology.claims,
+            "claims": topology.sorted_flags,
         }
     return state | shape | {"weights": value.weights.copy()}
 
@@ -76,10 +78,10 @@ def from_state(state: dict[str, Any]) -> Value:
         weights = as_numbers(state["weights"])
         weights = own_floats(weights, as_dtype(weights.dtype.newbyteorder("=")))
         if len(weights) != topology.num_arcs or topology.sorted_by not in (0, ILABEL, OLABEL):
-            raise Unfit(ValueError, "does not match the arcs")
+            raise ArgumentError(ValueError, "does not match the arcs")
         return Value(topology, weights, Node() if as_flag(state["calc_grad"]) else None)
-    except Unfit as unfit:
-        raise ValueError(f"this pickled graph is damaged: one field {unfit.problem}") from None
+    except ArgumentError as error:
+        raise ValueError(f"this pickled graph is damaged: one field {error.problem}") from None
     except KeyError as error:
         raise ValueError(f"this pickled graph is damaged: it lacks the field {error}") from None
 
@@ -91,7 +93,7 @@ def _topology_from_state(state: dict[str, Any]) -> Topology:
         return linear
     arcs = as_numbers(state["arcs"])
     if arcs.shape[:1] != (4,):
-        raise Unfit(ValueError, "must have four rows")
+        raise ArgumentError(ValueError, "must have four rows")
     src, dst, ilabels, olabels = arcs
     return topology_from_arrays(
         as_ints(src),

@@ -39,33 +39,33 @@ def check_size(name: str, num_nodes: int, num_arcs: int, arc_bytes: int = ARC_BY
 class Topology:
     """A graph without its weights. Nothing may write to its arrays.
 
-    `arcs` is int32, with the rows SRC, DST, ILABEL and OLABEL. `marks` is uint8, with the bits
+    `arcs` is int32, with the rows SRC, DST, ILABEL and OLABEL. `node_flags` is uint8, with the bits
     START and ACCEPT. A node's arcs are visited in the order of the labels in row `sorted_by`, or of
-    their numbers if that is 0. `claims` has bit 1 << row for each row said to be sorted, which
+    their numbers if that is 0. `sorted_flags` has bit 1 << row for each row said to be sorted, which
     decides how a composition is numbered, and nothing else.
     """
 
-    __slots__ = ("arcs", "cache", "claims", "failing", "marks", "sorted_by")
+    __slots__ = ("arcs", "cache", "has_failure_arcs", "node_flags", "sorted_by", "sorted_flags")
 
     def __init__(
         self,
         arcs: Array,
-        marks: Array,
+        node_flags: Array,
         sorted_by: int = 0,
-        claims: int = 0,
-        failing: bool | None = None,
+        sorted_flags: int = 0,
+        has_failure_arcs: bool | None = None,
     ) -> None:
         self.arcs = arcs
-        self.marks = marks
+        self.node_flags = node_flags
         self.sorted_by = sorted_by
-        self.claims = claims
-        self.failing = failing
+        self.sorted_flags = sorted_flags
+        self.has_failure_arcs = has_failure_arcs
         # Threads may compute an entry at the same time. They get equal ones, so no lock is needed.
         self.cache: dict[Hashable, Any] = {}
 
     @property
     def num_nodes(self) -> int:
-        return len(self.marks)
+        return len(self.node_flags)
 
     @property
     def num_arcs(self) -> int:
@@ -81,26 +81,28 @@ class Topology:
 
     def has_failure(self) -> bool:
         """Whether any arc has the failure label. Makers that know the answer pass it in."""
-        if self.failing is None:
-            self.failing = bool(self.arcs[ILABEL:].min(initial=0) < EPSILON)
-        return self.failing
+        if self.has_failure_arcs is None:
+            self.has_failure_arcs = bool(self.arcs[ILABEL:].min(initial=0) < EPSILON)
+        return self.has_failure_arcs
 
     def reversed(self) -> "Topology":
-        swapped = (self.marks >> 1 | self.marks << 1) & (START | ACCEPT)
+        swapped = (self.node_flags >> 1 | self.node_flags << 1) & (START | ACCEPT)
         return Topology(
-            self.arcs.take([DST, SRC, ILABEL, OLABEL], axis=0), swapped, failing=self.failing
+            self.arcs.take([DST, SRC, ILABEL, OLABEL], axis=0),
+            swapped,
+            has_failure_arcs=self.has_failure_arcs,
         )
 
-    def marked(self, mark: int) -> Array:
+    def nodes_with(self, mark: int) -> Array:
         """The start nodes or the accept nodes, rising."""
-        return np.flatnonzero(self.marks & mark).astype(np.int32)
+        return np.flatnonzero(self.node_flags & mark).astype(np.int32)
 
     def visiting_order(self) -> Array:
         """All arcs, in an order that gives each node's visiting order. Empty means by number."""
         return self.cached(_label_order) if self.sorted_by else NO_ARCS
 
-    def with_sorting(self, sorted_by: int, claims: int) -> "Topology":
-        return Topology(self.arcs, self.marks, sorted_by, claims, self.failing)
+    def with_sorting(self, sorted_by: int, sorted_flags: int) -> "Topology":
+        return Topology(self.arcs, self.node_flags, sorted_by, sorted_flags, self.has_failure_arcs)
 
 
 def _label_order(topology: Topology) -> Array:
@@ -115,8 +117,8 @@ class LinearTopology(Topology):
     def __init__(self, num_frames: int, num_classes: int) -> None:
         self.num_frames = num_frames
         self.num_classes = num_classes
-        self.sorted_by, self.failing = 0, False
-        self.claims = 1 << ILABEL | 1 << OLABEL
+        self.sorted_by, self.has_failure_arcs = 0, False
+        self.sorted_flags = 1 << ILABEL | 1 << OLABEL
         self.cache = {}
 
     @property
@@ -124,8 +126,8 @@ class LinearTopology(Topology):
         return self.cached(_linear_arcs)
 
     @property
-    def marks(self) -> Array:  # type: ignore[override]
-        return chain_marks(self.num_frames)
+    def node_flags(self) -> Array:  # type: ignore[override]
+        return chain_flags(self.num_frames)
 
     @property
     def num_nodes(self) -> int:
@@ -154,11 +156,11 @@ def epsilon_arcs(src: Any, dst: Any) -> Array:
     return np.array(np.broadcast_arrays(src, dst, EPSILON, EPSILON), np.int32).reshape(4, -1)
 
 
-def chain_marks(length: int) -> Array:
-    marks = np.zeros(length + 1, np.uint8)
-    marks[0] = START
-    marks[length] |= ACCEPT
-    return marks
+def chain_flags(length: int) -> Array:
+    node_flags = np.zeros(length + 1, np.uint8)
+    node_flags[0] = START
+    node_flags[length] |= ACCEPT
+    return node_flags
 
 
 def chain(ilabels: Any, olabels: Any) -> Topology:
@@ -166,9 +168,9 @@ def chain(ilabels: Any, olabels: Any) -> Topology:
     arcs = np.empty((4, length), np.int32)
     nodes = np.arange(length + 1, dtype=np.int32)
     arcs[SRC], arcs[DST], arcs[ILABEL], arcs[OLABEL] = nodes[:-1], nodes[1:], ilabels, olabels
-    return Topology(arcs, chain_marks(length))
+    return Topology(arcs, chain_flags(length))
 
 
-EMPTY = Topology(np.zeros((4, 0), np.int32), np.zeros(0, np.uint8), failing=False)
+EMPTY = Topology(np.zeros((4, 0), np.int32), np.zeros(0, np.uint8), has_failure_arcs=False)
 SCALAR = chain([EPSILON], [EPSILON])
 SCORE = chain([0], [0])

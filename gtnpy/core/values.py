@@ -42,10 +42,10 @@ class Draft:
 
     __slots__ = (
         "exposed",
-        "failing",
+        "has_failure_arcs",
         "last_arc",
         "new_arcs",
-        "new_marks",
+        "new_node_flags",
         "node",
         "num_nodes",
         "private",
@@ -58,8 +58,8 @@ class Draft:
     ) -> None:
         self.topology, self.weights, self.node = topology, weights, node
         self.private, self.exposed = private, False
-        self.failing = topology.failing
-        self.new_marks = bytearray()
+        self.has_failure_arcs = topology.has_failure_arcs
+        self.new_node_flags = bytearray()
         self.new_arcs: list[bytes] = []
         self.num_nodes = topology.num_nodes
         self.last_arc = len(weights) - 1  # Before the new ones.
@@ -69,12 +69,12 @@ class Draft:
 
     def flush(self) -> None:
         """Moves the new nodes and arcs into the arrays."""
-        if not (self.new_arcs or self.new_marks):
+        if not (self.new_arcs or self.new_node_flags):
             return
         # Arcs are read first, so that each has its nodes even if another thread is adding more.
         records = np.frombuffer(b"".join(self.new_arcs), np.int32).reshape(-1, 6)
-        marks = np.frombuffer(bytes(self.new_marks), np.uint8)
-        marks = np.concatenate((self.topology.marks, marks))
+        node_flags = np.frombuffer(bytes(self.new_node_flags), np.uint8)
+        node_flags = np.concatenate((self.topology.node_flags, node_flags))
         arcs, old = self.topology.arcs, len(self.weights)
         if len(records):
             arcs, weights = _longer(arcs, len(records)), _longer(self.weights, len(records))
@@ -85,9 +85,9 @@ class Draft:
             node = self.node
             if node is not None and not (node.rule in (None, RELEASED) or type(node.rule) is Grown):
                 node.rule = Grown(node.rule, old)
-        self.topology = Topology(arcs, marks, failing=self.failing)
-        self.new_arcs, self.new_marks = [], bytearray()
-        self.num_nodes, self.last_arc = len(marks), len(self.weights) - 1
+        self.topology = Topology(arcs, node_flags, has_failure_arcs=self.has_failure_arcs)
+        self.new_arcs, self.new_node_flags = [], bytearray()
+        self.num_nodes, self.last_arc = len(node_flags), len(self.weights) - 1
 
     def own_weights(self, keep: bool) -> Array:
         """The weights, in an array that is safe to write to."""
@@ -112,7 +112,7 @@ class Draft:
         """Copies from raw memory at once, before allocating more if it can: it may be freed."""
         memory: Any = (ctypes.c_float * self.num_arcs()).from_address(address)
         values = np.frombuffer(memory, np.float32)
-        self.set_weights(values.copy() if self.new_arcs or self.new_marks else values)
+        self.set_weights(values.copy() if self.new_arcs or self.new_node_flags else values)
 
 
 def _longer(array: Array, extra: int) -> Array:

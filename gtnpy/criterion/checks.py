@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from gtnpy.core.arguments import Unfit
+from gtnpy.core.arguments import ArgumentError
 from gtnpy.core.constants import ILABEL, Array
 from gtnpy.core.topology import LinearTopology, Topology
-from gtnpy.graph import Graph
+from gtnpy.graph import Graph, snapshot
 
 
 class LossInputError(ValueError, RuntimeError):
@@ -14,18 +14,20 @@ class LossInputError(ValueError, RuntimeError):
 
 def count_classes(emissions: Graph) -> int | None:
     """None unless it is a linear graph: any other may rightly lack some of the classes."""
-    topology = emissions._snapshot().topology
+    topology = snapshot(emissions).topology
     return topology.num_classes if isinstance(topology, LinearTopology) else None
 
 
 def check_classes(found: int | None, expected: int | None, name: str) -> None:
     if found is not None and expected is not None and found != expected:
-        raise Unfit(LossInputError, f"has {found} classes, not {expected}", name)
+        raise ArgumentError(LossInputError, f"has {found} classes, not {expected}", name)
 
 
 def check_blank(blank: int, num_classes: int | None, name: str) -> None:
     if blank < 0 or (num_classes is not None and blank >= num_classes):
-        raise Unfit(LossInputError, f"is {blank}, but there are {num_classes} classes", name)
+        raise ArgumentError(
+            LossInputError, f"is {blank}, but there are {num_classes} classes", name
+        )
 
 
 def check_tokens(
@@ -42,9 +44,9 @@ def check_tokens(
     place = int(wrong.argmax())
     why = "which is the blank" if tokens[place] == blank else f"but there are {num_classes} classes"
     if ends is None:
-        raise Unfit(LossInputError, f"is {tokens[place]}, {why}", name).at(place)
+        raise ArgumentError(LossInputError, f"is {tokens[place]}, {why}", name).at(place)
     item = int(ends.searchsorted(place, "right"))
-    raise Unfit(LossInputError, f"holds {tokens[place]}, {why}", name).at(item)
+    raise ArgumentError(LossInputError, f"holds {tokens[place]}, {why}", name).at(item)
 
 
 def check_target(target: Array, blank: int, num_classes: int | None) -> None:
@@ -63,5 +65,5 @@ def _classes_of_ngrams(topology: Topology) -> int:
 
 def check_transitions(emissions: Graph, transitions: Graph) -> None:
     """A full n-gram model must be over the emissions' classes. A sparser one may lack some."""
-    expected = transitions._snapshot().topology.cached(_classes_of_ngrams)
+    expected = snapshot(transitions).topology.cached(_classes_of_ngrams)
     check_classes(count_classes(emissions), expected or None, "emissions")

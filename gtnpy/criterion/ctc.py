@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from gtnpy.core.arguments import Count, Naturals, Unfit, checked
+from gtnpy.core.arguments import ArgumentError, Count, Naturals, checked
 from gtnpy.core.constants import EPSILON, FLOAT32, Array
 from gtnpy.core.topology import check_size
 from gtnpy.criterion import kernels as shapes
@@ -23,10 +23,10 @@ TopologyKind = Literal["standard", "compact", "minimal"]
 def ctc_graphs(tokens: Array, lengths: Array, blank: int) -> list[Graph]:
     """A `ctc_graph` for each target, from their int32 tokens end to end and their int64 lengths."""
     check_size("ctc_graph", 2 * len(tokens) + len(lengths), 5 * len(tokens) + len(lengths))
-    marks = np.empty(2 * len(tokens) + len(lengths), np.uint8)
+    node_flags = np.empty(2 * len(tokens) + len(lengths), np.uint8)
     bounds = np.empty((2, len(lengths) + 1), np.int64)
-    arcs = shapes.ctc(tokens, lengths, blank, marks, bounds)
-    return promised(Packed(arcs, marks, np.zeros(arcs.shape[1], FLOAT32), bounds))
+    arcs = shapes.ctc(tokens, lengths, blank, node_flags, bounds)
+    return promised(Packed(arcs, node_flags, np.zeros(arcs.shape[1], FLOAT32), bounds))
 
 
 @checked
@@ -51,7 +51,7 @@ def _all_at_once(_: Any, emissions: Sequence[Graph], targets: Sequence[Array], b
     tokens = np.concatenate(targets)
     try:
         check_target(tokens, blank, frames.num_classes)
-    except Unfit:
+    except ArgumentError:
         return None  # Item by item, the error says which.
     lengths = np.array([len(target) for target in targets])
     return alignment_loss(emissions, ctc_graphs(tokens, lengths, blank))

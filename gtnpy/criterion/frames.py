@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from gtnpy.core.arguments import Unfit
+from gtnpy.core.arguments import ArgumentError
 from gtnpy.core.constants import Array
 from gtnpy.core.topology import LinearTopology
-from gtnpy.graph import Graph
+from gtnpy.graph import Graph, snapshot
 
 
 def frame_scores(emissions: Graph, name: str) -> Array:
     """A linear graph's weights as frames x classes. They must not be written to."""
-    value = emissions._snapshot()
+    value = snapshot(emissions)
     if not isinstance(value.topology, LinearTopology):
-        raise Unfit(
+        raise ArgumentError(
             ValueError, "must be a linear_graph or an emissions_graph, with no arc added", name
         )
     return value.weights.reshape(value.topology.num_frames, value.topology.num_classes)
@@ -22,6 +22,6 @@ def softmax(scores: Array) -> tuple[Array, Array]:
     """Each row's probabilities and log-sum-exp, in float64. A row of -inf has zeros."""
     top = scores.max(axis=1, keepdims=True, initial=-np.inf).astype(np.float64)
     with np.errstate(invalid="ignore", divide="ignore"):
-        chances = np.exp(scores - np.where(top > -np.inf, top, 0))
-        total = chances.sum(axis=1, keepdims=True)
-        return chances / np.maximum(total, 1), (top + np.log(total))[:, 0]
+        probabilities = np.exp(scores - np.where(top > -np.inf, top, 0))
+        total = probabilities.sum(axis=1, keepdims=True)
+        return probabilities / np.maximum(total, 1), (top + np.log(total))[:, 0]

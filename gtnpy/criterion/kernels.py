@@ -7,7 +7,7 @@ from gtnpy.jit.decorators import kernel
 
 
 @kernel
-def ctc(tokens: Array, lengths: Array, blank: int, marks: Array, bounds: Array) -> Array:
+def ctc(tokens: Array, lengths: Array, blank: int, node_flags: Array, bounds: Array) -> Array:
     """The arcs of a CTC graph for each target, one graph after another.
 
     Fills in their marks, and the two rows of `bounds`: where each graph's nodes and arcs begin.
@@ -16,7 +16,9 @@ def ctc(tokens: Array, lengths: Array, blank: int, marks: Array, bounds: Array) 
     arc = first = bounds[0, 0] = bounds[1, 0] = 0
     for item, length in enumerate(lengths):
         for node in range(2 * length + 1):
-            marks[bounds[0, item] + node] = START * (node == 0) + ACCEPT * (node >= 2 * length - 1)
+            node_flags[bounds[0, item] + node] = START * (node == 0) + ACCEPT * (
+                node >= 2 * length - 1
+            )
             token = first + (node >> 1)
             label = tokens[token] if node & 1 else blank
             skips = node & 1 and node > 1 and label != tokens[token - 1]

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
 
-from gtnpy.core.arguments import Unfit, as_items, wrong_type
+from gtnpy.core.arguments import ArgumentError, as_items, wrong_type
 from gtnpy.core.constants import EPSILON, Array
 from gtnpy.criterion.checks import check_classes, check_transitions, count_classes
 from gtnpy.criterion.ctc import alignment_loss, token_topology, transducer
@@ -32,7 +32,7 @@ class WordPieces:
         arcs, prefixes = [], {(): 0}
         for index, piece in enumerate(pieces):
             if not piece:
-                raise Unfit(ValueError, "is empty").at(index)
+                raise ArgumentError(ValueError, "is empty").at(index)
             labels: tuple[Any, ...] = tuple(
                 self.letters.setdefault(x, len(self.letters)) for x in piece
             )
@@ -52,7 +52,9 @@ class WordPieces:
         """Accepts each sequence of pieces that spells the target."""
         for item, letter in enumerate(target):
             if letter not in self.letters:
-                raise Unfit(ValueError, f"is {letter!r}, which is in no piece", "target").at(item)
+                raise ArgumentError(
+                    ValueError, f"is {letter!r}, which is in no piece", "target"
+                ).at(item)
         letters = chain_graph([self.letters[letter] for letter in target])
         return remove(project_output(compose(letters, self.graph)))
 

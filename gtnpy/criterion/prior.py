@@ -7,10 +7,10 @@ import numpy as np
 
 from gtnpy.autograd import OneOrMoreGraphs
 from gtnpy.core.arguments import (
+    ArgumentError,
     Count,
     Flag,
     Number,
-    Unfit,
     as_float,
     as_numbers,
     checked,
@@ -31,7 +31,7 @@ NO_STATISTICS = (
 
 def _as_fraction(value: Any) -> float:
     if not 0 <= (number := as_float(value)) <= 1:
-        raise Unfit(ValueError, f"must be from 0 to 1, not {number}")
+        raise ArgumentError(ValueError, f"must be from 0 to 1, not {number}")
     return number
 
 
@@ -39,10 +39,10 @@ Fraction: TypeAlias = Annotated[float, _as_fraction]
 
 
 class _Divided(Function):
-    """Subtracts scale * log(prior). `chances` are the frames' probabilities if it is their mean."""
+    """Subtracts scale * log(prior). `probabilities` are the frames' probabilities if it is their mean."""
 
     def forward(self, *inputs: Any) -> Any:
-        self.scale, prior, self.chances, *graphs = inputs
+        self.scale, prior, self.probabilities, *graphs = inputs
         self.prior = prior + FLOOR
         shift = self.scale * np.log(self.prior)
         return [
@@ -51,10 +51,10 @@ class _Divided(Function):
 
     def backward(self, *deltas: Any) -> Any:
         parts = [frame_scores(delta, "delta") for delta in deltas]
-        if self.chances:
+        if self.probabilities:
             frames = sum(map(len, parts))
             pull = -self.scale * sum(part.sum(axis=0) for part in parts) / (self.prior * frames)
-            pairs = zip(parts, self.chances, strict=True)
+            pairs = zip(parts, self.probabilities, strict=True)
             parts = [part + p * (pull - (p @ pull)[:, None]) for part, p in pairs]
         return None, None, None, *parts
 
@@ -116,12 +116,12 @@ class LabelPrior:
         for item, each in enumerate(scores):
             if each.shape[1] != self.num_classes:
                 problem = f"has {each.shape[1]} classes, not {self.num_classes}"
-                raise Unfit(ValueError, problem, "emissions").at(item)
+                raise ArgumentError(ValueError, problem, "emissions").at(item)
         prior: Any = self.running_prior
-        chances = []
+        probabilities = []
         if self.training and any(map(len, scores)):
-            chances = [softmax(each)[0] for each in scores]
-            prior = sum(each.sum(axis=0) for each in chances) / sum(map(len, scores))
+            probabilities = [softmax(each)[0] for each in scores]
+            prior = sum(each.sum(axis=0) for each in probabilities) / sum(map(len, scores))
             if self.running_prior is not None and np.isfinite(prior).all():
                 self.running_prior = self.running_prior + self.momentum * (
                     prior - self.running_prior
@@ -130,4 +130,4 @@ class LabelPrior:
             return list(emissions)
         elif prior is None:
             raise RuntimeError(NO_STATISTICS)
-        return _Divided.apply(self.scale, prior, chances, *emissions) if emissions else []
+        return _Divided.apply(self.scale, prior, probabilities, *emissions) if emissions else []

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gtnpy.core.arguments import Count, Flag, Naturals, Number, Unfit
+from gtnpy.core.arguments import ArgumentError, Count, Flag, Naturals, Number
 from gtnpy.core.constants import ILABEL, SRC, Array
-from gtnpy.core.topology import Topology, chain_marks, check_size
+from gtnpy.core.topology import Topology, chain_flags, check_size
 from gtnpy.criterion import kernels as shapes
 from gtnpy.criterion.checks import check_target
 from gtnpy.criterion.frames import frame_scores, softmax
@@ -12,7 +12,7 @@ from gtnpy.engine import rows as row_kernels
 from gtnpy.graph import Graph
 from gtnpy.ops.arithmetic import negate
 from gtnpy.ops.scores import forward_score
-from gtnpy.ops.smooth import Mapped, SmoothMap
+from gtnpy.ops.smooth import SmoothMap, SmoothOp
 from gtnpy.parallel import operation
 from gtnpy.tape.lazy import Partial, Sparse
 
@@ -31,7 +31,7 @@ class _Grid(SmoothMap):
         )
         self.rows = (np.arange(0, len(logits), width)[:, None] + np.arange(len(target) + 1)).ravel()
         arcs = shapes.grid(frames, target, blank)
-        self.topology, self.nodes = Topology(arcs, chain_marks(len(self.rows))), arcs[SRC]
+        self.topology, self.nodes = Topology(arcs, chain_flags(len(self.rows))), arcs[SRC]
         self.cells = self.rows.take(self.nodes) * logits.shape[1] + arcs[ILABEL]
         self.weights = logits.take(self.cells)
         if normalise:
@@ -47,22 +47,27 @@ class _Grid(SmoothMap):
     def leaving(self, delta: Array) -> Array:
         return Sparse(len(self.rows), self.nodes, delta).resolve()
 
-    def pull(self, delta: Array) -> "_Gradient":
+    def vjp(self, delta: Array) -> "_Gradient":
         return _Gradient(self, delta)
 
     def _chances_and_mean(self, direction: Array) -> tuple[Array, Array]:
         if self.clamp > 0:
             raise RuntimeError("rnnt_loss has no second derivative when its gradient is clamped")
-        chances = softmax(self.logits[self.rows])[0] * self.normalise
-        return chances, (chances * direction.reshape(self.logits.shape)[self.rows]).sum(axis=1)
+        probabilities = softmax(self.logits[self.rows])[0] * self.normalise
+        return probabilities, (probabilities * direction.reshape(self.logits.shape)[self.rows]).sum(
+            axis=1
+        )
 
-    def push(self, direction: Array) -> Array:
+    def jvp(self, direction: Array) -> Array:
         return direction[self.cells] - self._chances_and_mean(direction)[1][self.nodes]
 
-    def bend(self, delta: Array, direction: Array) -> Array:
-        (chances, mean), result = self._chances_and_mean(direction), np.zeros(self.logits.shape)
+    def hvp(self, delta: Array, direction: Array) -> Array:
+        (probabilities, mean), result = (
+            self._chances_and_mean(direction),
+            np.zeros(self.logits.shape),
+        )
         spread = mean[:, None] - direction.reshape(result.shape)[self.rows]
-        result[self.rows] = self.leaving(delta)[:, None] * chances * spread
+        result[self.rows] = self.leaving(delta)[:, None] * probabilities * spread
         return result
 
 
@@ -108,15 +113,15 @@ def rnnt_loss(
     width = len(target) + 1 if width is None else width
     check_target(target, blank_idx, scores.shape[1])
     if width <= len(target):
-        raise Unfit(
+        raise ArgumentError(
             ValueError, f"is {width}, but must be more than the {len(target)} labels", "width"
         )
     if not len(scores) or len(scores) % width:
-        raise Unfit(
+        raise ArgumentError(
             ValueError,
             f"has {len(scores)} rows, but needs {width} for each of one or more frames",
             "logits",
         )
     check_size("rnnt_loss", len(scores) + 1, 2 * len(scores), 32)
     grid = _Grid(scores, width, target, blank_idx, fused_log_softmax, clamp)
-    return negate(forward_score(Mapped.apply(logits, grid)))
+    return negate(forward_score(SmoothOp.apply(logits, grid)))

@@ -11,7 +11,7 @@ from gtnpy.criterion.checks import check_target
 from gtnpy.criterion.ctc import alignment_loss, transducer
 from gtnpy.criterion.frames import frame_scores, softmax
 from gtnpy.graph import Graph
-from gtnpy.ops.smooth import Mapped, SmoothMap
+from gtnpy.ops.smooth import SmoothMap, SmoothOp
 from gtnpy.parallel import operation
 
 DEFAULT_PENALTY = math.log(0.5)
@@ -23,41 +23,41 @@ class _StarColumns(SmoothMap):
     def __init__(self, scores: Array, tokens: Array, blank: int) -> None:
         self.tokens, self.kept, others = tokens, np.append(blank, tokens), scores.copy()
         others[:, blank] = -np.inf
-        self.chances, anything = softmax(others)
+        self.probabilities, anything = softmax(others)
         # Taking the likeliest token from the total would leave only rounding, so add up the rest.
         best = others.argmax(axis=1)
         others[np.arange(len(best)), best] = -np.inf
         self.runners_up, but_best = softmax(others)
         self.is_best = best[:, None] == tokens
-        self.rest = np.where(self.is_best, np.inf, 1 - self.chances[:, tokens])
+        self.rest = np.where(self.is_best, np.inf, 1 - self.probabilities[:, tokens])
         but = np.where(
             self.is_best, but_best[:, None], anything[:, None] + np.log(np.minimum(self.rest, 1))
         )
         self.weights = np.hstack((scores[:, self.kept], but, anything[:, None]))
         self.topology = LinearTopology(*self.weights.shape)
 
-    def pull(self, delta: Array) -> Array:
+    def vjp(self, delta: Array) -> Array:
         delta = delta.reshape(self.weights.shape)
         but = delta[:, len(self.kept) : -1]
         spread = but / self.rest
-        gradient = self.chances * (spread.sum(axis=1, keepdims=True) + delta[:, -1:])
-        gradient[:, self.tokens] -= self.chances[:, self.tokens] * spread
+        gradient = self.probabilities * (spread.sum(axis=1, keepdims=True) + delta[:, -1:])
+        gradient[:, self.tokens] -= self.probabilities[:, self.tokens] * spread
         gradient += self.runners_up * (but * self.is_best).sum(axis=1, keepdims=True)
         gradient[:, self.kept] += delta[:, : len(self.kept)]
         return gradient
 
-    def push(self, direction: Array) -> Array:
-        direction = direction.reshape(self.chances.shape)
-        weighted = self.chances * direction
+    def jvp(self, direction: Array) -> Array:
+        direction = direction.reshape(self.probabilities.shape)
+        weighted = self.probabilities * direction
         anything = weighted.sum(axis=1, keepdims=True)
         but = (anything - weighted[:, self.tokens]) / self.rest
         but += self.is_best * (self.runners_up * direction).sum(axis=1, keepdims=True)
         return np.hstack((direction[:, self.kept], but, anything))
 
-    def bend(self, delta: Array, direction: Array) -> Array:
+    def hvp(self, delta: Array, direction: Array) -> Array:
         # Every column is a log-sum-exp of some classes, and this holds for any such.
-        moved = self.pull(delta * self.push(direction).ravel())
-        return direction.reshape(moved.shape) * self.pull(delta) - moved
+        moved = self.vjp(delta * self.jvp(direction).ravel())
+        return direction.reshape(moved.shape) * self.vjp(delta) - moved
 
 
 @operation
@@ -73,7 +73,7 @@ def stc_loss(
     scores = frame_scores(log_probs, "log_probs")
     check_target(target, blank_idx, scores.shape[1])
     tokens, wanted = np.unique(target, return_inverse=True)
-    columns = Mapped.apply(log_probs, _StarColumns(scores, tokens, blank_idx))
+    columns = SmoothOp.apply(log_probs, _StarColumns(scores, tokens, blank_idx))
 
     nodes, inserted = np.arange(len(target) + 1), 1 + len(tokens) + np.append(wanted, len(tokens))
     insert, wait = (nodes, nodes, inserted, inserted), (nodes, nodes, 0, 0)

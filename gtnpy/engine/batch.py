@@ -27,7 +27,7 @@ def sweep_all(
     num_classes: int,
     arcs: Array,
     side: int,
-    marks: Array,
+    node_flags: Array,
     weights: Array,
     bounds: Array,
     first: int,
@@ -50,7 +50,7 @@ def sweep_all(
         for field in range(4):
             for arc in range(high - low):
                 own[field, arc] = arcs[field, u32(low + arc)]
-        own_marks = marks[bounds[0, item] : bounds[0, item + 1]]
+        own_marks = node_flags[bounds[0, item] : bounds[0, item + 1]]
         packed = _make_plan(own, side, own_marks, num_classes if frames else 0)
         if not packed.size:
             return False

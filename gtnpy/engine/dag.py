@@ -75,20 +75,23 @@ def make_schedule(arcs: Array, nodes: int, visiting_order: Array, cyclic: bool) 
 
 
 @kernel
-def total(schedule: Array, marks: Array, weights: Array, shares: Array) -> float:
+def total(schedule: Array, node_flags: Array, weights: Array, shares: Array) -> float:
     """The log of the sum over paths, or inf if any weight is NaN or inf.
 
     `shares` gets each scheduled arc's share of what reaches its node, then after LANES of padding
     the log of what reaches each node, and then each node's share of the sum.
     """
-    order, bounds, numbers, sources = unpack(schedule, marks.size)
-    reached, endings = shares[-2 * marks.size : -marks.size], shares[shares.size - marks.size :]
+    order, bounds, numbers, sources = unpack(schedule, node_flags.size)
+    reached, endings = (
+        shares[-2 * node_flags.size : -node_flags.size],
+        shares[shares.size - node_flags.size :],
+    )
     overall_top, ordinary, lanes = -np.inf, True, lane_numbers(reached)
     for weight in weights:
         ordinary &= weight < np.inf
     for k in range(order.size):
         node, low, high = u32(order[k]), i64(bounds[k]), i64(bounds[k + 1])
-        starts = marks[node] & START
+        starts = node_flags[node] & START
         if high - low == 1 and not starts:
             reached[node], shares[low] = at(reached, sources[low]) + at(weights, numbers[low]), 1
         else:
@@ -109,16 +112,16 @@ def total(schedule: Array, marks: Array, weights: Array, shares: Array) -> float
             for i in range(low, high, LANES):
                 store(shares, i, load(shares, i) * (1 / mass))
             reached[node] = top + np.log(mass)
-        if marks[node] & ACCEPT:
+        if node_flags[node] & ACCEPT:
             overall_top = max(overall_top, reached[node])
     if not ordinary:
         return np.inf
     mass = 0.0
-    for node in range(marks.size):
-        ends = marks[node] & ACCEPT and reached[node] > -np.inf
+    for node in range(node_flags.size):
+        ends = node_flags[node] & ACCEPT and reached[node] > -np.inf
         endings[node] = np.exp(reached[node] - overall_top) if ends else 0.0
         mass += endings[node]
-    for node in range(marks.size if mass else 0):
+    for node in range(node_flags.size if mass else 0):
         endings[node] /= mass
     return overall_top + np.log(mass)
 
@@ -159,18 +162,18 @@ def curvature(schedule: Array, nodes: int, shares: Array, costs: Array, out: Arr
 
 
 @kernel
-def best(schedule: Array, marks: Array, weights: Array, path: Array) -> tuple[float, int]:
+def best(schedule: Array, node_flags: Array, weights: Array, path: Array) -> tuple[float, int]:
     """The best score (inf if any weight is NaN or inf), and where its arcs begin in `path`.
 
     `path` has room for an arc a node, and is filled from its end. Of equal candidates, the lowest
     accept node wins, then starting at a node, then the first arc into it.
     """
-    order, bounds, numbers, sources = unpack(schedule, marks.size)
-    reached, choices = np.empty(marks.size), empty_ints(marks.size)
+    order, bounds, numbers, sources = unpack(schedule, node_flags.size)
+    reached, choices = np.empty(node_flags.size), empty_ints(node_flags.size)
     ordinary = True
     for k in range(order.size):
         node = u32(order[k])
-        top, choice = 0.0 if marks[node] & START else -np.inf, -1
+        top, choice = 0.0 if node_flags[node] & START else -np.inf, -1
         for i in range(u32(bounds[k]), u32(bounds[k + 1])):
             weight = at(weights, numbers[i])
             ordinary &= weight < np.inf
@@ -179,8 +182,8 @@ def best(schedule: Array, marks: Array, weights: Array, path: Array) -> tuple[fl
             top = score if score > top else top
         reached[node], choices[node] = top, choice
     top, end = -np.inf, -1
-    for candidate in range(marks.size):
-        if marks[candidate] & ACCEPT and reached[candidate] > top:
+    for candidate in range(node_flags.size):
+        if node_flags[candidate] & ACCEPT and reached[candidate] > top:
             top, end = reached[candidate], candidate
     begin = path.size
     while end >= 0 and choices[end] >= 0:

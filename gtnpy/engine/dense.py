@@ -73,22 +73,22 @@ def _combine(
 @kernel
 def forward(
     arcs: Array,
-    marks: Array,
+    node_flags: Array,
     labels: Array,
     weights: Array,
     scores: Array,
-    chances: Array,
+    probabilities: Array,
     matrix: Array,
     reached: Array,
     arriving: Array,
 ) -> float:
     """The log of the sum over paths, or NaN if it has given up. Fills in the last four arrays.
 
-    `chances` are the arcs' probabilities, relative to the best into the same node, and `matrix` adds
+    `probabilities` are the arcs' probabilities, relative to the best into the same node, and `matrix` adds
     them up by source and destination. Row t of `reached` holds each node's probability after t frames,
     and `arriving` that before the next emission. With fewer rows than frames, they wrap round.
     """
-    nodes, width = marks.size, labels.size
+    nodes, width = node_flags.size, labels.size
     tops, frame = np.empty(width), np.empty(width)
     fill(tops, 0, width, -np.inf)
     fill(matrix, 0, matrix.size, 0.0)
@@ -98,13 +98,13 @@ def forward(
             return np.nan
         tops[u32(arcs[DST, arc])] = max(tops[u32(arcs[DST, arc])], weights[arc])
     for arc in range(weights.size):
-        chances[arc] = weights[arc] - tops[u32(arcs[DST, arc])]
+        probabilities[arc] = weights[arc] - tops[u32(arcs[DST, arc])]
     for arc in range(0, weights.size, LANES):
-        store(chances, arc, exp_below_one(load(chances, arc)))
+        store(probabilities, arc, exp_below_one(load(probabilities, arc)))
     for arc in range(weights.size):
-        matrix[u32(arcs[SRC, arc]), u32(arcs[DST, arc])] += chances[arc]
+        matrix[u32(arcs[SRC, arc]), u32(arcs[DST, arc])] += probabilities[arc]
     for node in range(nodes):
-        reached[0, node] = marks[node] & START
+        reached[0, node] = node_flags[node] & START
 
     total, row = 0.0, 0
     for t in range(len(scores)):
@@ -143,15 +143,15 @@ def forward(
             store(reached, row * width + node, if_greater(value, 2.0**-500, value, 0))
     ending = 0.0
     for node in range(nodes):
-        ending += reached[row, node] if marks[node] & ACCEPT else 0.0
+        ending += reached[row, node] if node_flags[node] & ACCEPT else 0.0
     return total + np.log(ending) if ending > _SMALLEST else np.nan
 
 
 @kernel
 def backward(
     arcs: Array,
-    marks: Array,
-    chances: Array,
+    node_flags: Array,
+    probabilities: Array,
     matrix: Array,
     reached: Array,
     arriving: Array,
@@ -160,7 +160,7 @@ def backward(
     by_arc: Array,
 ) -> None:
     """Writes seed * posterior for each frame and node, and for each arc unless that is empty."""
-    nodes, width, frames = marks.size, matrix.shape[1], len(by_node)
+    nodes, width, frames = node_flags.size, matrix.shape[1], len(by_node)
     transposed, sums = np.empty((width, width)), np.empty((width, width))
     ratios, posterior = np.empty((_BLOCK, width)), np.empty(width)
     fill(transposed, 0, transposed.size, 0.0)
@@ -170,9 +170,9 @@ def backward(
     for node in range(nodes):
         for other in range(nodes):
             transposed[other, node] = matrix[node, other]
-        ending += reached[frames, node] if marks[node] & ACCEPT else 0.0
+        ending += reached[frames, node] if node_flags[node] & ACCEPT else 0.0
     for node in range(nodes):
-        posterior[node] = reached[frames, node] / ending if marks[node] & ACCEPT else 0.0
+        posterior[node] = reached[frames, node] / ending if node_flags[node] & ACCEPT else 0.0
 
     for t in range(frames - 1, -1, -1):
         ratio = t % _BLOCK * width
@@ -191,4 +191,4 @@ def backward(
         if should_stop(matrix.size // LANES, t, t + 1):
             return
     for arc in range(by_arc.size):
-        by_arc[arc] = seed * chances[arc] * sums[u32(arcs[SRC, arc]), u32(arcs[DST, arc])]
+        by_arc[arc] = seed * probabilities[arc] * sums[u32(arcs[SRC, arc]), u32(arcs[DST, arc])]

@@ -84,14 +84,14 @@ def summary(packed: Array) -> tuple[int, int, int, int, int]:
 
 
 @routine
-def _list_arcs(arcs: Array, labels: Array, marks: Array, num_classes: int) -> Array:
+def _list_arcs(arcs: Array, labels: Array, node_flags: Array, num_classes: int) -> Array:
     """Rows (src, dst, label, arc number) of the arcs that can be taken, the added ones included."""
-    nodes = marks.size
+    nodes = node_flags.size
     size = 0
     for arc in range(labels.size):
         size += labels[arc] < num_classes
     for node in range(nodes):
-        size += (marks[node] & 1) + (marks[node] >> 1)
+        size += (node_flags[node] & 1) + (node_flags[node] >> 1)
     rows = np.empty((4, size), np.int32)
     i = 0
     for arc in range(labels.size):
@@ -101,7 +101,7 @@ def _list_arcs(arcs: Array, labels: Array, marks: Array, num_classes: int) -> Ar
             i += 1
     for node in range(nodes):
         for mark in (START, ACCEPT):
-            if marks[node] & mark:
+            if node_flags[node] & mark:
                 rows[0, i] = nodes if mark == START else node
                 rows[1, i] = node if mark == START else nodes + 1
                 rows[2, i], rows[3, i] = EPSILON, ADDED
@@ -289,10 +289,10 @@ def _find_reach(plan: Plan, rows: Array, cells: Array) -> None:
 
 
 @kernel
-def make_plan(arcs: Array, side: int, marks: Array, num_classes: int) -> Array:
+def make_plan(arcs: Array, side: int, node_flags: Array, num_classes: int) -> Array:
     """The packed plan for the labels in row `side`. Empty for an epsilon cycle or too many lanes."""
-    rows = _list_arcs(arcs, arcs[side], marks, num_classes)
-    levels = filled_ints(marks.size, 0)
+    rows = _list_arcs(arcs, arcs[side], node_flags, num_classes)
+    levels = filled_ints(node_flags.size, 0)
     depth = _epsilon_levels(rows, levels)
     if depth < 0:
         return levels[:0]
@@ -300,7 +300,7 @@ def make_plan(arcs: Array, side: int, marks: Array, num_classes: int) -> Array:
     slots, kinds, bounds, cost = _deal(rows, cells)
     if cost * LANES > _GATHER_COST * rows.shape[1]:
         # There are no bands to keep, so put nodes of like degree together, to fill the lanes.
-        other_cells = _assign_cells(_by_degree(rows, marks.size), levels, depth)
+        other_cells = _assign_cells(_by_degree(rows, node_flags.size), levels, depth)
         other = _deal(rows, other_cells)
         if other[3] < cost:
             cells = other_cells

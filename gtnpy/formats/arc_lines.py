@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gtnpy.core.arguments import Unfit
+from gtnpy.core.arguments import ArgumentError
 from gtnpy.core.constants import EPSILON, ILABEL, Array
 from gtnpy.formats.table import Table
 
@@ -64,10 +64,10 @@ def count_nodes(*mentioned: Array) -> int:
 
 
 def refuse_failure_arcs(arcs: Array, format_name: str) -> None:
-    failing = (arcs[ILABEL:] < EPSILON).any(axis=0)
-    if failing.any():
+    has_failure_arcs = (arcs[ILABEL:] < EPSILON).any(axis=0)
+    if has_failure_arcs.any():
         problem = (
-            f"has a failure arc (arc {failing.argmax()}), which {format_name}'s files cannot hold; "
+            f"has a failure arc (arc {has_failure_arcs.argmax()}), which {format_name}'s files cannot hold; "
             "build the graph with epsilon or an ordinary label in its place"
         )
-        raise Unfit(ValueError, problem, "g")
+        raise ArgumentError(ValueError, problem, "g")

@@ -9,12 +9,12 @@ from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
-from gtnpy.core.arguments import Unfit, as_int, checked, wrong_type
+from gtnpy.core.arguments import ArgumentError, as_int, checked, wrong_type
 from gtnpy.core.constants import ACCEPT, EPSILON, SRC, START
 from gtnpy.core.topology import Topology
 from gtnpy.core.values import Value
 from gtnpy.formats.files import Stream, Target, writing
-from gtnpy.graph import Graph
+from gtnpy.graph import Graph, snapshot
 
 _SHOWN_NODES, _SHOWN_ARCS, _NOTEBOOK_SECONDS = 50, 120, 20
 _ESCAPES = str.maketrans(
@@ -43,7 +43,7 @@ def _symbol(label: int, table: Mapping[int, str], name: str) -> str:
     if label < 0:
         return "ε" if label == EPSILON else "φ"
     if table and label not in table:
-        raise Unfit(IndexError, f"has no symbol for label {label}", name)
+        raise ArgumentError(IndexError, f"has no symbol for label {label}", name)
     return table[label].translate(_ESCAPES) if table else str(label)
 
 
@@ -52,7 +52,7 @@ def _dot(
 ) -> str:
     shape, weights = value.topology, value.weights.tolist()
     leaving: list[list[str]] = [[] for _ in range(shape.num_nodes)]
-    arcs, marks = shape.arcs.T.tolist(), shape.marks.tolist()
+    arcs, node_flags = shape.arcs.T.tolist(), shape.node_flags.tolist()
     for arc in shape.visiting_order().tolist() or range(len(arcs)):
         src, dst, ilabel, olabel = arcs[arc]
         text = _symbol(ilabel, isymbols, "isymbols")
@@ -64,9 +64,11 @@ def _dot(
         "digraph FST {",
         *(f"  {s};" for s in (*settings, 'ranksep = "0.4"', 'nodesep = "0.25"')),
     ]
-    for node in sorted(range(len(marks)), key=lambda n: -1 if marks[n] & START else marks[n]):
-        outline = "doublecircle" if marks[node] & ACCEPT else "circle"
-        width = "2.0" if marks[node] & START else "1.0"
+    for node in sorted(
+        range(len(node_flags)), key=lambda n: -1 if node_flags[n] & START else node_flags[n]
+    ):
+        outline = "doublecircle" if node_flags[node] & ACCEPT else "circle"
+        width = "2.0" if node_flags[node] & START else "1.0"
         lines.append(
             f'  {node} [label = "{node}", shape = {outline}, penwidth = {width}, fontsize = 14];'
         )
@@ -102,7 +104,7 @@ def write_dot(
     g: Graph, file_name: Target, isymbols: Symbols = _NO_SYMBOLS, osymbols: Symbols = _NO_SYMBOLS
 ) -> None:
     """Writes a Graphviz file. The tables give the labels' names."""
-    text = _dot(g._snapshot(), isymbols, osymbols)
+    text = _dot(snapshot(g), isymbols, osymbols)
     with writing(file_name) as file:
         file.write(_encoded(text))
 
@@ -119,21 +121,21 @@ def draw(
     """Draws a graph with Graphviz. The `format`, such as "svg", defaults to the file's extension."""
     kind = format or os.path.splitext(str(file_name))[1][1:].lower()
     if not kind and isinstance(file_name, Stream):
-        raise Unfit(ValueError, 'must be given for a file object, such as "svg"', "format")
-    picture = _render(_dot(graph._snapshot(), isymbols, osymbols), kind or "none")
+        raise ArgumentError(ValueError, 'must be given for a file object, such as "svg"', "format")
+    picture = _render(_dot(snapshot(graph), isymbols, osymbols), kind or "none")
     with writing(file_name) as file:
         file.write(picture)
 
 
 def notebook_picture(graph: Graph) -> str | None:
     """SVG of the first nodes and arcs, or None if Graphviz cannot make it."""
-    value, note = graph._snapshot(), ""
+    value, note = snapshot(graph), ""
     shape = value.topology
     if shape.num_nodes > _SHOWN_NODES or shape.num_arcs > _SHOWN_ARCS:
         shown = np.flatnonzero(shape.arcs[SRC : SRC + 2].max(axis=0) < _SHOWN_NODES)[:_SHOWN_ARCS]
         arcs = np.ascontiguousarray(shape.arcs[:, shown])
         nodes = int(arcs[SRC : SRC + 2].max()) + 1 if len(shown) == _SHOWN_ARCS else _SHOWN_NODES
-        value = Value(Topology(arcs, shape.marks[:nodes]), value.weights[shown], None)
+        value = Value(Topology(arcs, shape.node_flags[:nodes]), value.weights[shown], None)
         note = (
             f"Showing {value.topology.num_nodes} of {shape.num_nodes:,} nodes "
             f"and {len(shown)} of {shape.num_arcs:,} arcs"

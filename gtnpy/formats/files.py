@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Annotated, Any, BinaryIO, TypeAlias, TypeGuard
 
 from gtnpy.core import memory
-from gtnpy.core.arguments import Unfit, as_path, wrong_type
+from gtnpy.core.arguments import ArgumentError, as_path, wrong_type
 from gtnpy.formats.replacing import open_for_writing
 
 MOST_UNUSED_NODES = 10_000_000
@@ -62,15 +62,17 @@ def _as_file(value: Any, method: str) -> File:
     if isinstance(value, Stream):
         return value
     if isinstance(value, bytes) and b"\0" in value:
-        raise Unfit(ValueError, "cannot be a file name; put a file's content in an io.BytesIO")
+        raise ArgumentError(
+            ValueError, "cannot be a file name; put a file's content in an io.BytesIO"
+        )
     if is_path(value):
         return as_path(value)
     if not hasattr(value, method):
         raise wrong_type("a file name or a binary file object", value)
     if _is_text(value):
-        raise Unfit(TypeError, f'is open as text; open it in binary mode, "{method[0]}b"')
+        raise ArgumentError(TypeError, f'is open as text; open it in binary mode, "{method[0]}b"')
     if getattr(value, "closed", False):
-        raise Unfit(ValueError, "is a closed file")
+        raise ArgumentError(ValueError, "is a closed file")
     name = getattr(value, "name", None)
     if name and is_path(name):
         return Stream(value, as_path(name))
@@ -92,7 +94,7 @@ def as_encoding(value: Any) -> str:
         "".encode(value)
     except (LookupError, ValueError):
         problem = f'must name a text encoding, such as "latin-1", not {value!r}'
-        raise Unfit(ValueError, problem) from None
+        raise ArgumentError(ValueError, problem) from None
     return value
 
 
@@ -191,8 +193,8 @@ def decode_text(
     text = _with_newlines(text).removeprefix(_MARK)
     if _MARK not in text:
         return text
-    marks = _MARKS_BEFORE_WORDS if keep_lone_marks else _MARKS_AT_LINE_STARTS
-    return marks.sub("", text)
+    node_flags = _MARKS_BEFORE_WORDS if keep_lone_marks else _MARKS_AT_LINE_STARTS
+    return node_flags.sub("", text)
 
 
 def read_text(file: File, *, encoding: str = "utf-8", errors: str = "strict") -> str:

@@ -12,7 +12,7 @@ from gtnpy.formats.openfst_machine import Machine, to_graph
 from gtnpy.formats.other_kinds import naming_other_kinds, refuse_other_kinds
 from gtnpy.formats.precision import rounded
 from gtnpy.formats.table import Table
-from gtnpy.graph import Graph, leaf
+from gtnpy.graph import Graph, leaf, snapshot
 
 FORMATS = ("gtn", "gtn-text", "openfst", "openfst-text", "k2")
 BINARY_FORMATS = ("gtn", "openfst")
@@ -106,5 +106,5 @@ class GraphFile:
 
 def in_float32(g: Graph) -> Graph:
     """A graph just read from a file, with its weights rounded."""
-    value = g._snapshot()
+    value = snapshot(g)
     return leaf(value.topology, rounded(value.weights, FLOAT32), calc_grad=False)

@@ -7,7 +7,7 @@ import struct
 
 import numpy as np
 
-from gtnpy.core.arguments import Unfit, checked, out_of_range
+from gtnpy.core.arguments import ArgumentError, checked, out_of_range
 from gtnpy.core.constants import ACCEPT, EPSILON, FLOAT32, ILABEL, START, Array
 from gtnpy.core.topology import Topology
 from gtnpy.formats.files import (
@@ -20,7 +20,7 @@ from gtnpy.formats.files import (
     writing,
 )
 from gtnpy.formats.other_kinds import refuse_other_kinds
-from gtnpy.graph import Graph, leaf
+from gtnpy.graph import Graph, leaf, snapshot
 from gtnpy.tape.arc_maps import converted
 
 _INT = np.dtype("<i4")
@@ -32,13 +32,13 @@ _ARCS_A_CHUNK = 1 << 14
 @checked
 def save(file_name: Target, graph: Graph) -> None:
     """Writes GTN's binary format. It holds float32, so weights that would round are an error."""
-    value = graph._snapshot()
+    value = snapshot(graph)
     shape = value.topology
     weights = converted(value.weights, shape.num_arcs, FLOAT32)
     if value.dtype != FLOAT32 and not np.array_equal(weights, value.weights, equal_nan=True):
         problem = "has float64 weights that this float32 format would round; use savetxt or pickle"
-        raise Unfit(ValueError, problem, "graph")
-    starts, accepts = shape.marked(START), shape.marked(ACCEPT)
+        raise ArgumentError(ValueError, problem, "graph")
+    starts, accepts = shape.nodes_with(START), shape.nodes_with(ACCEPT)
     check_node_count(file_name, shape.num_nodes, len(starts) + len(accepts) + 2 * shape.num_arcs)
     counts = (shape.num_nodes, shape.num_arcs, len(starts), len(accepts))
     with writing(file_name) as file:
@@ -108,17 +108,19 @@ def parse(file: File, data: bytes) -> Graph:
     first_arc = 4 + num_starts + num_accepts
     first_weight = first_arc + 4 * num_arcs
 
-    marked = words[4:first_arc]
-    outside = (marked < 0) | (marked >= num_nodes)
+    nodes_with = words[4:first_arc]
+    outside = (nodes_with < 0) | (nodes_with >= num_nodes)
     if outside.any():
         place = int(outside.argmax())
-        raise _damaged(file, 4 + place, f"node {marked[place]} is not one of the {num_nodes} nodes")
-    marks = np.zeros(num_nodes, np.uint8)
-    marks[marked[:num_starts]] = START
-    marks[marked[num_starts:]] |= ACCEPT
+        raise _damaged(
+            file, 4 + place, f"node {nodes_with[place]} is not one of the {num_nodes} nodes"
+        )
+    node_flags = np.zeros(num_nodes, np.uint8)
+    node_flags[nodes_with[:num_starts]] = START
+    node_flags[nodes_with[num_starts:]] |= ACCEPT
     arcs = _checked_arcs(file, words[first_arc:first_weight].reshape(-1, 4), first_arc, num_nodes)
     weights = words[first_weight:].view(_FLOAT).astype(FLOAT32)
-    return leaf(Topology(arcs, marks), weights, calc_grad=True)
+    return leaf(Topology(arcs, node_flags), weights, calc_grad=True)
 
 
 @checked

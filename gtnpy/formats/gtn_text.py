@@ -19,7 +19,7 @@ from gtnpy.formats.files import (
 )
 from gtnpy.formats.other_kinds import naming_other_kinds
 from gtnpy.formats.table import Table, format_rows, row_chunks
-from gtnpy.graph import Graph, leaf
+from gtnpy.graph import Graph, leaf, snapshot
 
 _PRINTED_WHOLE, _PRINTED_PART = 20, 10
 
@@ -30,14 +30,14 @@ def _joined(nodes: Array) -> str:
 
 def summary(graph: Graph) -> str:
     """The text format, cut short for a large graph."""
-    value = graph._snapshot()
+    value = snapshot(graph)
     shape = value.topology
     limit = (
         _PRINTED_PART if max(shape.num_nodes, shape.num_arcs) > _PRINTED_WHOLE else _PRINTED_WHOLE
     )
     header = "".join(
         _joined(nodes[:limit]) + (" ...\n" if len(nodes) > limit else "\n")
-        for nodes in map(shape.marked, (START, ACCEPT))
+        for nodes in map(shape.nodes_with, (START, ACCEPT))
     )
     arcs = format_rows(shape.arcs[:, :limit], value.weights[:limit])
     return header + arcs + ("...\n" if shape.num_arcs > limit else "")
@@ -49,9 +49,9 @@ def savetxt(file_name: Target, graph: Graph) -> None:
 
     The format has no place for nodes after the last one that it mentions.
     """
-    value = graph._snapshot()
+    value = snapshot(graph)
     shape = value.topology
-    starts, accepts = shape.marked(START), shape.marked(ACCEPT)
+    starts, accepts = shape.nodes_with(START), shape.nodes_with(ACCEPT)
     check_node_count(file_name, shape.num_nodes, len(starts) + len(accepts) + 2 * shape.num_arcs)
     with writing(file_name) as file:
         file.write(f"{_joined(starts)}\n{_joined(accepts)}\n".encode())

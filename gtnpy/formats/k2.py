@@ -4,7 +4,7 @@ from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
-from gtnpy.core.arguments import DType, Flag, Unfit, checked, one_of
+from gtnpy.core.arguments import ArgumentError, DType, Flag, checked, one_of
 from gtnpy.core.constants import ACCEPT, DST, EPSILON, FLOAT32, ILABEL, OLABEL, START, Array
 from gtnpy.core.topology import Topology
 from gtnpy.formats import k2_text
@@ -14,7 +14,7 @@ from gtnpy.formats.k2_shape import k2_shape
 from gtnpy.formats.other_kinds import naming_other_kinds
 from gtnpy.formats.precision import rounded
 from gtnpy.formats.table import row_chunks
-from gtnpy.graph import Graph, leaf
+from gtnpy.graph import Graph, leaf, snapshot
 
 ZERO_MEANINGS = ("epsilon", "blank", "label")
 Zero: TypeAlias = Annotated[str, one_of(*ZERO_MEANINGS)]
@@ -45,10 +45,10 @@ def parse(
         raise ValueError(f"{file}: label 0 occurs, and k2 gives it two meanings; {_ASK_FOR_ZERO}")
     for side in _epsilon_sides(zero, fsa.acceptor):
         fsa.arcs[side, fsa.arcs[side] == 0] = EPSILON
-    marks = np.zeros(fsa.num_states, np.uint8)
-    marks[0] = START
-    marks[fsa.final] = ACCEPT
-    return leaf(Topology(fsa.arcs, marks), fsa.scores, calc_grad=True)
+    node_flags = np.zeros(fsa.num_states, np.uint8)
+    node_flags[0] = START
+    node_flags[fsa.final] = ACCEPT
+    return leaf(Topology(fsa.arcs, node_flags), fsa.scores, calc_grad=True)
 
 
 @checked
@@ -67,7 +67,7 @@ def load_k2(
 def _refuse_arcs(bad: Array, problem: str) -> None:
     """`problem` has {} for the first bad arc."""
     if bad.any():
-        raise Unfit(ValueError, problem.format(bad.argmax()), "g")
+        raise ArgumentError(ValueError, problem.format(bad.argmax()), "g")
 
 
 def _check_labels(arcs: Array, zero: str | None, acceptor: bool) -> None:
@@ -98,7 +98,7 @@ def _check_scores(scores: Array) -> None:
     unreadable = scores[~np.isfinite(rounded(scores, FLOAT32))]
     if len(unreadable):
         problem = f"has the score {unreadable[0]}, but k2 reads only finite float32 scores"
-        raise Unfit(ValueError, problem, "g")
+        raise ArgumentError(ValueError, problem, "g")
 
 
 @checked
@@ -109,7 +109,7 @@ def save_k2(path: Target, g: Graph, *, zero: Zero | None = None) -> None:
     Unless it is "epsilon", arcs with epsilon on both sides are merged into the arcs after them, and
     a cycle of them is a ValueError. Nodes are renumbered, and arcs that score -inf are left out.
     """
-    value = g._snapshot()
+    value = snapshot(g)
     labels = value.topology.arcs[ILABEL:]
     acceptor = np.array_equal(labels[0], labels[1])
     _check_labels(value.topology.arcs, zero, acceptor)

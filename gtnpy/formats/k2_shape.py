@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gtnpy.core.arguments import Unfit
+from gtnpy.core.arguments import ArgumentError
 from gtnpy.core.constants import ACCEPT, DST, EPSILON, ILABEL, SRC, START, Array
 from gtnpy.core.values import Value
 from gtnpy.tape.arc_maps import converted
@@ -22,10 +22,10 @@ def _with_ends(value: Value) -> tuple[Array, Array, int, int]:
     topology = value.topology
     possible = value.weights != -np.inf  # k2 cannot read that score, and it adds to no total.
     arcs = topology.arcs.compress(possible, axis=1)
-    starts = topology.marked(START)
+    starts = topology.nodes_with(START)
     final = topology.num_nodes + 1
     # An epsilon arc to a node that can only accept is a final arc already.
-    accepting = topology.marks & ACCEPT != 0
+    accepting = topology.node_flags & ACCEPT != 0
     only_accepts = accepting.copy()
     only_accepts[arcs[SRC]] = False
     arcs[DST, (arcs[ILABEL:] == EPSILON).all(axis=0) & only_accepts[arcs[DST]]] = final
@@ -56,14 +56,14 @@ def _without_epsilons(arcs: Array, weights: Array, final: int) -> tuple[Array, A
     while len(scores):
         looping = routes[SRC, routes[SRC] == routes[DST]]
         if len(looping):
-            raise Unfit(
+            raise ArgumentError(
                 ValueError, f"has an epsilon cycle through node {looping[0]}; {_ADVICE}", "g"
             )
         counts = degrees[routes[DST]]
         room -= int(counts.sum())
         if room < 0:
             problem = f"has too many epsilon routes to write one by one; {_ADVICE}"
-            raise Unfit(ValueError, problem, "g")
+            raise ArgumentError(ValueError, problem, "g")
         route = np.arange(len(scores)).repeat(counts)
         taken = by_source[np.arange(len(route)) + (ends[routes[DST]] - counts.cumsum())[route]]
         longer = arcs[:, taken]

@@ -11,7 +11,7 @@ from gtnpy.formats import openfst_binary, openfst_text
 from gtnpy.formats.files import File, Source, Target, as_source, is_source, read_bytes
 from gtnpy.formats.openfst_machine import Machine, from_graph, to_graph
 from gtnpy.formats.symbols import as_symbol_table, load_symbols
-from gtnpy.graph import Graph
+from gtnpy.graph import Graph, snapshot
 
 
 def _as_table_or_file(value: Any) -> dict[int, str] | File:
@@ -85,7 +85,7 @@ def save_openfst(
     none, get a new start state. Binary "standard" and "log" arcs hold float32, and weights that
     would round are an error; "log64" arcs and text hold float64.
     """
-    machine = from_graph(g._snapshot(), label_offset)
+    machine = from_graph(snapshot(g), label_offset)
     if text:
         openfst_text.write(path, machine)
     else:

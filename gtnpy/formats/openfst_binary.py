@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gtnpy.core.arguments import Unfit
+from gtnpy.core.arguments import ArgumentError
 from gtnpy.core.constants import DST, ILABEL, OLABEL, SRC, Array
 from gtnpy.formats.files import File, writing
 from gtnpy.formats.openfst_machine import NO_STATE, Machine, sorted_by_source
@@ -220,7 +220,7 @@ def write(file: File, machine: Machine, arc_name: str) -> None:
             f"has float64 weights that {arc_name} arcs, which are float32, would round; "
             'use text=True or arc_type="log64"'
         )
-        raise Unfit(ValueError, problem, "g")
+        raise ArgumentError(ValueError, problem, "g")
     body = _vector_body(sorted_by_source(machine), cost)
     tables = machine.symbol_tables
     flags = sum(1 << bit for bit, side in enumerate(SIDES) if side in tables)

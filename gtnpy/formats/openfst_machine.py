@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gtnpy.core.arguments import Unfit
+from gtnpy.core.arguments import ArgumentError
 from gtnpy.core.constants import ACCEPT, DST, EPSILON, ILABEL, INT32_MAX, SRC, START, Array
 from gtnpy.core.topology import Topology
 from gtnpy.core.values import Value
@@ -66,11 +66,11 @@ def to_graph(
             f"{unfit - label_offset}, but a graph's real labels are from 0 to {INT32_MAX}"
         )
     weighted = np.flatnonzero((finals != 0) & (finals != np.inf))
-    marks = np.zeros(len(finals) + bool(len(weighted)), np.uint8)
-    marks[np.flatnonzero(finals == 0)] = ACCEPT
-    marks[len(finals) :] = ACCEPT
+    node_flags = np.zeros(len(finals) + bool(len(weighted)), np.uint8)
+    node_flags[np.flatnonzero(finals == 0)] = ACCEPT
+    node_flags[len(finals) :] = ACCEPT
     if machine.start != NO_STATE:
-        marks[machine.start] |= START
+        node_flags[machine.start] |= START
     size = len(machine.costs)
     rows = np.full((4, size + len(weighted)), EPSILON, np.int32)
     rows[:ILABEL, :size] = arcs[:ILABEL]
@@ -78,7 +78,9 @@ def to_graph(
     rows[SRC, size:] = weighted
     rows[DST, size:] = len(finals)
     costs = np.concatenate((machine.costs, finals[weighted]))
-    return leaf(Topology(rows, marks), _scores(file, costs, dtype or costs.dtype), calc_grad=True)
+    return leaf(
+        Topology(rows, node_flags), _scores(file, costs, dtype or costs.dtype), calc_grad=True
+    )
 
 
 def from_graph(value: Value, label_offset: int) -> Machine:
@@ -94,11 +96,11 @@ def from_graph(value: Value, label_offset: int) -> Machine:
         if label + label_offset <= 0:
             lowest = int(topology.arcs[ILABEL:][real].min())
             problem += f"; save and load with label_offset={1 - lowest}"
-        raise Unfit(ValueError, problem, "g")
+        raise ArgumentError(ValueError, problem, "g")
     arcs = np.concatenate((topology.arcs[:ILABEL], np.where(real, labels, 0)), dtype=np.int32)
     costs = _negated(value.weights)
-    starts = topology.marked(START)
-    finals = np.where(topology.marks & ACCEPT, 0, np.inf).astype(costs.dtype)
+    starts = topology.nodes_with(START)
+    finals = np.where(topology.node_flags & ACCEPT, 0, np.inf).astype(costs.dtype)
     if len(starts) == 1 or not topology.num_nodes:
         start = int(starts[0]) if len(starts) else NO_STATE
     else:

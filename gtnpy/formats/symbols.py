@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, NamedTuple, TypeAlias
 
-from gtnpy.core.arguments import Unfit, as_count, checked, one_of, wrong_type
+from gtnpy.core.arguments import ArgumentError, as_count, checked, one_of, wrong_type
 from gtnpy.core.constants import INT32_MAX
 from gtnpy.formats import openfst_binary
 from gtnpy.formats.files import Encoding, File, Source, decode_text, read_bytes
@@ -57,10 +57,12 @@ def as_symbol_table(value: Mapping[Any, Any]) -> dict[int, str]:
             raise wrong_type("made of str symbols", symbol)
         try:
             number = as_count(number)
-        except Unfit as unfit:
-            raise Unfit(unfit.kind, f"has an id for {symbol!r} that {unfit.problem}") from None
+        except ArgumentError as error:
+            raise ArgumentError(
+                error.kind, f"has an id for {symbol!r} that {error.problem}"
+            ) from None
         if problem := _clash(names, ids, str(symbol), number):
-            raise Unfit(ValueError, "has " + problem)
+            raise ArgumentError(ValueError, "has " + problem)
     return names
 
 

@@ -4,21 +4,23 @@ from typing import Any
 
 import numpy as np
 
-from gtnpy.core.arguments import Number, Unfit
+from gtnpy.core.arguments import ArgumentError, Number
 from gtnpy.core.constants import Array
 from gtnpy.core.topology import SCORE
 from gtnpy.core.values import Value
-from gtnpy.graph import Graph, wrap
+from gtnpy.graph import Graph, snapshot, wrap
 from gtnpy.ops import batch
-from gtnpy.ops.results import mapped, two_operands
+from gtnpy.ops.results import from_arc_map, two_operands
 from gtnpy.parallel import operation, with_shortcut
 from gtnpy.tape.arc_maps import ArcMap, Scale, one_weight
 from gtnpy.tape.nodes import Gradients, Parents, Rule, Tracked, link, record
 
 
-def _not_scalar(**values: Value) -> Unfit:
+def _not_scalar(**values: Value) -> ArgumentError:
     name = next(name for name, value in values.items() if len(value.weights) != 1)
-    return Unfit(RuntimeError, f"must have exactly one arc, not {len(values[name].weights)}", name)
+    return ArgumentError(
+        RuntimeError, f"must have exactly one arc, not {len(values[name].weights)}", name
+    )
 
 
 class _ScalarSum(ArcMap):
@@ -62,10 +64,10 @@ _ADD, _SUBTRACT, _NEGATE = _ScalarSum(1.0), _ScalarSum(-1.0), _Negation()
 @with_shortcut(batch.combination(-1))
 def negate(g: Graph) -> Graph:
     """A graph of one arc, with its weight negated."""
-    value = g._snapshot()
+    value = snapshot(g)
     if len(value.weights) != 1:
         raise _not_scalar(g=value)
-    return mapped(value.topology, _NEGATE, value)
+    return from_arc_map(value.topology, _NEGATE, value)
 
 
 @operation
@@ -85,8 +87,8 @@ def subtract(g1: Graph, g2: Graph) -> Graph:
 @operation
 def scale(g: Graph, factor: Number) -> Graph:
     """`g` with every weight multiplied by a number."""
-    value = g._snapshot()
-    return mapped(value.topology, Scale(factor), value)
+    value = snapshot(g)
+    return from_arc_map(value.topology, Scale(factor), value)
 
 
 def times(first: Array, second: Array) -> Array:
@@ -154,6 +156,6 @@ def dot(g1: Graph, g2: Graph) -> Graph:
     first, second = two_operands(g1, g2)
     if len(first.weights) != len(second.weights):
         problem = f"has {len(second.weights)} arcs, but the first has {len(first.weights)}"
-        raise Unfit(ValueError, problem, "g2")
+        raise ArgumentError(ValueError, problem, "g2")
     rule = _Product(first.weights, second.weights, summed=True)
     return wrap(Value(SCORE, rule.forward(), record(rule, (first.node, second.node))))

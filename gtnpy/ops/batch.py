@@ -18,7 +18,7 @@ from gtnpy.core.threads import pool
 from gtnpy.core.topology import Topology
 from gtnpy.core.values import Value
 from gtnpy.engine import batch as kernels
-from gtnpy.graph import Graph, promised, wrap
+from gtnpy.graph import Graph, promised, snapshot, wrap
 from gtnpy.tape.nodes import Node, recording
 
 _MOST_ARCS = (
@@ -72,14 +72,14 @@ class Frames(Batch):
 class Packed(Batch):
     """Graphs that need no gradient, end to end."""
 
-    def __init__(self, arcs: Array, marks: Array, weights: Array, bounds: Array) -> None:
+    def __init__(self, arcs: Array, node_flags: Array, weights: Array, bounds: Array) -> None:
         super().__init__(bounds.shape[1] - 1)
-        self.arcs, self.marks, self.weights, self.bounds = arcs, marks, weights, bounds
+        self.arcs, self.node_flags, self.weights, self.bounds = arcs, node_flags, weights, bounds
 
     def compute(self, item: int) -> Value:
         nodes, arcs = (slice(*row) for row in self.bounds[:, item : item + 2].tolist())
         return Value(
-            Topology(self.arcs[:, arcs].copy(), self.marks[nodes], failing=False),
+            Topology(self.arcs[:, arcs].copy(), self.node_flags[nodes], has_failure_arcs=False),
             self.weights[arcs],
             None,
         )
@@ -89,7 +89,7 @@ def _packed(graphs: Sequence[Graph], dtype: np.dtype[Any]) -> Packed | None:
     """The graphs end to end, if no gradient of theirs could reach the caller of `evaluate`."""
     if (packed := batch_of(graphs, Packed)) is not None:
         return packed if packed.arcs.shape[1] <= _MOST_ARCS * packed.size else None
-    values = [graph._snapshot() for graph in graphs]
+    values = [snapshot(graph) for graph in graphs]
     for value in values:
         if not (
             type(value) is Value
@@ -100,10 +100,15 @@ def _packed(graphs: Sequence[Graph], dtype: np.dtype[Any]) -> Packed | None:
             and (value.node is None or (type(value.node) is Node and value.node.rule is None))
         ):
             return None
-    marks, weights = [value.topology.marks for value in values], [value.weights for value in values]
-    bounds = np.array([[0, *itertools.accumulate(map(len, parts))] for parts in (marks, weights)])
+    node_flags, weights = (
+        [value.topology.node_flags for value in values],
+        [value.weights for value in values],
+    )
+    bounds = np.array(
+        [[0, *itertools.accumulate(map(len, parts))] for parts in (node_flags, weights)]
+    )
     arcs = np.concatenate([value.topology.arcs for value in values], axis=1)
-    packed = Packed(arcs, np.concatenate(marks), np.concatenate(weights), bounds)
+    packed = Packed(arcs, np.concatenate(node_flags), np.concatenate(weights), bounds)
     packed._values = dict(enumerate(values))
     return packed
 
@@ -178,7 +183,7 @@ class Totals(_Applied):
             found = np.zeros((self.size, 1 + width), INT32), ends - lengths * width, values
             weights = graphs.weights.astype(values.dtype, copy=False)
             call = frames.matrix, frames.places, frames.num_classes, graphs.arcs, products.side
-            call += graphs.marks, weights, graphs.bounds  # type: ignore[assignment]
+            call += graphs.node_flags, weights, graphs.bounds  # type: ignore[assignment]
             if not all(
                 _in_chunks(
                     kernels.sweep_all, call, (scores, *found), self.size, int(sizes @ lengths)

@@ -9,7 +9,7 @@ from gtnpy.core import topology
 from gtnpy.core.arguments import Flag
 from gtnpy.core.constants import Array
 from gtnpy.core.values import Value
-from gtnpy.graph import Graph, wrap
+from gtnpy.graph import Graph, snapshot, wrap
 from gtnpy.ops.paths import Paths, paths_of
 from gtnpy.ops.products.lazy import Factored
 from gtnpy.parallel import operation
@@ -65,7 +65,7 @@ def viterbi_score(g: Graph, *, allow_cycles: Flag = False) -> Graph:
     Its gradient is 1 on the arcs of `viterbi_path`. With no path it is -inf, and the gradient is
     zero. A cycle on an accepting path is a ValueError; with `allow_cycles`, only a positive one is.
     """
-    value = g._snapshot()
+    value = snapshot(g)
     paths, wanted = paths_of(value, allow_cycles), value.node is not None and recording.get()
     score, path = paths.best(wanted)
     node = record(_rule(paths, path, _PathSum), (value.node,))
@@ -79,7 +79,7 @@ def viterbi_path(g: Graph, *, allow_cycles: Flag = False) -> Graph:
     Of equal paths into a node, the one by the first incoming arc wins; on a deferred product the
     choice is another fixed one. With no path the result has no nodes.
     """
-    value = g._snapshot()
+    value = snapshot(g)
     paths = paths_of(value, allow_cycles)
     score, path = paths.best(True)
     shape = topology.EMPTY if score == -math.inf else topology.chain(*paths.path_labels(path))

@@ -6,12 +6,12 @@ import numpy as np
 
 from gtnpy.core import topology
 from gtnpy.core.arguments import (
+    ArgumentError,
     Count,
     DType,
     Flag,
     Labels,
     Number,
-    Unfit,
     Weights,
     as_flag,
     checked,
@@ -30,7 +30,7 @@ def _as_device_or_flag(value: Any) -> Any:
         require_cpu(value)
         return None
     if hasattr(value, "name"):  # A bare CPU or CUDA would pass for a number.
-        raise Unfit(TypeError, "must be a Device, such as Device(CPU), or a bool")
+        raise ArgumentError(TypeError, "must be a Device, such as Device(CPU), or a bool")
     return as_flag(value)
 
 
@@ -40,7 +40,7 @@ DeviceOrFlag: TypeAlias = Annotated[Any, _as_device_or_flag]
 def _wants_gradient(device: bool | None, calc_grad: bool) -> bool:
     """GTN's first release has `calc_grad` where its second has `device`."""
     if device is not None and not calc_grad:
-        raise Unfit(TypeError, "must be a Device when calc_grad is given too", "device")
+        raise ArgumentError(TypeError, "must be a Device when calc_grad is given too", "device")
     return calc_grad and device is not False
 
 
@@ -80,7 +80,9 @@ def emissions_graph(scores: Weights, calc_grad: Flag = True) -> Graph:
     """A `linear_graph` with a copy of a frames x classes array, in float64 if the array is."""
     matrix, dtype = scores
     if matrix.ndim != 2:
-        raise Unfit(ValueError, f"must have shape (frames, classes), not {matrix.shape}", "scores")
+        raise ArgumentError(
+            ValueError, f"must have shape (frames, classes), not {matrix.shape}", "scores"
+        )
     topology.check_size("emissions_graph", len(matrix) + 1, matrix.size, dtype.itemsize)
     return leaf(topology.LinearTopology(*matrix.shape), own_floats(matrix, dtype), calc_grad)
 
@@ -90,6 +92,6 @@ def chain_graph(ilabels: Labels, olabels: Labels | None = None) -> Graph:
     """The graph whose only path has these labels and weight 0. It needs no gradient."""
     if olabels is not None and len(olabels) != len(ilabels):
         problem = f"has {len(olabels)} labels, but ilabels has {len(ilabels)}"
-        raise Unfit(ValueError, problem, "olabels")
+        raise ArgumentError(ValueError, problem, "olabels")
     shape = topology.chain(ilabels, ilabels if olabels is None else olabels)
     return wrap(Value(shape, np.zeros(len(ilabels), FLOAT32), None))

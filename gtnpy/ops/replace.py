@@ -5,12 +5,12 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from gtnpy.core.arguments import Unfit, as_count, instance_of, wrong_type
+from gtnpy.core.arguments import ArgumentError, as_count, instance_of, wrong_type
 from gtnpy.core.constants import ACCEPT, DST, EPSILON, ILABEL, OLABEL, SRC, START
 from gtnpy.core.topology import Topology, check_size, epsilon_arcs
-from gtnpy.graph import Graph
+from gtnpy.graph import Graph, snapshot
 from gtnpy.ops.creations import scalar_graph
-from gtnpy.ops.results import mapped, plain
+from gtnpy.ops.results import checked_operand, from_arc_map
 from gtnpy.ops.structure import union
 from gtnpy.parallel import operation
 from gtnpy.tape.arc_maps import Gather
@@ -26,7 +26,7 @@ def _as_rules(value: Any) -> dict[int, Graph]:
 
 def _substituted(g: Graph, rules: dict[int, Graph]) -> Graph:
     """Each arc with a rule's output label becomes a call, a copy of the rule's graph, and returns."""
-    shape = g._snapshot().topology
+    shape = snapshot(g).topology
     order = np.argsort(shape.arcs[OLABEL], kind="stable")
     labels = shape.arcs[OLABEL].take(order).astype(np.int64)  # Or each search converts them.
     kept = np.flatnonzero(~np.isin(shape.arcs[OLABEL], list(rules)))
@@ -36,10 +36,10 @@ def _substituted(g: Graph, rules: dict[int, Graph]) -> Graph:
     num_arcs = len(kept)
     for label, graph in rules.items():
         inner, replaced = (
-            graph._snapshot().topology,
+            snapshot(graph).topology,
             order[slice(*labels.searchsorted([label, label + 1]))],
         )
-        starts, accepts, count = inner.marked(START), inner.marked(ACCEPT), len(replaced)
+        starts, accepts, count = inner.nodes_with(START), inner.nodes_with(ACCEPT), len(replaced)
         num_arcs += count * (inner.num_arcs + len(starts) + len(accepts))
         check_size("replace", nodes + count * inner.num_nodes, num_arcs, 96)
         firsts, outer = (
@@ -56,21 +56,23 @@ def _substituted(g: Graph, rules: dict[int, Graph]) -> Graph:
         ]
         sources.append(np.full(count * len(accepts), zero))
         nodes, offset = nodes + count * inner.num_nodes, offset + inner.num_arcs
-    marks = np.append(shape.marks, np.zeros(nodes - shape.num_nodes, np.uint8))
+    node_flags = np.append(shape.node_flags, np.zeros(nodes - shape.num_nodes, np.uint8))
     arc_map = Gather(np.concatenate(sources).astype(np.int32)[None], zero + 1)
-    return mapped(Topology(np.ascontiguousarray(np.hstack(parts)), marks), arc_map, everything)
+    return from_arc_map(
+        Topology(np.ascontiguousarray(np.hstack(parts)), node_flags), arc_map, everything
+    )
 
 
 def _expanded(
     graph: Graph, rules: dict[int, Graph], done: dict[int, Graph], within: tuple[int, ...]
 ) -> Graph:
     """`done` keeps the rules that are expanded already, and `within` names those in progress."""
-    outputs = plain(graph, "replacements" if within else "g").topology.arcs[OLABEL]
+    outputs = checked_operand(graph, "replacements" if within else "g").topology.arcs[OLABEL]
     used = [label for label in np.unique(outputs).tolist() if label in rules]
     for label in used:
         if label in within or len(within) > _DEEPEST:
             why = "is defined by itself" if label in within else f"nests over {_DEEPEST} deep"
-            raise Unfit(ValueError, f"has label {label}, which {why}", "replacements")
+            raise ArgumentError(ValueError, f"has label {label}, which {why}", "replacements")
         if label not in done:
             done[label] = _expanded(rules[label], rules, done, (*within, label))
     return _substituted(graph, {label: done[label] for label in used})

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from gtnpy.core.arguments import Unfit
+from gtnpy.core.arguments import ArgumentError
 from gtnpy.core.constants import FLOAT64
 from gtnpy.core.topology import Topology
 from gtnpy.core.values import Value
-from gtnpy.graph import Graph, wrap
+from gtnpy.graph import Graph, snapshot, wrap
 from gtnpy.tape.arc_maps import ArcMap, Convert
 from gtnpy.tape.nodes import record
 
@@ -27,27 +27,27 @@ def in_double(value: Value) -> Value:
     return in_precision(value, FLOAT64)
 
 
-def plain(graph: Graph, name: str = "g") -> Value:
+def checked_operand(graph: Graph, name: str = "g") -> Value:
     """A snapshot, for an op that cannot honour failure arcs."""
-    value = graph._snapshot()
+    value = snapshot(graph)
     refuse_failure(value.topology, name)
     return value
 
 
 def refuse_failure(topology: Topology, name: str) -> None:
-    if topology.failing is not False and topology.has_failure():
+    if topology.has_failure_arcs is not False and topology.has_failure():
         problem = (
             "has failure arcs, which only the second graph of compose can; compose with it first"
         )
-        raise Unfit(ValueError, problem, name)
+        raise ArgumentError(ValueError, problem, name)
 
 
-def ordinary(graph: Graph, subtracts: bool = False) -> Value:
-    """`plain`, for an op that has no answer for NaN or +inf, or for a sum that overflows.
+def finite_operand(graph: Graph, subtracts: bool = False) -> Value:
+    """`checked_operand`, for an op that has no answer for NaN or +inf, or for a sum that overflows.
 
     Overflowing to -inf does no harm unless the op `subtracts` one sum from another.
     """
-    value = plain(graph)
+    value = checked_operand(graph)
     weights = value.weights
     limit = SAFE_TO_ADD if weights.dtype == FLOAT64 else np.inf
     unfit = ~(weights < limit)
@@ -55,13 +55,13 @@ def ordinary(graph: Graph, subtracts: bool = False) -> Value:
         unfit |= (weights < -limit) & (weights > -np.inf)
     for arc in np.flatnonzero(unfit)[:1]:
         why = ", so large that sums could overflow" if np.isfinite(weights[arc]) else ""
-        raise Unfit(ValueError, f"has the weight {weights[arc]}, on arc {arc}{why}", "g")
+        raise ArgumentError(ValueError, f"has the weight {weights[arc]}, on arc {arc}{why}", "g")
     return value
 
 
 def operands(graphs: Sequence[Graph]) -> list[Value]:
     """Snapshots in one precision: float64 if any of them is."""
-    values = [graph._value or graph._freeze() for graph in graphs]
+    values = [snapshot(graph) for graph in graphs]
     if len({value.dtype for value in values}) > 1:
         return [in_double(value) for value in values]
     return values
@@ -69,13 +69,13 @@ def operands(graphs: Sequence[Graph]) -> list[Value]:
 
 def two_operands(g1: Graph, g2: Graph) -> tuple[Value, Value]:
     """`operands`, without the lists."""
-    first, second = g1._value or g1._freeze(), g2._value or g2._freeze()
+    first, second = snapshot(g1), snapshot(g2)
     if first.weights.itemsize != second.weights.itemsize:
         return in_double(first), in_double(second)
     return first, second
 
 
-def mapped(topology: Topology, arc_map: ArcMap, *values: Value) -> Graph:
+def from_arc_map(topology: Topology, arc_map: ArcMap, *values: Value) -> Graph:
     """The result of a structural op. Its weights and their gradient follow from the map."""
     weights, nodes = [], []
     for value in values:

@@ -5,11 +5,11 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from gtnpy.core.arguments import Flag, Unfit, as_numbers, own_floats
+from gtnpy.core.arguments import ArgumentError, Flag, as_numbers, own_floats
 from gtnpy.core.constants import Array
 from gtnpy.core.topology import SCORE
 from gtnpy.core.values import Value
-from gtnpy.graph import Graph, wrap
+from gtnpy.graph import Graph, snapshot, wrap
 from gtnpy.ops import batch
 from gtnpy.ops.arithmetic import dot, inner
 from gtnpy.ops.paths import Paths, paths_of
@@ -81,7 +81,7 @@ def forward_score(g: Graph, *, allow_cycles: Flag = False) -> Graph:
     zero. A cycle on an accepting path is a ValueError unless `allow_cycles`, which gives the exact
     sum, or a ValueError if that diverges.
     """
-    value = g._value or g._freeze()
+    value = snapshot(g)
     paths = paths_of(value, allow_cycles)
     node = record(_Total(paths), (value.node,))
     return wrap(Value(SCORE, one_weight(paths.total(node is not None), value.dtype), node))
@@ -93,7 +93,7 @@ def arc_posteriors(g: Graph) -> Graph:
 
     Paths are drawn in proportion to exp(path weight). With no path, all are 0.
     """
-    value = g._snapshot()
+    value = snapshot(g)
     paths = paths_of(Value(value.topology, value.weights, None))
     paths.total(keep=True)
     node = record(_Posteriors(paths, 1.0), (value.node, None))
@@ -112,9 +112,11 @@ def expected_cost(g: Graph, costs: Annotated[Any, _as_costs]) -> Graph:
     """
     size = costs.num_arcs() if isinstance(costs, Graph) else costs.size
     if size != g.num_arcs():
-        raise Unfit(ValueError, f"has {size} costs, but the graph has {g.num_arcs()} arcs", "costs")
+        raise ArgumentError(
+            ValueError, f"has {size} costs, but the graph has {g.num_arcs()} arcs", "costs"
+        )
     if not isinstance(costs, Graph):
-        costs = wrap(Value(g._snapshot().topology, own_floats(costs, g.dtype), None))
+        costs = wrap(Value(snapshot(g).topology, own_floats(costs, g.dtype), None))
     return dot(arc_posteriors(g), costs)
 
 
@@ -132,7 +134,7 @@ class _Entropy(Rule):
 @operation
 def entropy(g: Graph) -> Graph:
     """The entropy, in nats, of paths drawn in proportion to exp(path weight). 0 with no path."""
-    value = g._snapshot()
+    value = snapshot(g)
     paths = paths_of(value).in_double()  # It is a small difference of two large numbers.
     result = 0.0
     if paths.total(keep=True) != -math.inf:

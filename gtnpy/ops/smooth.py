@@ -8,7 +8,7 @@ from gtnpy.core.constants import Array
 from gtnpy.core.topology import Topology
 from gtnpy.core.values import Value
 from gtnpy.custom import Function
-from gtnpy.graph import Graph, wrap
+from gtnpy.graph import Graph, snapshot, wrap
 from gtnpy.tape.arc_maps import converted
 from gtnpy.tape.lazy import resolve
 from gtnpy.tape.nodes import recording
@@ -20,20 +20,20 @@ class SmoothMap:
     topology: Topology
     weights: Array  # Of the result.
 
-    def pull(self, delta: Array) -> Any:
+    def vjp(self, delta: Array) -> Any:
         """delta times the Jacobian."""
         raise NotImplementedError
 
-    def push(self, direction: Array) -> Array:
+    def jvp(self, direction: Array) -> Array:
         """The Jacobian times a direction."""
         raise NotImplementedError
 
-    def bend(self, delta: Array, direction: Array) -> Array:
-        """How `pull(delta)` moves along a direction."""
+    def hvp(self, delta: Array, direction: Array) -> Array:
+        """How `vjp(delta)` moves along a direction."""
         raise NotImplementedError
 
 
-class Mapped(Function):
+class SmoothOp(Function):
     """Applies a SmoothMap that was made from a graph's weights."""
 
     differentiable_backward = True
@@ -47,20 +47,20 @@ class Mapped(Function):
 
     def backward(self, *deltas: Any) -> Any:
         if recording.get():
-            return _Pulled.apply(self.graph, deltas[0], self.map), None
+            return _SmoothGradient.apply(self.graph, deltas[0], self.map), None
         with np.errstate(over="ignore", invalid="ignore"):
-            return self.map.pull(deltas[0]._snapshot().weights), None
+            return self.map.vjp(snapshot(deltas[0]).weights), None
 
 
-class _Pulled(Function):
+class _SmoothGradient(Function):
     def forward(self, *inputs: Any) -> Graph:
         graph, delta, self.map = inputs
         self.delta, result = delta.weights_to_numpy(), graph.detach()
         with np.errstate(over="ignore", invalid="ignore"):
-            result.set_weights(resolve(self.map.pull(self.delta)))
+            result.set_weights(resolve(self.map.vjp(self.delta)))
         return result
 
     def backward(self, *deltas: Any) -> Any:
         direction = deltas[0].weights_to_numpy()
         with np.errstate(over="ignore", invalid="ignore"):
-            return self.map.bend(self.delta, direction), self.map.push(direction), None
+            return self.map.hvp(self.delta, direction), self.map.jvp(direction), None

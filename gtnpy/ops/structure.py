@@ -10,8 +10,8 @@ from gtnpy.core.arguments import Signature, checked
 from gtnpy.core.constants import ACCEPT, DST, EPSILON, FLOAT32, ILABEL, OLABEL, SRC, START, Array
 from gtnpy.core.topology import EMPTY, LinearTopology, Topology, chain, check_size, is_acceptor
 from gtnpy.core.values import Value
-from gtnpy.graph import Graph, wrap
-from gtnpy.ops.results import mapped, operands, refuse_failure
+from gtnpy.graph import Graph, snapshot, wrap
+from gtnpy.ops.results import from_arc_map, operands, refuse_failure
 from gtnpy.parallel import ListForm, operation
 from gtnpy.tape.arc_maps import IDENTITY, Segments
 
@@ -21,8 +21,8 @@ _PROJECTIONS = {side: np.array([SRC, DST, side, side]) for side in (ILABEL, OLAB
 @operation
 def clone(g1: Graph) -> Graph:
     """An independent copy, through which gradients still flow. `Graph.detach` stops them."""
-    value = g1._snapshot()
-    return mapped(value.topology, IDENTITY, value)
+    value = snapshot(g1)
+    return from_arc_map(value.topology, IDENTITY, value)
 
 
 def _projected(topology: Topology, side: int) -> Topology:
@@ -33,22 +33,26 @@ def _projected(topology: Topology, side: int) -> Topology:
     sorted_by = side if topology.sorted_by == side else 0
     arcs = topology.arcs.take(_PROJECTIONS[side], axis=0)
     return Topology(
-        arcs, topology.marks, sorted_by, topology.claims & 1 << side, topology.failing and None
+        arcs,
+        topology.node_flags,
+        sorted_by,
+        topology.sorted_flags & 1 << side,
+        topology.has_failure_arcs and None,
     )
 
 
 @operation
 def project_input(g: Graph) -> Graph:
     """A copy whose output labels are its input labels."""
-    value = g._snapshot()
-    return mapped(_projected(value.topology, ILABEL), IDENTITY, value)
+    value = snapshot(g)
+    return from_arc_map(_projected(value.topology, ILABEL), IDENTITY, value)
 
 
 @operation
 def project_output(g: Graph) -> Graph:
     """A copy whose input labels are its output labels."""
-    value = g._snapshot()
-    return mapped(_projected(value.topology, OLABEL), IDENTITY, value)
+    value = snapshot(g)
+    return from_arc_map(_projected(value.topology, OLABEL), IDENTITY, value)
 
 
 class _Assembly:
@@ -80,9 +84,9 @@ class _Assembly:
         links[DST].reshape(len(sources), len(targets))[:] = targets
         links[ILABEL:] = EPSILON
 
-    def result(self, marks: Array) -> Graph:
+    def result(self, node_flags: Array) -> Graph:
         arc_map = Segments(self.offsets, self.sizes, self.filled)
-        return mapped(Topology(self.arcs, marks), arc_map, *self.values)
+        return from_arc_map(Topology(self.arcs, node_flags), arc_map, *self.values)
 
 
 @operation
@@ -92,15 +96,15 @@ def closure(g: Graph) -> Graph:
     A new node 0 is the only start and accept node, with epsilon arcs to the old start nodes and
     from the old accept nodes.
     """
-    value = g._snapshot()
-    starts, accepts = value.topology.marked(START) + 1, value.topology.marked(ACCEPT) + 1
+    value = snapshot(g)
+    starts, accepts = value.topology.nodes_with(START) + 1, value.topology.nodes_with(ACCEPT) + 1
     assembly, hub = _Assembly("closure", [value], 1, len(starts) + len(accepts)), np.zeros(1, int)
     assembly.copy(0)
     assembly.link(hub, starts)
     assembly.link(accepts, hub)
-    marks = np.zeros(assembly.first_nodes[-1], np.uint8)
-    marks[0] = START | ACCEPT
-    return assembly.result(marks)
+    node_flags = np.zeros(assembly.first_nodes[-1], np.uint8)
+    node_flags[0] = START | ACCEPT
+    return assembly.result(node_flags)
 
 
 def _union__all(graphs: Sequence[Graph]) -> Graph:
@@ -109,7 +113,7 @@ def _union__all(graphs: Sequence[Graph]) -> Graph:
     assembly = _Assembly("union", operands(graphs), 0, 0)
     for operand in range(len(graphs)):
         assembly.copy(operand)
-    return assembly.result(np.concatenate([value.topology.marks for value in assembly.values]))
+    return assembly.result(np.concatenate([value.topology.node_flags for value in assembly.values]))
 
 
 def _concat__all(graphs: Sequence[Graph]) -> Graph:
@@ -117,17 +121,17 @@ def _concat__all(graphs: Sequence[Graph]) -> Graph:
         return wrap(Value(chain((), ()), np.zeros(0, FLOAT32), None))
     values = operands(graphs)
     shapes = [value.topology for value in values]
-    joints = [(a.marked(ACCEPT), b.marked(START)) for a, b in itertools.pairwise(shapes)]
+    joints = [(a.nodes_with(ACCEPT), b.nodes_with(START)) for a, b in itertools.pairwise(shapes)]
     assembly = _Assembly("concat", values, 0, sum(len(a) * len(b) for a, b in joints))
     first_nodes = assembly.first_nodes
     assembly.copy(0)
     for operand, (accepts, starts) in enumerate(joints, 1):
         assembly.copy(operand)
         assembly.link(accepts + first_nodes[operand - 1], starts + first_nodes[operand])
-    marks = np.zeros(first_nodes[-1], np.uint8)
-    marks[: first_nodes[1]] = shapes[0].marks & START
-    marks[first_nodes[-2] :] |= shapes[-1].marks & ACCEPT
-    return assembly.result(marks)
+    node_flags = np.zeros(first_nodes[-1], np.uint8)
+    node_flags[: first_nodes[1]] = shapes[0].node_flags & START
+    node_flags[first_nodes[-2] :] |= shapes[-1].node_flags & ACCEPT
+    return assembly.result(node_flags)
 
 
 @operation

@@ -5,7 +5,7 @@ from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gtnpy.core.arguments import Unfit, as_numbers
+from gtnpy.core.arguments import ArgumentError, as_numbers
 from gtnpy.core.constants import FLOAT32, FLOAT64, Array
 from gtnpy.criterion.frames import frame_scores
 from gtnpy.engine.rows import log_sum_rows
@@ -28,7 +28,7 @@ def as_matrix(value: Any) -> Array:
     array = as_numbers(value)
     array = array[0] if array.ndim == 3 and len(array) == 1 else array
     if array.ndim != 2:
-        raise Unfit(ValueError, f"must be frames x tokens, not of shape {array.shape}")
+        raise ArgumentError(ValueError, f"must be frames x tokens, not of shape {array.shape}")
     dtype = FLOAT64 if array.dtype == FLOAT64 else FLOAT32
     is_usable = array.flags.writeable and array.flags.aligned
     return np.array(array, dtype, order="C", copy=None if is_usable else True)
@@ -44,7 +44,7 @@ def _as_tokens(value: Any) -> Tokens:
         tokens = Tokens.load(value) if is_source(value) else Tokens(value)
     if tokens.blank is None:
         problem = "has no token that is plainly the blank; give it with Tokens(..., blank=INDEX)"
-        raise Unfit(ValueError, problem)
+        raise ArgumentError(ValueError, problem)
     if tokens[tokens.blank].isalpha() and len(tokens[tokens.blank]) == 1:
         named = Tokens(tokens.symbols).blank
         if named is not None and len(tokens[named]) > 1:
@@ -116,7 +116,7 @@ def _with_a_column_each(scores: Array, tokens: Tokens) -> Array:
     if width == len(tokens) + 1:
         hint = f"; if the last is the blank, give blank={len(tokens)} with the tokens"
     problem = f"has {width} columns, but there are {len(tokens)} tokens{hint}"
-    raise Unfit(ValueError, problem, "emissions")
+    raise ArgumentError(ValueError, problem, "emissions")
 
 
 def _widened(scores: Array, count: int) -> Array:
@@ -140,13 +140,13 @@ def _check_values(scores: Array, tops: Array, is_empty: Array) -> None:
     if not len(scores):
         return
     if tops.max() == np.inf:
-        raise Unfit(ValueError, f"has NaN or +inf in frame {tops.argmax()}", "emissions")
+        raise ArgumentError(ValueError, f"has NaN or +inf in frame {tops.argmax()}", "emissions")
     first = int(is_empty.argmin())
     if tops[first] > 0 and not is_empty[first] and scores[first].min() >= 0:
         real = scores[~is_empty]
         if real.min() >= 0 and abs(real.sum(axis=1) - 1).max() < 0.02:
             problem = "holds probabilities; pass their logarithms, or logits"
-            raise Unfit(ValueError, problem, "emissions")
+            raise ArgumentError(ValueError, problem, "emissions")
 
 
 def _check_blank(scores: Array, tops: Array, is_empty: Array, tokens: Tokens) -> None:
@@ -163,7 +163,7 @@ def _check_blank(scores: Array, tops: Array, is_empty: Array, tokens: Tokens) ->
                 f"never has the blank, {tokens[tokens.blank or 0]!r}, but has {tokens[column]!r} in "
                 f"most frames; if that is the blank, give blank={column} with the tokens"
             )
-            raise Unfit(ValueError, problem, "emissions")
+            raise ArgumentError(ValueError, problem, "emissions")
 
 
 def read_frames(scores: Array, tokens: Tokens) -> Frames:

@@ -14,7 +14,7 @@ recording: ContextVar[bool] = ContextVar("recording", default=True)
 serials = itertools.count()
 
 
-class Account:
+class GradientStorage:
     """Where a graph's gradient collects. Once `grad()` has made a `view`, that holds it."""
 
     __slots__ = ("gradient", "view")
@@ -22,7 +22,7 @@ class Account:
     view: Any
 
 
-class Node(Account):
+class Node(GradientStorage):
     """A graph's place on the tape. A leaf has no rule; a parent is None if it needs no gradient."""
 
     __slots__ = ("__weakref__", "depth", "parents", "rule", "serial")

@@ -1,6 +1,6 @@
 """Where gradients are stored, and how parallel tasks add to them in a fixed order.
 
-Outside a task a node is its own account. Inside one, changes go to a `Pending` account in the
+Outside a task a node is its own account. Inside one, changes go to a `TaskGradient` account in the
 task's ledger. Ledgers are merged in item order, and reach the nodes when the whole batch has ended.
 """
 
@@ -12,11 +12,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gtnpy.tape.lazy import resolve
-from gtnpy.tape.nodes import Account, Gradient, Node, Tracked
+from gtnpy.tape.nodes import Gradient, GradientStorage, Node, Tracked
 from gtnpy.tape.sums import accumulate, tracked
 
 
-class Pending(Account):
+class TaskGradient(GradientStorage):
     """A task's part of a gradient or, if `cleared`, what replaces the node's.
 
     If the node has a gradient too, the task's view shows both. `own` is then the task's part alone,
@@ -39,11 +39,11 @@ class Pending(Account):
                 self.cleared, self.own, self.shown = True, None, None
 
 
-Ledger: TypeAlias = MutableMapping[Node, Pending]
+TaskGradients: TypeAlias = MutableMapping[Node, TaskGradient]
 
 
 class _Task(threading.local):
-    ledger: Ledger | None = None
+    task_gradients: TaskGradients | None = None
 
 
 task = _Task()
@@ -54,18 +54,18 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-def _pending(ledger: Ledger, node: Node) -> Pending:
-    account = ledger.get(node)
+def _pending(task_gradients: TaskGradients, node: Node) -> TaskGradient:
+    account = task_gradients.get(node)
     if account is None:
-        account = ledger[node] = Pending()
+        account = task_gradients[node] = TaskGradient()
     return account
 
 
-def _is_empty(account: Account) -> bool:
+def _is_empty(account: GradientStorage) -> bool:
     return account.gradient is None and account.view is None
 
 
-def _balance(account: Account) -> Gradient:
+def _balance(account: GradientStorage) -> Gradient:
     if account.view is None:
         assert account.gradient is not None
         return account.gradient
@@ -74,7 +74,7 @@ def _balance(account: Account) -> Gradient:
     return shown if account.gradient is None else accumulate(shown, account.gradient)
 
 
-def _add(account: Account, gradient: Gradient) -> None:
+def _add(account: GradientStorage, gradient: Gradient) -> None:
     account.gradient = accumulate(account.gradient, gradient)
     if account.view is not None:
         total = tracked(_balance(account))
@@ -84,17 +84,17 @@ def _add(account: Account, gradient: Gradient) -> None:
             account.gradient = None
 
 
-def _clear(account: Account) -> None:
+def _clear(account: GradientStorage) -> None:
     account.gradient = account.view = None
-    if isinstance(account, Pending):
+    if isinstance(account, TaskGradient):
         account.cleared, account.own, account.shown = True, None, None
 
 
-def deposit(gradients: Iterable[tuple[Node, Gradient]]) -> None:
-    ledger = task.ledger
-    if ledger is not None:
+def add_gradients(gradients: Iterable[tuple[Node, Gradient]]) -> None:
+    task_gradients = task.task_gradients
+    if task_gradients is not None:
         for node, gradient in gradients:
-            account = _pending(ledger, node)
+            account = _pending(task_gradients, node)
             account.notice_edit()
             if account.shown is not None:
                 gradient = resolve(gradient)
@@ -115,11 +115,11 @@ def deposit(gradients: Iterable[tuple[Node, Gradient]]) -> None:
 
 def clear(node: Node) -> None:
     with lock:
-        _clear(node if task.ledger is None else _pending(task.ledger, node))
+        _clear(node if task.task_gradients is None else _pending(task.task_gradients, node))
 
 
 def has_gradient(node: Node) -> bool:
-    own = None if task.ledger is None else task.ledger.get(node)
+    own = None if task.task_gradients is None else task.task_gradients.get(node)
     if own is not None and (own.cleared or not _is_empty(own)):
         return not _is_empty(own)
     return not _is_empty(node)
@@ -127,7 +127,7 @@ def has_gradient(node: Node) -> bool:
 
 def view_of(node: Node, show: Callable[[Any, Tracked], Any]) -> Any:
     """The graph that shows a gradient. `show(view or None, total)` updates or makes it."""
-    own = None if task.ledger is None else task.ledger.get(node)
+    own = None if task.task_gradients is None else task.task_gradients.get(node)
     with lock:
         if own is None:
             return _settle(node, show)
@@ -140,16 +140,16 @@ def view_of(node: Node, show: Callable[[Any, Tracked], Any]) -> Any:
     return view
 
 
-def _settle(account: Account, show: Callable[[Any, Tracked], Any]) -> Any:
+def _settle(account: GradientStorage, show: Callable[[Any, Tracked], Any]) -> Any:
     account.view = show(account.view, tracked(_balance(account)))
     account.gradient = None
     return account.view
 
 
-def merge(ledger: Ledger, into: Ledger | None) -> None:
+def merge(task_gradients: TaskGradients, into: TaskGradients | None) -> None:
     """Applies a ledger to another, or to the nodes themselves."""
     with lock:
-        for node, own in list(ledger.items()):
+        for node, own in list(task_gradients.items()):
             target = node if into is None else _pending(into, node)
             own.notice_edit()
             if own.cleared:

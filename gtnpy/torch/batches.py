@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 import numpy as np
 import torch
 
-from gtnpy.core.arguments import Unfit, as_numbers
+from gtnpy.core.arguments import ArgumentError, as_numbers
 from gtnpy.core.constants import Array
 from gtnpy.criterion.checks import LossInputError, check_blank, check_tokens
 
@@ -15,7 +15,7 @@ Reduction = Literal["none", "mean", "sum"]
 def _as_integers(value: Any) -> Array:
     array = as_numbers(value.detach().cpu() if isinstance(value, torch.Tensor) else value)
     if array.dtype.kind == "f" and not (np.isfinite(array).all() and (array % 1 == 0).all()):
-        raise Unfit(TypeError, "must hold integers")
+        raise ArgumentError(TypeError, "must hold integers")
     return array.astype(np.int64, copy=False)
 
 
@@ -44,11 +44,11 @@ def frame_counts(lengths: Array | None, batch: int, most: int, name: str, least:
     if lengths is None:
         return np.full(batch, most)
     if len(lengths) != batch:
-        raise Unfit(LossInputError, f"has {len(lengths)} entries {_for_batch(batch)}", name)
+        raise ArgumentError(LossInputError, f"has {len(lengths)} entries {_for_batch(batch)}", name)
     wrong = (lengths < least) | (lengths > most)
     if np.count_nonzero(wrong):
         item = int(wrong.argmax())
-        raise Unfit(
+        raise ArgumentError(
             LossInputError, f"must be from {least} to {most}, not {lengths[item]}", name
         ).at(item)
     return lengths
@@ -65,9 +65,11 @@ def unpadded(
     if isinstance(targets, list):
         own = np.array([len(target) for target in targets])
         if len(own) != batch:
-            raise Unfit(LossInputError, f"has {len(own)} entries {_for_batch(batch)}", "targets")
+            raise ArgumentError(
+                LossInputError, f"has {len(own)} entries {_for_batch(batch)}", "targets"
+            )
         if lengths is not None and not np.array_equal(lengths, own):
-            raise Unfit(
+            raise ArgumentError(
                 LossInputError, "must be the lengths of the lists in targets", "target_lengths"
             )
         targets, lengths = np.concatenate(targets), own
@@ -78,10 +80,10 @@ def unpadded(
         tokens, lengths = targets, frame_counts(lengths, batch, len(targets), "target_lengths")
         if lengths.sum() != len(tokens):
             problem = f"adds up to {lengths.sum()}, but targets holds {len(tokens)} tokens"
-            raise Unfit(LossInputError, problem, "target_lengths")
+            raise ArgumentError(LossInputError, problem, "target_lengths")
     else:
         problem = f"must have {batch} rows, or be flat and have lengths, not {targets.shape}"
-        raise Unfit(LossInputError, problem, "targets")
+        raise ArgumentError(LossInputError, problem, "targets")
     check_tokens(tokens, classes, blank, "targets", lengths.cumsum())
     return tokens.astype(np.int32), np.ascontiguousarray(lengths)
 

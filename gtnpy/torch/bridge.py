@@ -8,11 +8,11 @@ import numpy as np
 import torch
 
 from gtnpy.autograd import OneOrMoreGraphs
-from gtnpy.core.arguments import Unfit, checked
+from gtnpy.core.arguments import ArgumentError, checked
 from gtnpy.core.constants import FLOAT32, Array
 from gtnpy.core.threads import pool
 from gtnpy.core.values import Value
-from gtnpy.graph import Graph, promised, wrap
+from gtnpy.graph import Graph, promised, snapshot, wrap
 from gtnpy.ops.batch import Frames, Posteriors, Totals, batch_of
 from gtnpy.tape.arc_maps import fitted, pieces
 from gtnpy.tape.nodes import Gradient, Node, Tracked, split
@@ -170,7 +170,7 @@ def _cross(outputs: _Outputs | _Evaluated) -> torch.Tensor:
 def _snapshots(graphs: Sequence[Graph]) -> list[Value]:
     values: list[Value] = []
     promises = any(hasattr(graph, "_promise") for graph in graphs[:1])
-    pool.run(Graph._snapshot, graphs, values.append, (Graph._snapshot, promises))
+    pool.run(snapshot, graphs, values.append, (snapshot, promises))
     return values
 
 
@@ -182,7 +182,7 @@ def emissions_graphs(scores: Scores, lengths: Lengths | None = None) -> list[Gra
     They hold a copy, in float64 if the tensor is and otherwise in float32.
     """
     if scores.ndim != 3:
-        raise Unfit(
+        raise ArgumentError(
             ValueError, f"must be batch x frames x classes, not {tuple(scores.shape)}", "scores"
         )
     counts = frame_counts(lengths, len(scores), scores.shape[1], "lengths")
@@ -195,9 +195,9 @@ def with_weights(graph: Graph, tensor: Scores) -> Graph:
     """The nodes and arcs of `graph`, with a copy of the tensor's entries, row by row, as weights."""
     if tensor.numel() != graph.num_arcs():
         problem = f"has {tensor.numel()} entries, but the graph has {graph.num_arcs()} arcs"
-        raise Unfit(ValueError, problem, "tensor")
+        raise ArgumentError(ValueError, problem, "tensor")
     entries = whole(tensor)
-    return wrap(Value(graph._snapshot().topology, entries.weights, entries.node))
+    return wrap(Value(snapshot(graph).topology, entries.weights, entries.node))
 
 
 @checked
@@ -212,7 +212,7 @@ def _to_tensor__rows(graph_or_graphs: OneOrMoreGraphs) -> torch.Tensor:
         for item, size in enumerate(outputs.sizes):
             if size != width:
                 problem = f"has {size} arcs, but the first has {width}, so they make no tensor"
-                raise Unfit(ValueError, problem, "graph_or_graphs").at(item)
+                raise ArgumentError(ValueError, problem, "graph_or_graphs").at(item)
     result = _cross(outputs)
     result = result if width == 1 else result.reshape(len(graph_or_graphs), width)
     return result.to(outputs.sources[0].device) if outputs.sources else result

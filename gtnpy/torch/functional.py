@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from gtnpy import criterion
-from gtnpy.core.arguments import Flag, Number, Unfit, as_int, checked
+from gtnpy.core.arguments import ArgumentError, Flag, Number, as_int, checked
 from gtnpy.criterion.checks import LossInputError
 from gtnpy.criterion.ctc import alignment_loss, ctc_graphs
 from gtnpy.graph import Graph
@@ -34,7 +34,7 @@ def utterances(
     """Emissions for a loss, which has used them by the time that it returns."""
     if log_probs.ndim != 3:
         order = "batch x frames" if batch_first else "frames x batch"
-        raise Unfit(
+        raise ArgumentError(
             LossInputError, f"must be {order} x classes, not {tuple(log_probs.shape)}", "log_probs"
         )
     scores = log_probs if batch_first else log_probs.transpose(0, 1)
@@ -88,7 +88,7 @@ def rnnt_loss(
     """
     if logits.ndim != 4 or not logits.shape[2]:
         problem = f"must be batch x frames x (labels + 1) x classes, not {tuple(logits.shape)}"
-        raise Unfit(LossInputError, problem, "logits")
+        raise ArgumentError(LossInputError, problem, "logits")
     batch, frames, width, classes = logits.shape
     blank += classes * (-classes <= blank < 0)
     tokens, lengths = unpadded(targets, target_lengths, batch, classes, blank)
@@ -124,7 +124,7 @@ def forced_align(
         if not path.num_nodes():
             frames = emissions[item].num_nodes() - 1
             problem = f"has {lengths[item]} tokens, which cannot be aligned to its {frames} frames"
-            raise Unfit(LossInputError, problem, "targets").at(item)
+            raise ArgumentError(LossInputError, problem, "targets").at(item)
         labels[item, : path.num_arcs()] = path.ilabels
         is_padding[item, : path.num_arcs()] = False
     columns = torch.from_numpy(labels).to(log_probs.device)

@@ -7,7 +7,7 @@ import torch
 
 from gtnpy import criterion
 from gtnpy.autograd import OneOrMoreGraphs
-from gtnpy.core.arguments import Count, Flag, Number, Unfit, checked
+from gtnpy.core.arguments import ArgumentError, Count, Flag, Number, checked
 from gtnpy.core.constants import INT32_MAX
 from gtnpy.criterion.checks import LossInputError, check_classes
 from gtnpy.criterion.pieces import Blank, Pieces
@@ -130,7 +130,7 @@ class STCLoss(_Loss):
     ) -> torch.Tensor:
         emissions, classes = self._emissions(log_probs, input_lengths), log_probs.shape[2]
         if self.blank >= classes:
-            raise Unfit(
+            raise ArgumentError(
                 LossInputError, f"has {classes} classes, but the blank is {self.blank}", "log_probs"
             )
         tokens, lengths = unpadded(targets, target_lengths, len(emissions), classes, self.blank)
@@ -176,7 +176,7 @@ class TransducerLoss(_Loss):
         if not (isinstance(targets, list) and isinstance(targets[0], str)):
             targets = separate(*unpadded(targets, target_lengths, len(emissions), INT32_MAX, None))
         elif len(targets) != len(emissions):
-            raise Unfit(
+            raise ArgumentError(
                 LossInputError,
                 f"has {len(targets)} entries for a batch of {len(emissions)}",
                 "targets",
@@ -215,7 +215,7 @@ class MMILoss(_Loss):
         followed = followed_weights(denominator)
         if learn and sources and not isinstance(followed, torch.nn.Parameter):
             problem = "would cut the denominator off from the tensors behind it; detach() it first"
-            raise Unfit(ValueError, problem, "learn")
+            raise ArgumentError(ValueError, problem, "learn")
         super().__init__(reduction, zero_infinity, batch_first, denominator if learn else None)
         self._fixed = denominator.detach()
         self._versions: list[int] | None = None  # Of the tensors that it was computed from.
@@ -257,7 +257,7 @@ class MMILoss(_Loss):
     ) -> torch.Tensor:
         emissions = self._emissions(log_probs, input_lengths)
         if len(numerators) != len(emissions):
-            raise Unfit(
+            raise ArgumentError(
                 LossInputError,
                 f"has {len(numerators)} graphs for a batch of {len(emissions)}",
                 "numerators",

@@ -2,7 +2,7 @@
 
 import torch
 
-from gtnpy.graph import Graph
+from gtnpy.graph import Graph, snapshot
 from gtnpy.tape.nodes import Node
 from gtnpy.torch.sources import Source, TensorLeaf
 
@@ -10,7 +10,7 @@ from gtnpy.torch.sources import Source, TensorLeaf
 def sources_behind(graph: Graph) -> list[Source]:
     """The tensors in a graph's history that need a gradient."""
     seen: dict[Node, None] = {}
-    waiting = [graph._snapshot().node]
+    waiting = [snapshot(graph).node]
     while waiting:
         node = waiting.pop()
         if node is not None and node not in seen:
@@ -22,7 +22,7 @@ def sources_behind(graph: Graph) -> list[Source]:
 
 def followed_weights(graph: Graph) -> torch.Tensor | None:
     """The tensor whose entries are the graph's weights, if an optimiser can change it."""
-    node = graph._snapshot().node
+    node = snapshot(graph).node
     if type(node) is not TensorLeaf or not node.source.needs_gradient:
         return None
     tensor = node.source.followed

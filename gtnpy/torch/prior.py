@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from gtnpy.core.arguments import Count, Flag, Number, Unfit, checked
+from gtnpy.core.arguments import ArgumentError, Count, Flag, Number, checked
 from gtnpy.criterion.checks import LossInputError
 from gtnpy.criterion.prior import FLOOR, NO_STATISTICS, Fraction
 from gtnpy.torch.batches import Lengths, frame_counts
@@ -91,7 +91,7 @@ class LabelPrior(torch.nn.Module):
         if log_probs.ndim not in (2, 3) or log_probs.shape[-1] != self.num_classes:
             shape = tuple(log_probs.shape)
             problem = f"must have 2 or 3 axes, the last of {self.num_classes}, not {shape}"
-            raise Unfit(LossInputError, problem, "log_probs")
+            raise ArgumentError(LossInputError, problem, "log_probs")
         prior = self._batch_prior(log_probs, input_lengths) if self.training else self.running_prior
         if prior is None:
             raise RuntimeError(NO_STATISTICS)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 import torch
 
-from gtnpy.core.arguments import Unfit, wrong_type
+from gtnpy.core.arguments import ArgumentError, wrong_type
 from gtnpy.core.constants import Array
 from gtnpy.core.topology import LinearTopology, check_size
 from gtnpy.core.values import Value
@@ -23,9 +23,11 @@ def _as_scores(value: Any) -> torch.Tensor:
     if not isinstance(value, torch.Tensor):
         raise wrong_type("a Tensor", value)
     if not value.is_floating_point() or value.layout != torch.strided:
-        raise Unfit(TypeError, f"must be a dense floating-point tensor, not {value.dtype}")
+        raise ArgumentError(TypeError, f"must be a dense floating-point tensor, not {value.dtype}")
     if torch.autograd.forward_ad.unpack_dual(value).tangent is not None:  # type: ignore[no-untyped-call]
-        raise Unfit(TypeError, "has a tangent, but gtnpy has no forward-mode differentiation")
+        raise ArgumentError(
+            TypeError, "has a tangent, but gtnpy has no forward-mode differentiation"
+        )
     return value
 
 

@@ -39,10 +39,10 @@ def test_against_enumeration(rng):
     close(by_arc, expected)
     close(gtn.arc_posteriors(g).weights_to_numpy(), expected)
 
-    chances = [math.exp(w - log_sum(weights)) if w > -INF else 0 for w in weights]
-    close(gtn.entropy(g).item(), -sum(p * math.log(p) for p in chances if p))
+    probabilities = [math.exp(w - log_sum(weights)) if w > -INF else 0 for w in weights]
+    close(gtn.entropy(g).item(), -sum(p * math.log(p) for p in probabilities if p))
     costs = rng.normal(size=g.num_arcs())
-    mean = sum(p * costs[list(path)].sum() for p, path in zip(chances, arcs, strict=True))
+    mean = sum(p * costs[list(path)].sum() for p, path in zip(probabilities, arcs, strict=True))
     close(gtn.expected_cost(g, costs).item(), mean)
 
     score, by_arc = scored(gtn.viterbi_score, g)

@@ -216,8 +216,8 @@ def test_nbest_tells_apart_pieces_that_end_with_the_same_word(closed):
 def test_pieces_across_words_against_every_path_and_parting(rng):
     tokens = Tokens(["<blank>", "一", "二", "一二", "二一一"])
     words = ["一", "二", "一二", "二一", "一一二"]
-    chances = dict(zip(words, rng.dirichlet(np.ones(5)), strict=True))
-    lm = model(chances, {"一 二一": rng.uniform(0.1, 1)})
+    probabilities = dict(zip(words, rng.dirichlet(np.ones(5)), strict=True))
+    lm = model(probabilities, {"一 二一": rng.uniform(0.1, 1)})
     scores = np.log(rng.dirichlet(np.ones(5), 3))
 
     def partings(text):

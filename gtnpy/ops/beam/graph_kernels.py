@@ -21,10 +21,10 @@ def _moves(
     moves: Array,
     gains: Array,
 ) -> int:
-    bounds, leaving, labels, heads, marks, weights = model
+    bounds, leaving, labels, heads, node_flags, weights = model
     node, count = u32(hyps[h, PLACE]), 0
     if kind == ENDING:
-        if not marks[node] & ACCEPT:
+        if not node_flags[node] & ACCEPT:
             return 0
         return put_move(moves, gains, 0, (0, 0, 0, 0), NOTHING, NOTHING, (0.0, 0.0, 0.0, 0.0))
     for i in range(bounds[node], bounds[node + 1]):
@@ -51,12 +51,12 @@ def search_graph(
     leaving: Array,
     arcs: Array,
     side: int,
-    marks: Array,
+    node_flags: Array,
     weights: Array,
     widest: int,
     request: Any,
     arrays: Any,
 ) -> int:
     """The last two are passed on to `search`."""
-    model = bounds, leaving, arcs[side], arcs[DST], marks, weights
+    model = bounds, leaving, arcs[side], arcs[DST], node_flags, weights
     return search(_moves, model, Traits(widest + 1, True, leaving[:0], 0.0), request, arrays)

@@ -23,7 +23,7 @@ from gtnpy.jit.gil import POLL_EVERY, interrupted
 CONTEXT, PLACE, LAST, PHRASE, TOKEN, LABEL, LINK, TARGET, FRAME = range(9)
 # Columns of `totals`. MODEL is the language model's own, unweighted part of the score.
 SCORE, MODEL, PRIORITY, CREDIT, ACOUSTIC = range(5)
-# Columns of `gains`, which shares SCORE, MODEL and CREDIT. A lattice's `marks` has the first two.
+# Columns of `gains`, which shares SCORE, MODEL and CREDIT. A lattice's `node_flags` has the first two.
 LOOK_AHEAD = PRIORITY
 DOUBT = CREDIT + 1
 GAIN_COLUMNS = DOUBT + 1
@@ -62,7 +62,7 @@ class _Memory(NamedTuple):
     hyps: Array
     totals: Array
     entries: Array  # Records or, if they have more columns, a lattice's arcs.
-    marks: Array
+    node_flags: Array
     counts: Array
 
 
@@ -145,8 +145,8 @@ def _log_arc(memory: _Memory, scratch: _Scratch, arc: int, m: int, h: int, new: 
     memory.entries[arc, LINK] = memory.hyps[h, LINK] if h < room else first_node + h
     memory.entries[arc, TARGET] = first_node + new
     memory.entries[arc, FRAME] = memory.counts[FRAMES]
-    memory.marks[arc, SCORE] = scratch.gains[m, SCORE]
-    memory.marks[arc, MODEL] = scratch.gains[m, MODEL]
+    memory.node_flags[arc, SCORE] = scratch.gains[m, SCORE]
+    memory.node_flags[arc, MODEL] = scratch.gains[m, MODEL]
 
 
 @inline
@@ -303,7 +303,7 @@ def _link(memory: _Memory, new: int, phase: int, logged: int) -> int:
     memory.entries[logged, STARTED] = memory.counts[FRAMES]
     memory.entries[logged, RECORDED_TOKEN] = hyps[new, TOKEN]
     memory.entries[logged, RECORDED_LABEL] = hyps[new, LABEL]
-    memory.marks[logged, HEARD_BEFORE] = memory.totals[h, ACOUSTIC]
+    memory.node_flags[logged, HEARD_BEFORE] = memory.totals[h, ACOUSTIC]
     hyps[new, LINK] = logged
     return logged + 1
 
@@ -376,7 +376,7 @@ def _end_frame(
 @routine
 def _collect_records(memory: _Memory) -> int:
     """Drops the records that no active hypothesis leads back to, and counts the rest."""
-    hyps, _, records, marks, counts = memory
+    hyps, _, records, node_flags, counts = memory
     count = counts[ENTRIES]
     numbers = filled_ints(count + 1, 0)
     for h in range(counts[ACTIVE]):
@@ -390,7 +390,7 @@ def _collect_records(memory: _Memory) -> int:
             for column in range(records.shape[1]):
                 records[kept, column] = records[record, column]
             records[kept, EARLIER] = numbers[records[kept, EARLIER]]
-            marks[kept, HEARD_BEFORE] = marks[record, HEARD_BEFORE]
+            node_flags[kept, HEARD_BEFORE] = node_flags[record, HEARD_BEFORE]
             numbers[record] = kept
             kept += 1
     for h in range(counts[ACTIVE]):

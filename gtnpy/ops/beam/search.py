@@ -34,14 +34,14 @@ class Search:
         self.totals[: len(starts)] = 0
         last_column = FRAME if as_lattice else kernels.RECORDED_LABEL
         self.entries = np.empty((1024, last_column + 1), INT32)
-        self.marks = np.empty((1024, kernels.MODEL + 1))
+        self.node_flags = np.empty((1024, kernels.MODEL + 1))
         self.counts = np.array([len(starts), -1, 0, 0])
 
     def advance(self, scores: Array, shifts: Array, finish: bool) -> bool:
         """Takes more frames, and then perhaps ends. False if no hypothesis could go on."""
         first = max(self.counts.item(FRAMES), 0)
         while True:
-            arrays = self.hyps, self.totals, self.entries, self.marks, self.counts
+            arrays = self.hyps, self.totals, self.entries, self.node_flags, self.counts
             outcome = self.kernel((scores, shifts, first, self.beam, self.most, finish), arrays)
             if outcome == kernels.NEEDS_HYPOTHESES:
                 check_size("the beam search", 4 * len(self.hyps), 0)
@@ -50,7 +50,7 @@ class Search:
             elif outcome == kernels.NEEDS_ENTRIES:
                 check_size("the beam search", self.counts.item(NODES), 4 * len(self.entries), 64)
                 self.entries = _longer(self.entries)
-                self.marks = _longer(self.marks)
+                self.node_flags = _longer(self.node_flags)
             elif outcome == kernels.ENDLESS:
                 raise ValueError(
                     "epsilon arcs form a cycle of positive weight, so no path is the best"
@@ -61,11 +61,13 @@ class Search:
     def lattice(self, ilabels: Array, olabels: Array) -> Topology:
         """After the end: the untrimmed graph with an arc for each row of `log`."""
         log = self.log
-        marks = np.zeros(self.counts[NODES], np.uint8)
-        marks[: self.num_starts] = START
-        marks[self.hyps[: self.counts[ACTIVE], LINK]] |= ACCEPT
+        node_flags = np.zeros(self.counts[NODES], np.uint8)
+        node_flags[: self.num_starts] = START
+        node_flags[self.hyps[: self.counts[ACTIVE], LINK]] |= ACCEPT
         return Topology(
-            np.stack((log[:, LINK], log[:, TARGET], ilabels, olabels)), marks, failing=False
+            np.stack((log[:, LINK], log[:, TARGET], ilabels, olabels)),
+            node_flags,
+            has_failure_arcs=False,
         )
 
     @property
@@ -74,7 +76,7 @@ class Search:
 
     def gains(self, column: int) -> Array:
         """What each row of `log` adds to a total, apart from its frame's score."""
-        return self.marks[: self.counts[ENTRIES], column].copy()
+        return self.node_flags[: self.counts[ENTRIES], column].copy()
 
     def cells(self, num_classes: int) -> Array:
         """Which arc of the emissions each row of `log` consumes, or -1."""

@@ -33,7 +33,7 @@ def useful_arcs(topology: Topology, allowed: Array | None = None) -> tuple[Array
     """Which nodes, and which arcs, lie on an accepting path of allowed arcs."""
     everything = allowed is None or allowed.all()
     arcs = topology.arcs if everything else topology.arcs.compress(allowed, axis=1)  # type: ignore[arg-type]
-    nodes = index.useful_nodes(arcs, topology.marks).astype(bool)
+    nodes = index.useful_nodes(arcs, topology.node_flags).astype(bool)
     useful = nodes.take(topology.arcs[SRC]) & nodes.take(topology.arcs[DST])
     return nodes, useful if everything else useful & allowed
 
@@ -59,11 +59,11 @@ class Distances(SmoothMap):
         self._system = CyclicSystem(graph, self.schedule) if self.cyclic and self.summed else None
         if self.summed and not self.cyclic:
             results = np.empty(len(weights) + LANES + 2 * nodes)
-            dag.total(self.schedule, graph.marks, weights, results)
+            dag.total(self.schedule, graph.node_flags, weights, results)
             self.weights = results[len(weights) + LANES :][:nodes].copy()
             return
         self.weights, self.via = np.empty(nodes), np.empty(nodes, np.int32)
-        arrays = graph.arcs, graph.marks, weights
+        arrays = graph.arcs, graph.node_flags, weights
         turns = relax.nearest_first(*arrays) if self.cyclic else NO_ARCS
         if not relax.longest(self.schedule, *arrays, turns, self.weights, self.via):
             raise ValueError("a cycle has positive weight, so the score over its paths diverges")
@@ -75,7 +75,7 @@ class Distances(SmoothMap):
         src, dst = self.graph.arcs[SRC], self.graph.arcs[DST]
         scores, own = (
             self.weights.take(src) + self.arc_weights,
-            np.where(self.graph.marks & START, 0, -np.inf),
+            np.where(self.graph.node_flags & START, 0, -np.inf),
         )
         tops = own.copy()
         np.maximum.at(tops, dst, scores)
@@ -162,20 +162,20 @@ class Distances(SmoothMap):
         best_arcs = self.graph.arcs.take(self.via[self.via >= 0], axis=1)
         return dag.make_schedule(best_arcs, self.graph.num_nodes, NO_ARCS, False)
 
-    def pull(self, delta: Array) -> Array:
+    def vjp(self, delta: Array) -> Array:
         return self.shares * self.solve(delta.astype(float), backward=True).take(
             self.graph.arcs[DST]
         )
 
-    def push(self, direction: Array) -> Array:
+    def jvp(self, direction: Array) -> Array:
         return self.solve(
             Sparse(len(self.weights), self.graph.arcs[DST], self.shares * direction).resolve()
         )
 
-    def bend(self, delta: Array, direction: Array) -> Array:
-        (src, dst), mean = self.graph.arcs[: DST + 1], self.push(direction)
-        moved = self.pull(delta) * (mean.take(src) + direction - mean.take(dst))
-        return moved + self.pull(Sparse(len(mean), src, moved).resolve())
+    def hvp(self, delta: Array, direction: Array) -> Array:
+        (src, dst), mean = self.graph.arcs[: DST + 1], self.jvp(direction)
+        moved = self.vjp(delta) * (mean.take(src) + direction - mean.take(dst))
+        return moved + self.vjp(Sparse(len(mean), src, moved).resolve())
 
     def path_to(self, node: int) -> Array:
         """The best arcs from a start to a node, or from it to acceptance, beginning at the node."""

@@ -13,14 +13,14 @@ from gtnpy.ops.epsilons.remove_kernels import has_loop, is_better
 
 
 @kernel
-def nearest_first(arcs: Array, marks: Array, weights: Array) -> Array:
+def nearest_first(arcs: Array, node_flags: Array, weights: Array) -> Array:
     """The reachable nodes in the order of Dijkstra's search, with positive weights taken as 0.
 
     If none is positive, every best path follows this order, so one sweep in it finds them all.
     """
-    bounds, leaving = group(arcs[SRC], marks.size)
-    costs, order, count = np.full(marks.size, np.inf), empty_ints(marks.size), 0
-    heap = [(0.0, node) for node in range(marks.size) if marks[node] & START]
+    bounds, leaving = group(arcs[SRC], node_flags.size)
+    costs, order, count = np.full(node_flags.size, np.inf), empty_ints(node_flags.size), 0
+    heap = [(0.0, node) for node in range(node_flags.size) if node_flags[node] & START]
     for _, node in heap:
         costs[node] = 0
     while heap:
@@ -42,7 +42,7 @@ def nearest_first(arcs: Array, marks: Array, weights: Array) -> Array:
 def longest(
     schedule: Array,
     arcs: Array,
-    marks: Array,
+    node_flags: Array,
     weights: Array,
     turns: Array,
     best: Array,
@@ -52,10 +52,14 @@ def longest(
 
     With cycles, `turns` lists the nodes to visit, again and again. Without, it is empty.
     """
-    order, bounds, numbers, sources = unpack(schedule, marks.size)
-    for node in range(marks.size):
-        best[node], via[node] = 0.0 if marks[node] & START else -np.inf, -1
-    stamps, places, work = empty_ints(marks.size), empty_ints(marks.size if turns.size else 0), 0
+    order, bounds, numbers, sources = unpack(schedule, node_flags.size)
+    for node in range(node_flags.size):
+        best[node], via[node] = 0.0 if node_flags[node] & START else -np.inf, -1
+    stamps, places, work = (
+        empty_ints(node_flags.size),
+        empty_ints(node_flags.size if turns.size else 0),
+        0,
+    )
     for k in range(places.size):
         places[order[k]] = k
     while True:

@@ -14,7 +14,7 @@ def is_wasteful(num_routes: int, num_exits: int, spare: int) -> bool:
 
 @kernel
 def unfold(
-    arcs: Array, marks: Array, roots: Array, routes: Array, exits: Array, most: int, spare: int
+    arcs: Array, node_flags: Array, roots: Array, routes: Array, exits: Array, most: int, spare: int
 ) -> tuple[int, int, int]:
     """Lays out a graph of routes: for each root, its own copy of the epsilon arcs that it reaches.
 
@@ -23,11 +23,11 @@ def unfold(
     Returns the counts of nodes, routes and exits, even past the room for them, until the last
     two add up to more than `most`, or are wasteful.
     """
-    bounds, leaving = group(arcs[SRC], marks.size)
+    bounds, leaving = group(arcs[SRC], node_flags.size)
     owner, copy_of, queue = (
-        filled_ints(marks.size, -1),
-        empty_ints(marks.size),
-        empty_ints(marks.size),
+        filled_ints(node_flags.size, -1),
+        empty_ints(node_flags.size),
+        empty_ints(node_flags.size),
     )
     nodes, num_routes, num_exits = 2 * roots.size, 0, 0
     for r, root in enumerate(roots):
@@ -36,7 +36,7 @@ def unfold(
         while done < reached:
             node = u32(queue[done])
             done += 1
-            for i in range(bounds[node] - (marks[node] & ACCEPT != 0), bounds[node + 1]):
+            for i in range(bounds[node] - (node_flags[node] & ACCEPT != 0), bounds[node + 1]):
                 arc = at(leaving, i) if i >= bounds[node] else -1
                 if arc >= 0 and (
                     arcs[ILABEL, u32(arc)] != EPSILON or arcs[OLABEL, u32(arc)] != EPSILON

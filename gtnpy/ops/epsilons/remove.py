@@ -13,7 +13,7 @@ from gtnpy.core.values import Value
 from gtnpy.graph import Graph
 from gtnpy.ops.epsilons import remove_kernels as kernels
 from gtnpy.ops.epsilons.shortcuts import spare_work, with_shortcuts
-from gtnpy.ops.results import mapped, plain
+from gtnpy.ops.results import checked_operand, from_arc_map
 from gtnpy.parallel import operation
 from gtnpy.tape.arc_maps import ArcMap, Gather, converted
 from gtnpy.tape.lazy import Sparse
@@ -77,7 +77,7 @@ def _bypass(value: Value, labels: tuple[int, int], lengths: Array, spare: int) -
     """None if the search takes far more work than its result explains."""
     topology = value.topology
     survivors = np.empty((topology.num_nodes, 2), np.int32)
-    graph = (topology.arcs, topology.marks, topology.visiting_order(), value.weights)
+    graph = (topology.arcs, topology.node_flags, topology.visiting_order(), value.weights)
     arc_room = step_room = 4 * topology.num_arcs + 256  # Pages that are never written cost nothing.
     most = most_arcs(_ARC_BYTES)
     while True:
@@ -114,22 +114,22 @@ def _bypass_with_shortcuts(value: Value, labels: tuple[int, int]) -> tuple[Value
 
 class _Ended(NamedTuple):
     rows: Array
-    marks: Array
+    node_flags: Array
     terms: list[tuple[int, Array]]
     unplaced: Array  # The arcs after which a path can end by a route that is on no arc.
 
 
-def _end_routes(rows: Array, marks: Array, endings: Array, weights: Array) -> _Ended:
+def _end_routes(rows: Array, node_flags: Array, endings: Array, weights: Array) -> _Ended:
     """Puts the routes to acceptance, with these last steps and weights, onto arcs."""
-    entered, left = np.zeros((2, len(marks)), bool)
+    entered, left = np.zeros((2, len(node_flags)), bool)
     entered[rows[DST]] = True
     left[rows[SRC]] = True
     copied = left & entered & (weights != 0)
     # A route that weighs 0 keeps GTN's structure. Its gradient is what comes in less what goes on.
     # At a start node that misses the paths which begin there, and no arc tells how many do.
     in_place = left & ~copied & (endings >= 0)
-    passing = np.where(in_place & (marks & START == 0), endings, -1)
-    is_unplaced = in_place & (marks & START != 0)
+    passing = np.where(in_place & (node_flags & START == 0), endings, -1)
+    is_unplaced = in_place & (node_flags & START != 0)
     arriving = np.where(left, passing, endings)[rows[DST]]
     leaving = passing[rows[SRC]]
     unplaced = np.flatnonzero(is_unplaced[rows[DST]])
@@ -137,26 +137,32 @@ def _end_routes(rows: Array, marks: Array, endings: Array, weights: Array) -> _E
         copies = rows[:, copied[rows[DST]]]
         arriving = np.concatenate((arriving, endings[copies[DST]]))
         leaving = np.concatenate((leaving, passing[copies[SRC]]))
-        copies[DST] = len(marks)
+        copies[DST] = len(node_flags)
         rows = np.ascontiguousarray(np.concatenate((rows, copies), axis=1))
-        extra = ACCEPT | np.bitwise_or.reduce(marks[copied])  # A start too, for the empty string.
-        marks = np.append(np.where(copied, marks & START, marks), extra).astype(np.uint8)
-    return _Ended(rows, marks, [(1, arriving), (-1, leaving)], unplaced)
+        extra = ACCEPT | np.bitwise_or.reduce(
+            node_flags[copied]
+        )  # A start too, for the empty string.
+        node_flags = np.append(np.where(copied, node_flags & START, node_flags), extra).astype(
+            np.uint8
+        )
+    return _Ended(rows, node_flags, [(1, arriving), (-1, leaving)], unplaced)
 
 
 def _removed(g: Graph, ilabel: int, olabel: int) -> Graph:
-    value, (survivors, rows, steps) = _bypass_with_shortcuts(plain(g), (ilabel, olabel))
-    marks = survivors[:, 0].astype(np.uint8)
+    value, (survivors, rows, steps) = _bypass_with_shortcuts(checked_operand(g), (ilabel, olabel))
+    node_flags = survivors[:, 0].astype(np.uint8)
     endings = survivors[:, 1]
     routes = _route_weights(steps, value.weights)
     if not len(steps) or (value.node is None and not np.count_nonzero(routes)):
         copied = Gather(rows[_COPIED : _COPIED + 1], len(value.weights))
-        return mapped(Topology(rows[:4], marks, failing=False), copied, value)
-    ended = _Ended(rows, marks, [], NO_ARCS)
+        return from_arc_map(Topology(rows[:4], node_flags, has_failure_arcs=False), copied, value)
+    ended = _Ended(rows, node_flags, [], NO_ARCS)
     if (endings >= 0).any():
-        ended = _end_routes(rows, marks, endings, routes[endings])
+        ended = _end_routes(rows, node_flags, endings, routes[endings])
     arc_map = _Routes(len(value.weights), steps, ended)
-    return mapped(Topology(ended.rows[:4], ended.marks, failing=False), arc_map, value)
+    return from_arc_map(
+        Topology(ended.rows[:4], ended.node_flags, has_failure_arcs=False), arc_map, value
+    )
 
 
 @operation

@@ -8,13 +8,13 @@ import numpy as np
 from gtnpy.core.constants import ACCEPT, DST, EPSILON, ILABEL, SRC, START, Array
 from gtnpy.core.topology import EMPTY, Topology, check_size, epsilon_arcs, most_arcs
 from gtnpy.core.values import Value
-from gtnpy.graph import Graph, wrap
+from gtnpy.graph import Graph, snapshot, wrap
 from gtnpy.ops.distances.distances import Distances, Semiring
 from gtnpy.ops.epsilons import closure_kernels as closure
 from gtnpy.ops.epsilons.shortcuts import spare_work, with_shortcuts
 from gtnpy.ops.rearrange import trimmed
-from gtnpy.ops.results import mapped, ordinary
-from gtnpy.ops.smooth import Mapped
+from gtnpy.ops.results import finite_operand, from_arc_map
+from gtnpy.ops.smooth import SmoothOp
 from gtnpy.parallel import operation
 from gtnpy.tape.arc_maps import Gather
 
@@ -27,7 +27,7 @@ class Closure(NamedTuple):
 
     operand: Value  # The graph, perhaps with shortcuts.
     arcs: Array
-    marks: Array  # A node accepts here only if it does so itself and by no route.
+    node_flags: Array  # A node accepts here only if it does so itself and by no route.
     indexes: Array  # Each arc's original in `operand`, and its route in `routes`.
     routes: Value  # The routes' total weights. The last is that of the empty string.
     endings: Array  # Each node's route to acceptance, or -1.
@@ -52,7 +52,7 @@ def _unfold(shape: Topology, roots: Array, spare: int) -> _Unfolded | None:
     while True:
         routes = np.empty((3, route_room), np.int32)
         exits = np.empty((3, exit_room), np.int32)
-        counts = closure.unfold(shape.arcs, shape.marks, roots, routes, exits, most, spare)
+        counts = closure.unfold(shape.arcs, shape.node_flags, roots, routes, exits, most, spare)
         num_nodes, num_routes, num_exits = counts
         if closure.is_wasteful(num_routes, num_exits, spare):
             return None
@@ -65,7 +65,7 @@ def _unfold(shape: Topology, roots: Array, spare: int) -> _Unfolded | None:
 
 def closure_of(value: Value, semiring: str) -> Closure:
     """For a graph that has been trimmed."""
-    survives = value.topology.marks & START > 0
+    survives = value.topology.node_flags & START > 0
     survives[value.topology.arcs[DST][~is_epsilon(value.topology.arcs)]] = True
     roots = np.flatnonzero(survives).astype(np.int32)
     found = _unfold(value.topology, roots, spare_work(value.topology))
@@ -79,10 +79,12 @@ def closure_of(value: Value, semiring: str) -> Closure:
     count = len(roots)
 
     # A root that accepts, and is on no epsilon cycle or other route to acceptance, just accepts.
-    entering, marks = np.bincount(routes[DST], minlength=nodes), shape.marks[roots]
-    simple = (marks & ACCEPT > 0) & (entering[count : 2 * count] == 1) & (entering[:count] == 0)
+    entering, node_flags = np.bincount(routes[DST], minlength=nodes), shape.node_flags[roots]
+    simple = (
+        (node_flags & ACCEPT > 0) & (entering[count : 2 * count] == 1) & (entering[:count] == 0)
+    )
     endings = np.where((entering[count : 2 * count] > 0) & ~simple, np.arange(count, 2 * count), -1)
-    empty = endings[(endings >= 0) & (marks & START > 0)]
+    empty = endings[(endings >= 0) & (node_flags & START > 0)]
     links = np.concatenate(
         (epsilon_arcs(routes[SRC], routes[DST]), epsilon_arcs(empty, nodes)), axis=1
     )
@@ -90,20 +92,22 @@ def closure_of(value: Value, semiring: str) -> Closure:
     ends[:count] |= START
     copied = np.append(routes[2], np.full(len(empty), -1, np.int32))
     zero = Value(EMPTY, np.zeros(1, value.dtype), None)
-    unfolded = mapped(
+    unfolded = from_arc_map(
         Topology(links, ends),
         Gather(np.stack((copied, np.zeros_like(copied))), size, 1),
         value,
         zero,
     )
-    totals = Mapped.apply(
-        unfolded, Distances(unfolded._snapshot().topology, unfolded._snapshot().weights, semiring)
+    totals = SmoothOp.apply(
+        unfolded, Distances(snapshot(unfolded).topology, snapshot(unfolded).weights, semiring)
     )
 
     arcs = shape.arcs.take(exits[2], axis=1)
     arcs[SRC], arcs[DST] = exits[0], (survives.cumsum(dtype=np.int32) - 1).take(arcs[DST])
-    marks = marks & START | simple.view(np.uint8) * ACCEPT
-    return Closure(value, arcs, marks, exits[[2, 1]], totals._snapshot(), endings.astype(np.int32))
+    node_flags = node_flags & START | simple.view(np.uint8) * ACCEPT
+    return Closure(
+        value, arcs, node_flags, exits[[2, 1]], snapshot(totals), endings.astype(np.int32)
+    )
 
 
 @operation
@@ -113,35 +117,35 @@ def remove_epsilon(g: Graph, *, semiring: Semiring = "log") -> Graph:
     Routes over such arcs, cycles included, are summed ("log") or the best is taken ("tropical").
     Only the empty string can need one to hold its weight, and then keeps one. The result is trimmed.
     """
-    value = trimmed(ordinary(g))._snapshot()
+    value = trimmed(finite_operand(g))._snapshot()
     if not is_epsilon(value.topology.arcs).any():
         return wrap(value)
-    value, arcs, marks, indexes, routes, endings = closure_of(value, semiring)
+    value, arcs, node_flags, indexes, routes, endings = closure_of(value, semiring)
     # A route to acceptance goes on the arcs into its node, or on copies if the node leads on too.
-    leads_on = np.zeros(len(marks), bool)
+    leads_on = np.zeros(len(node_flags), bool)
     leads_on[arcs[SRC]] = True
-    in_place = (endings >= 0) & ~leads_on & (marks & START == 0)
+    in_place = (endings >= 0) & ~leads_on & (node_flags & START == 0)
     copied = np.flatnonzero(((endings >= 0) & ~in_place).take(arcs[DST]))
     last_routes = [np.where(in_place, endings, -1).take(arcs[DST]), endings.take(arcs[DST, copied])]
-    copies, final = arcs.take(copied, axis=1), len(marks)
+    copies, final = arcs.take(copied, axis=1), len(node_flags)
     copies[DST] = final
     parts, sources = [arcs, copies], [indexes, indexes.take(copied, axis=1)]
     added = [ACCEPT] if len(copied) else []
-    for start in np.flatnonzero((endings >= 0) & (marks & START > 0))[:1]:
+    for start in np.flatnonzero((endings >= 0) & (node_flags & START > 0))[:1]:
         added = [ACCEPT, START] if (arcs[DST] == start).any() else [ACCEPT]
         parts.append(epsilon_arcs(final + 1 if START in added else start, final))
         sources.append(np.array([[-1], [len(routes.weights) - 1]], np.int32))
         last_routes.append(np.array([-1], np.int32))
 
-    marks = np.append(marks | in_place.view(np.uint8) * ACCEPT, np.array(added, np.uint8))
+    node_flags = np.append(node_flags | in_place.view(np.uint8) * ACCEPT, np.array(added, np.uint8))
     shape, sizes = (
-        Topology(np.concatenate(parts, axis=1), marks, failing=False),
+        Topology(np.concatenate(parts, axis=1), node_flags, has_failure_arcs=False),
         len(routes.weights),
     )
-    result = mapped(
+    result = from_arc_map(
         shape, Gather(np.concatenate(sources, axis=1), len(value.weights), sizes), value, routes
     )
     ending = np.stack((np.arange(shape.num_arcs, dtype=np.int32), np.concatenate(last_routes)))
-    result = mapped(shape, Gather(ending, shape.num_arcs, sizes), result._snapshot(), routes)
+    result = from_arc_map(shape, Gather(ending, shape.num_arcs, sizes), snapshot(result), routes)
     # A start node whose only string was the empty one may have handed that to another.
-    return trimmed(result._snapshot()) if np.count_nonzero(marks & START) > 1 else result
+    return trimmed(snapshot(result)) if np.count_nonzero(node_flags & START) > 1 else result

@@ -139,7 +139,7 @@ def _order_by_depth(
 @kernel
 def bypass(
     arcs: Array,
-    marks: Array,
+    node_flags: Array,
     visiting_order: Array,
     weights: Array,
     ilabel: int,
@@ -159,7 +159,7 @@ def bypass(
     Rows of `survivors` are (marks, last step to acceptance), and columns of `found` are
     (src, dst, ilabel, olabel, the arc it copies, last step before that).
     """
-    nodes = marks.size
+    nodes = node_flags.size
     bounds, leaving = group_by(arcs[SRC], nodes, visiting_order)
     removable, numbers = np.empty(arcs.shape[1], np.bool_), filled_ints(nodes, -1)
     for arc in range(removable.size):
@@ -168,7 +168,7 @@ def bypass(
             numbers[u32(arcs[DST, arc])] = 0
     kept = 0
     for node in range(nodes):
-        if numbers[node] == 0 or marks[node] & START:
+        if numbers[node] == 0 or node_flags[node] & START:
             numbers[node] = kept
             kept += 1
 
@@ -216,7 +216,9 @@ def bypass(
         ending = -1
         for k in range(reached):
             node = u32(queue[k])
-            if marks[node] & ACCEPT and (ending < 0 or is_better(best[node], best[ending], 0.0)):
+            if node_flags[node] & ACCEPT and (
+                ending < 0 or is_better(best[node], best[ending], 0.0)
+            ):
                 ending = i64(node)
             for i in range(u32(bounds[node]), u32(bounds[node + 1])):
                 arc = u32(leaving[i])
@@ -229,7 +231,7 @@ def bypass(
                         found[OLABEL, size] = arcs[OLABEL, arc]
                         found[4, size], found[5, size] = arc, step_of[node]
                     size += 1
-        survivors[numbers[root], 0], survivors[numbers[root], 1] = marks[root] & START, -1
+        survivors[numbers[root], 0], survivors[numbers[root], 1] = node_flags[root] & START, -1
         if ending >= 0:
             count = _route_to(ending, arcs, via, step_of, scratch, steps, count)
             survivors[numbers[root], 0] |= ACCEPT

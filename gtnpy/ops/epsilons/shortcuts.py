@@ -15,10 +15,11 @@ from gtnpy.core.constants import ACCEPT, DST, ILABEL, OLABEL, SRC, START, Array
 from gtnpy.core.topology import NO_ARCS, Topology, check_size, epsilon_arcs
 from gtnpy.core.values import Value
 from gtnpy.engine import dag
+from gtnpy.graph import snapshot
 from gtnpy.ops.distances.distances import Distances
 from gtnpy.ops.epsilons.shortcut_kernels import NO_END, collect_ends
-from gtnpy.ops.results import SAFE_TO_ADD, mapped
-from gtnpy.ops.smooth import Mapped
+from gtnpy.ops.results import SAFE_TO_ADD, from_arc_map
+from gtnpy.ops.smooth import SmoothOp
 from gtnpy.tape.arc_maps import Gather
 
 
@@ -50,7 +51,7 @@ def _find_ends(topology: Topology, passable: Array, most_ends: int) -> _Ends:
     component_is_stop = np.zeros(count, bool)
     component_is_stop[components[is_stop]] = True
     ends = np.full((count, 1 + most_ends), NO_END, np.int32)
-    ends[components[topology.marks & ACCEPT != 0], 0] = num_nodes
+    ends[components[topology.node_flags & ACCEPT != 0], 0] = num_nodes
     collect_ends(schedule, dst[leaves], components, component_is_stop, ends)
 
     is_stop = component_is_stop[components]
@@ -78,12 +79,12 @@ def _pair_graph(topology: Topology, ends: _Ends, is_entry: Array) -> _Pairs:
     src, dst = topology.arcs[:ILABEL, copied]
     tail_columns = (ends.nodes[src] == ends.nodes[dst, head_columns, None]).argmax(axis=1)
 
-    marks = np.zeros(exists.shape, np.uint8)
-    marks[is_entry] = START
-    marks[topology.marks & ACCEPT != 0, 0] |= ACCEPT
-    marks[ends.is_stop, 1] |= ACCEPT
+    node_flags = np.zeros(exists.shape, np.uint8)
+    node_flags[is_entry] = START
+    node_flags[topology.node_flags & ACCEPT != 0, 0] |= ACCEPT
+    node_flags[ends.is_stop, 1] |= ACCEPT
     pair_arcs = epsilon_arcs(numbers[src, tail_columns], numbers[dst, head_columns])
-    return _Pairs(Topology(pair_arcs, marks[exists], failing=False), copied, numbers)
+    return _Pairs(Topology(pair_arcs, node_flags[exists], has_failure_arcs=False), copied, numbers)
 
 
 class Shortened(NamedTuple):
@@ -103,13 +104,13 @@ def with_shortcuts(
     silent = (arcs[ILABEL] == labels[0]) & (arcs[OLABEL] == labels[1])
     ends = _find_ends(topology, silent & (value.weights < np.float64(SAFE_TO_ADD)), most_ends)
     kept = np.flatnonzero(ends.is_stop[arcs[SRC]])
-    is_entry = topology.marks & START != 0
+    is_entry = topology.node_flags & START != 0
     is_entry[arcs[DST, kept]] = True
     pairs = _pair_graph(topology, ends, is_entry)
 
-    routes = mapped(pairs.topology, Gather(pairs.copied[None], topology.num_arcs), value)
-    distances = Distances(pairs.topology, routes._snapshot().weights, semiring, to_accept=True)
-    totals = Mapped.apply(routes, distances)._snapshot()
+    routes = from_arc_map(pairs.topology, Gather(pairs.copied[None], topology.num_arcs), value)
+    distances = Distances(pairs.topology, snapshot(routes).weights, semiring, to_accept=True)
+    totals = SmoothOp.apply(routes, distances)._snapshot()
     each_arc = np.full(pairs.topology.num_arcs, -1.0)
     fewest_arcs = -Distances(pairs.topology, each_arc, "tropical", to_accept=True).weights
 
@@ -119,12 +120,14 @@ def with_shortcuts(
     needed = (ends.nodes != NO_END) & has_route[pairs.numbers] & is_entry[:, None]
     shortcuts = epsilon_arcs(np.nonzero(needed)[0], ends.nodes[needed])
     shortcuts[ILABEL], shortcuts[OLABEL] = labels
-    marks = topology.marks
+    node_flags = topology.node_flags
     if semiring == "log":
         # A shortcut to acceptance counts the node's own, which a sum must not repeat.
-        marks = np.where(needed[:, 0], marks & START, marks)
+        node_flags = np.where(needed[:, 0], node_flags & START, node_flags)
     shortened = Topology(
-        np.hstack((arcs[:, kept], shortcuts)), np.append(marks, np.uint8(ACCEPT)), failing=False
+        np.hstack((arcs[:, kept], shortcuts)),
+        np.append(node_flags, np.uint8(ACCEPT)),
+        has_failure_arcs=False,
     )
     sources = np.full((2, shortened.num_arcs), -1, np.int32)
     sources[0, : len(kept)] = kept
@@ -133,5 +136,5 @@ def with_shortcuts(
     shortened = shortened.with_sorting(topology.sorted_by, 0)
     lengths = np.append(np.ones(len(kept)), np.maximum(fewest_arcs[pairs.numbers[needed]], 1))
     return Shortened(
-        mapped(shortened, arc_map, value, totals)._snapshot(), lengths.astype(np.int32)
+        from_arc_map(shortened, arc_map, value, totals)._snapshot(), lengths.astype(np.int32)
     )

@@ -9,11 +9,11 @@ from gtnpy.core.arguments import Count, Number
 from gtnpy.core.constants import DST, EPSILON, FLOAT64, ILABEL, SRC, Array
 from gtnpy.core.index import number_columns
 from gtnpy.core.values import Value
-from gtnpy.graph import Graph, wrap
+from gtnpy.graph import Graph, snapshot, wrap
 from gtnpy.ops.equivalence.isomorphism_kernels import same_shape
 from gtnpy.ops.listing.sample import random_walk
 from gtnpy.ops.products.compose import compose
-from gtnpy.ops.results import plain
+from gtnpy.ops.results import checked_operand
 from gtnpy.ops.scores import forward_score
 from gtnpy.parallel import operation
 
@@ -31,9 +31,9 @@ def equal(g1: Graph, g2: Graph) -> bool:
 
     Weights are compared exactly, so NaN equals nothing.
     """
-    first, second = g1._snapshot(), g2._snapshot()
+    first, second = snapshot(g1), snapshot(g2)
     one, two = first.topology, second.topology
-    if one.num_arcs != two.num_arcs or not np.array_equal(one.marks, two.marks):
+    if one.num_arcs != two.num_arcs or not np.array_equal(one.node_flags, two.node_flags):
         return False
     if np.array_equal(first.weights, second.weights) and np.array_equal(one.arcs, two.arcs):
         return True
@@ -54,7 +54,7 @@ def isomorphic(g1: Graph, g2: Graph) -> bool:
 
     The search gives up with a RuntimeError on the rare, highly symmetric pair that defeats it.
     """
-    first, second = g1._snapshot(), g2._snapshot()
+    first, second = snapshot(g1), snapshot(g2)
     one, two = first.topology, second.topology
     if (one.num_nodes, one.num_arcs) != (two.num_nodes, two.num_arcs) or not one.num_nodes:
         return one.num_nodes == two.num_nodes == 0
@@ -66,7 +66,7 @@ def isomorphic(g1: Graph, g2: Graph) -> bool:
     kinds = 2 * _kinds(arcs[ILABEL:], np.concatenate((first.weights, second.weights)))
     links = arcs[[SRC, DST]].ravel(), arcs[[DST, SRC]].ravel(), np.concatenate((kinds, kinds + 1))
     budget = _SEARCH_BUDGET + 256 * (one.num_nodes + one.num_arcs)
-    answer = same_shape(np.concatenate((one.marks, two.marks)), *links, budget)
+    answer = same_shape(np.concatenate((one.node_flags, two.node_flags)), *links, budget)
     if answer < 0:
         raise RuntimeError(
             "isomorphic(): the graphs are too symmetric to settle in reasonable time"
@@ -87,7 +87,7 @@ def rand_equivalent(
 
     The pairs are the labels of paths that `sample` draws from either graph.
     """
-    values = plain(g1, "g1"), plain(g2, "g2")
+    values = checked_operand(g1, "g1"), checked_operand(g2, "g2")
     exact = [wrap(Value(each.topology, each.weights.astype(FLOAT64), None)) for each in values]
     seeds, seen = random.Random(0), set()
     for _ in range(num_samples):

@@ -93,12 +93,12 @@ def _component_sizes(bounds: Array, links: Array, heads: Array) -> Array:
 
 
 @kernel
-def same_shape(marks: Array, tails: Array, heads: Array, kinds: Array, budget: int) -> int:
+def same_shape(node_flags: Array, tails: Array, heads: Array, kinds: Array, budget: int) -> int:
     """1 if the graphs match, 0 if not, and -1 if `budget` links were followed without an answer.
 
     Each arc is two links, one each way. A link's kind stands for its labels, weight and direction.
     """
-    nodes = marks.size // 2
+    nodes = node_flags.size // 2
     bounds, links = group(tails, 2 * nodes)
     p = _Partition(
         empty_ints(2 * nodes).reshape(2, nodes),
@@ -119,7 +119,7 @@ def same_shape(marks: Array, tails: Array, heads: Array, kinds: Array, budget: i
             node % nodes,
             node,
         )
-        signatures[node] = mix(np.uint64(4 * sizes[node] + marks[node]))
+        signatures[node] = mix(np.uint64(4 * sizes[node] + node_flags[node]))
     even = _split_by(p, touched, signatures)
 
     guesses = empty_ints(5 * nodes).reshape(nodes, 5)  # Cells before, place, node, first, latest.

@@ -16,13 +16,19 @@ _EMPTY = 0x2545F4914F6CDD1D  # Any hash will do for the empty string, if it is f
 
 @kernel
 def best_paths(
-    arcs: Array, marks: Array, weights: Array, onward: Array, count: int, unique: bool, most: int
+    arcs: Array,
+    node_flags: Array,
+    weights: Array,
+    onward: Array,
+    count: int,
+    unique: bool,
+    most: int,
 ) -> Array:
     """Each path's arcs and then -1, best first. With `unique`, one path for each output string.
 
     The result is just TOO_MANY if the search and its paths need more than `most` steps.
     """
-    nodes = marks.size
+    nodes = node_flags.size
     bounds, leaving = group(arcs[SRC], nodes)
     visits, best = filled_ints(nodes + 1, 0), -np.inf
     # Entries are (loss against the best path, minus the step before, the arc, its destination).
@@ -31,9 +37,9 @@ def best_paths(
     steps, written = [(0, 0, _EMPTY, 0)], 0
     seen, endings = {0}, [0 for _ in range(0)]
     for node in range(nodes):
-        best = max(best, onward[node]) if marks[node] & START else best
+        best = max(best, onward[node]) if node_flags[node] & START else best
     for node in range(nodes):
-        if marks[node] & START and onward[node] > -np.inf:
+        if node_flags[node] & START and onward[node] > -np.inf:
             heapq.heappush(heap, (best - onward[node], 0, _STOP, node))
 
     while heap and len(endings) < count:
@@ -59,7 +65,7 @@ def best_paths(
             written += _PATH_COST + steps[step][3]
             endings.append(step)
             continue
-        if marks[node] & ACCEPT:
+        if node_flags[node] & ACCEPT:
             heapq.heappush(heap, (loss + onward[node], -step, _STOP, nodes))
         for i in range(bounds[node], bounds[node + 1]):
             head = i64(arcs[DST, leaving[i]])

@@ -13,7 +13,7 @@ from gtnpy.core.values import Value
 from gtnpy.graph import Graph, leaf
 from gtnpy.ops.distances.distances import Distances
 from gtnpy.ops.listing import sample_kernels as kernels
-from gtnpy.ops.results import mapped, ordinary, plain
+from gtnpy.ops.results import checked_operand, finite_operand, from_arc_map
 from gtnpy.parallel import operation
 from gtnpy.tape.arc_maps import Gather
 
@@ -24,7 +24,7 @@ _seeds = random.Random(0)  # As in GTN, each process draws the same sequence.
 
 def _choices(shape: topology.Topology) -> Array:
     topology.check_size("sample", 0, 3 * shape.num_nodes + 2 + shape.num_arcs, 8)
-    return kernels.list_choices(shape.arcs, shape.marks, shape.visiting_order())
+    return kernels.list_choices(shape.arcs, shape.node_flags, shape.visiting_order())
 
 
 def _cumulative(value: Value) -> Array:
@@ -41,10 +41,10 @@ def _cumulative(value: Value) -> Array:
     # Each node's best choice is the yardstick: with huge weights, rounding puts its total far off.
     tops = np.maximum.reduceat(np.append(scores, -np.inf), choices[: nodes + 1] - nodes - 2)
     tops = np.where(tops > -np.inf, tops, np.inf).repeat(np.diff(choices[: nodes + 2]))
-    chances = np.concatenate((np.zeros(nodes + 2), np.exp(scores - tops)))
-    kernels.add_up_choices(choices, nodes, chances)
-    shape.cache[_cumulative] = weakref.ref(value.weights), chances
-    return chances
+    probabilities = np.concatenate((np.zeros(nodes + 2), np.exp(scores - tops)))
+    kernels.add_up_choices(choices, nodes, probabilities)
+    shape.cache[_cumulative] = weakref.ref(value.weights), probabilities
+    return probabilities
 
 
 def random_walk(
@@ -53,7 +53,7 @@ def random_walk(
     """The arcs of a walk that ends on an accept node, or None."""
     walk = (
         shape.arcs,
-        shape.marks,
+        shape.node_flags,
         shape.cached(_choices),
         cumulative,
         seeds.getrandbits(63),
@@ -71,7 +71,7 @@ def random_walk(
 def path_graph(value: Value, arcs: Array) -> Graph:
     """These arcs of a graph, as a chain."""
     shape = topology.chain(*value.topology.arcs[ILABEL:, arcs])
-    return mapped(shape, Gather(arcs[None], len(value.weights)), value)
+    return from_arc_map(shape, Gather(arcs[None], len(value.weights)), value)
 
 
 @operation
@@ -85,7 +85,7 @@ def sample(
     arcs is cut back to its last accept node. One that fails gives a graph of no nodes.
     """
     value, seeds = (
-        (ordinary if weighted else plain)(g),
+        (finite_operand if weighted else checked_operand)(g),
         _seeds if seed is None else random.Random(seed),
     )
     arcs = random_walk(value.topology, max_length, seeds, _cumulative(value) if weighted else _EVEN)

@@ -16,12 +16,12 @@ def uniform(seed: int, draw: int) -> float:
 
 
 @kernel
-def list_choices(arcs: Array, marks: Array, visiting_order: Array) -> Array:
+def list_choices(arcs: Array, node_flags: Array, visiting_order: Array) -> Array:
     """Where each node's choices begin, then the choices: its arcs, and -1 to stop if it accepts.
 
     One more node follows the last. Its choices are the start nodes.
     """
-    nodes = marks.size
+    nodes = node_flags.size
     bounds, leaving = group_by(arcs[SRC], nodes, visiting_order)
     choices = empty_ints(3 * nodes + 2 + leaving.size)
     size = nodes + 2
@@ -31,10 +31,10 @@ def list_choices(arcs: Array, marks: Array, visiting_order: Array) -> Array:
             choices[size] = leaving[i]
             size += 1
         choices[size] = -1
-        size += marks[node] & ACCEPT != 0
+        size += node_flags[node] & ACCEPT != 0
     choices[nodes] = size
     for node in range(nodes):
-        if marks[node] & START:
+        if node_flags[node] & START:
             choices[size] = node
             size += 1
     choices[nodes + 1] = size
@@ -42,24 +42,30 @@ def list_choices(arcs: Array, marks: Array, visiting_order: Array) -> Array:
 
 
 @kernel
-def add_up_choices(choices: Array, nodes: int, chances: Array) -> None:
+def add_up_choices(choices: Array, nodes: int, probabilities: Array) -> None:
     """Turns the choices' chances into running totals within each node."""
     for node in range(nodes + 1):
         for i in range(choices[node] + 1, choices[node + 1]):
-            chances[i] += chances[i - 1]
+            probabilities[i] += probabilities[i - 1]
 
 
 @kernel
 def walk(
-    arcs: Array, marks: Array, choices: Array, cumulative: Array, seed: int, limit: int, path: Array
+    arcs: Array,
+    node_flags: Array,
+    choices: Array,
+    cumulative: Array,
+    seed: int,
+    limit: int,
+    path: Array,
 ) -> int:
     """The length of a random walk, or -1 if it fails. Fills in as much of `path` as fits.
 
     Choices are even if `cumulative` is empty.
     """
-    node, accepted = marks.size, -1
+    node, accepted = node_flags.size, -1
     for length in range(-1, limit + 1):
-        if length >= 0 and marks[node] & ACCEPT:
+        if length >= 0 and node_flags[node] & ACCEPT:
             accepted = length
         if length == limit or (length % POLL_EVERY == POLL_EVERY - 1 and interrupted()):
             break

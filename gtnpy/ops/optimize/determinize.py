@@ -5,7 +5,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from gtnpy.core import memory
-from gtnpy.core.arguments import Unfit, as_float, as_int
+from gtnpy.core.arguments import ArgumentError, as_float, as_int
 from gtnpy.core.constants import ACCEPT, DST, FLOAT32, ILABEL, SRC, START, Array
 from gtnpy.core.index import number_columns
 from gtnpy.core.topology import Topology, check_size, epsilon_arcs, most_arcs
@@ -16,7 +16,7 @@ from gtnpy.ops.epsilons.remove_epsilon import closure_of, is_epsilon
 from gtnpy.ops.optimize import determinize_kernels as subsets
 from gtnpy.ops.optimize import minimize_kernels as merging
 from gtnpy.ops.rearrange import trimmed
-from gtnpy.ops.results import in_double, ordinary
+from gtnpy.ops.results import finite_operand, in_double
 from gtnpy.parallel import operation
 from gtnpy.tape.arc_maps import converted
 from gtnpy.tape.nodes import NoGradient, record
@@ -27,7 +27,7 @@ _STEP_BYTES = 64
 
 def _as_delta(value: Any) -> float:
     if not 0 < (delta := as_float(value)) < np.inf:
-        raise Unfit(ValueError, f"must be above 0, not {delta}")
+        raise ArgumentError(ValueError, f"must be above 0, not {delta}")
     return delta
 
 
@@ -46,49 +46,55 @@ class _Machine(NamedTuple):
 
 def _machine(value: Value, semiring: str) -> _Machine:
     value = trimmed(value.with_node(None), value.weights > -np.inf)._snapshot()
-    arcs, marks, weights = value.topology.arcs, value.topology.marks, value.weights
-    silent, leads_on = is_epsilon(arcs), np.zeros(len(marks), bool)
+    arcs, node_flags, weights = value.topology.arcs, value.topology.node_flags, value.weights
+    silent, leads_on = is_epsilon(arcs), np.zeros(len(node_flags), bool)
     leads_on[arcs[SRC]] = True
     if leads_on.take(arcs[DST][silent]).any():
         closure = closure_of(in_double(value), semiring)
-        operand, arcs, marks, (copied, route), routes, endings = closure
+        operand, arcs, node_flags, (copied, route), routes, endings = closure
         finals = np.where(
-            endings >= 0, routes.weights[endings], np.where(marks & ACCEPT, 0, -np.inf)
+            endings >= 0, routes.weights[endings], np.where(node_flags & ACCEPT, 0, -np.inf)
         )
         weights = operand.weights.take(copied) + routes.weights.take(route)
-        return _Machine(arcs, weights, _starts(marks), finals)
+        return _Machine(arcs, weights, _starts(node_flags), finals)
     # Epsilon arcs into accept nodes that lead nowhere are final weights already.
-    finals = np.where(marks & ACCEPT, 0, -np.inf)
+    finals = np.where(node_flags & ACCEPT, 0, -np.inf)
     (np.logaddexp if semiring == "log" else np.maximum).at(
         finals, arcs[SRC][silent], weights[silent]
     )
     if silent.any():
         arcs, weights = arcs.compress(~silent, axis=1), weights[~silent]
-        used = marks & START > 0
+        used = node_flags & START > 0
         used[arcs[DST]] = True
         arcs[:ILABEL] = (used.cumsum(dtype=np.int32) - 1).take(arcs[:ILABEL])
-        marks, finals = marks[used], finals[used]
-    return _Machine(arcs, weights.astype(float), _starts(marks), finals)
+        node_flags, finals = node_flags[used], finals[used]
+    return _Machine(arcs, weights.astype(float), _starts(node_flags), finals)
 
 
-def _starts(marks: Array) -> Array:
-    return np.flatnonzero(marks & START).astype(np.int32)
+def _starts(node_flags: Array) -> Array:
+    return np.flatnonzero(node_flags & START).astype(np.int32)
 
 
 def _graph(machine: _Machine, like: Value, name: str, delta: float) -> Graph:
     arcs, weights, starts, finals = machine
     # What rounding leaves of a final weight of 0 needs no arc.
-    marks = (abs(finals) < delta / 64).view(np.uint8) * ACCEPT
-    marks[starts] |= START
-    weighted = np.flatnonzero((finals > -np.inf) & (marks & ACCEPT == 0))
+    node_flags = (abs(finals) < delta / 64).view(np.uint8) * ACCEPT
+    node_flags[starts] |= START
+    weighted = np.flatnonzero((finals > -np.inf) & (node_flags & ACCEPT == 0))
     if len(weighted):
-        arcs = np.concatenate((arcs, epsilon_arcs(weighted, len(marks))), axis=1)
-        weights, marks = np.append(weights, finals[weighted]), np.append(marks, np.uint8(ACCEPT))
+        arcs = np.concatenate((arcs, epsilon_arcs(weighted, len(node_flags))), axis=1)
+        weights, node_flags = (
+            np.append(weights, finals[weighted]),
+            np.append(node_flags, np.uint8(ACCEPT)),
+        )
     reason = (
         f"{name} has no gradient, because it merges nodes by their weights: "
         "detach its operand, and train the result's own weights"
     )
-    shape, node = Topology(arcs, marks, failing=False), record(NoGradient(reason), (like.node,))
+    shape, node = (
+        Topology(arcs, node_flags, has_failure_arcs=False),
+        record(NoGradient(reason), (like.node,)),
+    )
     return wrap(Value(shape, converted(weights, len(weights), like.dtype), node))
 
 
@@ -113,7 +119,7 @@ def _determinized(machine: _Machine, semiring: str, delta: float, max_work: int 
     records = subsets.subsets(*machine, *options, status).reshape(-1, subsets.FIELDS)
     if status[0] == subsets.NOT_FUNCTIONAL:
         problem = "gives one input several outputs, so it cannot be determinised; homophones need"
-        raise Unfit(ValueError, f"{problem} disambiguation labels", "g")
+        raise ArgumentError(ValueError, f"{problem} disambiguation labels", "g")
     if status[0] == subsets.TOO_MUCH_WORK and affordable < limit:
         raise memory.exhausted("determinize", f"the nodes made in over {affordable:,} steps")
     if status[0] == subsets.TOO_MUCH_WORK:
@@ -122,7 +128,7 @@ def _determinized(machine: _Machine, semiring: str, delta: float, max_work: int 
             "as when two cycles with the same labels differ in weight or output; "
             "if it can, raise max_work"
         )
-        raise Unfit(ValueError, problem, "g")
+        raise ArgumentError(ValueError, problem, "g")
     ends, finals = records[:, DST] == subsets.ENDS, np.full(status[1], -np.inf)
     endings, records = records.compress(ends, axis=0), records.compress(~ends, axis=0)
     finals[endings[:, SRC]] = endings.view(np.float64)[:, 2]
@@ -145,7 +151,7 @@ def determinize(
     go on epsilon arcs at the end. Weights within `delta` (2e-5, or 1e-10 in float64) count as equal.
     Past `max_work` steps, by default ten million and 20 for each arc, it is a ValueError.
     """
-    value = ordinary(g, subtracts=True)
+    value = finite_operand(g, subtracts=True)
     delta = delta or _default_delta(value)
     return _graph(
         _determinized(_machine(value, semiring), semiring, delta, max_work),
@@ -212,7 +218,7 @@ def minimize(
     A graph that is not deterministic goes through `determinize` first, with these options. A
     transducer's outputs move as early as they can at one to an arc. Weights are not pushed.
     """
-    value = ordinary(g, subtracts=True)
+    value = finite_operand(g, subtracts=True)
     delta, machine = delta or _default_delta(value), _machine(value, semiring)
     repeated = merging.repeated_labels(machine.arcs, len(machine.finals))
     if len(machine.starts) > 1 or len(repeated):

@@ -26,7 +26,7 @@ def paths_of(value: Value, allow_cycles: bool = False) -> Paths:
     topology = value.topology
     if type(topology) is LinearTopology:
         return FramePaths(topology, (value.weights,))
-    if topology.failing is not False:
+    if topology.has_failure_arcs is not False:
         refuse_failure(topology, "g")
     if allow_cycles and not topology.cached(is_acyclic):
         return CyclicPaths(topology, (value.weights,))

@@ -15,7 +15,7 @@ class CyclicPaths(Paths):
 
     def _at_accepts(self, weights: Array, semiring: str) -> Array:
         self.distances = Distances(self.topology, weights, semiring)
-        return np.where(self.topology.marks & ACCEPT, self.distances.weights, -np.inf)
+        return np.where(self.topology.node_flags & ACCEPT, self.distances.weights, -np.inf)
 
     def _total(self, weights: Arrays, keep: bool) -> float:
         if not (weights[0] < np.inf).all():
@@ -23,9 +23,9 @@ class CyclicPaths(Paths):
         scores = self._at_accepts(weights[0], "log")
         if (top := float(scores.max())) == -math.inf:
             return top
-        chances = np.exp(scores - top)
-        self.endings = chances / chances.sum()
-        return top + math.log(chances.sum())
+        probabilities = np.exp(scores - top)
+        self.endings = probabilities / probabilities.sum()
+        return top + math.log(probabilities.sum())
 
     def _best(self, weights: Arrays, keep: bool) -> tuple[float, Array]:
         if not (weights[0] < np.inf).all():
@@ -48,9 +48,9 @@ class CyclicPaths(Paths):
 
     def _posteriors(self, seed: float, everything: bool) -> Gradients:
         with np.errstate(over="ignore", invalid="ignore"):
-            return (self.distances.pull(seed * self.endings).astype(self.weights[0].dtype),)
+            return (self.distances.vjp(seed * self.endings).astype(self.weights[0].dtype),)
 
     def _curvature(self, directions: Arrays) -> Arrays:
-        mean = self.distances.push(directions[0])
+        mean = self.distances.jvp(directions[0])
         moved = self.endings * (mean - self.endings @ mean)
-        return (self.distances.bend(self.endings, directions[0]) + self.distances.pull(moved),)
+        return (self.distances.hvp(self.endings, directions[0]) + self.distances.vjp(moved),)

@@ -44,7 +44,7 @@ class DensePass:
                 np.empty((frames + 1, width)),
                 np.empty((frames, width)),
             )
-            graph = shape.arcs, shape.marks, layout.columns
+            graph = shape.arcs, shape.node_flags, layout.columns
             self.score = dense.forward(*graph, weights, scores, *self.kept)
         self.exact = not math.isnan(self.score)
 
@@ -52,5 +52,5 @@ class DensePass:
         shape, dtype = self.layout.topology, self.scores.dtype
         by_node = np.empty((len(self.scores), len(self.layout.columns)), dtype)
         by_arc = np.empty(num_arcs, dtype)
-        dense.backward(shape.arcs, shape.marks, *self.kept, seed, by_node, by_arc)
+        dense.backward(shape.arcs, shape.node_flags, *self.kept, seed, by_node, by_arc)
         return by_node, by_arc

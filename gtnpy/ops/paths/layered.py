@@ -10,11 +10,11 @@ import numpy as np
 
 from gtnpy.core.constants import DST, EPSILON, ILABEL, OLABEL, SRC, Array
 from gtnpy.core.index import number_columns
-from gtnpy.core.topology import MAX_COUNT, LinearTopology, Topology, chain_marks
+from gtnpy.core.topology import MAX_COUNT, LinearTopology, Topology, chain_flags
 from gtnpy.ops.paths.base import Arrays
 from gtnpy.ops.paths.sweep import SweepPaths
 from gtnpy.ops.products.build import build_product
-from gtnpy.ops.products.lazy import Lattice
+from gtnpy.ops.products.lazy import LazyProduct
 from gtnpy.tape.lazy import Sparse, resolve
 from gtnpy.tape.nodes import Gradients
 
@@ -30,7 +30,8 @@ class _Layers(NamedTuple):
 def _layers(topology: Topology, row: int) -> _Layers | bool:
     arcs, frames = topology.arcs, topology.num_nodes - 1
     if not (
-        0 < 2 * frames <= topology.num_arcs and np.array_equal(topology.marks, chain_marks(frames))
+        0 < 2 * frames <= topology.num_arcs
+        and np.array_equal(topology.node_flags, chain_flags(frames))
     ):
         return False
     if not ((arcs[DST] - arcs[SRC] == 1).all() and arcs[row].min() >= 0):
@@ -47,14 +48,14 @@ def _layers(topology: Topology, row: int) -> _Layers | bool:
     loops = np.zeros((4, linear.num_classes), np.int32)
     loops[ILABEL + OLABEL - row], loops[row, columns] = np.arange(linear.num_classes), arcs[row]
     return _Layers(
-        linear, arcs[SRC] * np.int32(linear.num_classes) + columns, Topology(loops, chain_marks(0))
+        linear, arcs[SRC] * np.int32(linear.num_classes) + columns, Topology(loops, chain_flags(0))
     )
 
 
 def layered_side(first: Topology, second: Topology) -> int | None:
     """Which operand to sweep as frames. A much larger graph is better met by building the product."""
     for side, (frames, graph) in enumerate(((first, second), (second, first))):
-        modest = graph.num_arcs <= 4 * frames.num_arcs and not graph.failing
+        modest = graph.num_arcs <= 4 * frames.num_arcs and not graph.has_failure_arcs
         if modest and frames.cached(_layers, ILABEL if side else OLABEL):
             return side
     return None
@@ -63,7 +64,7 @@ def layered_side(first: Topology, second: Topology) -> int | None:
 class LayeredPaths(SweepPaths):
     __slots__ = ("cells", "originals")
 
-    def __init__(self, lattice: Lattice, frames: Any, graph: Topology) -> None:
+    def __init__(self, lattice: LazyProduct, frames: Any, graph: Topology) -> None:
         side = lattice.frames_side
         linear, self.cells, columns = frames.cached(_layers, ILABEL if side else OLABEL)
         copied, arc_map = (

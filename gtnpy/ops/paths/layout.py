@@ -34,7 +34,7 @@ def _with_hubs_spread(topology: Topology, row: int, num_classes: int) -> Layout 
         nodes + LANES * hubs.searchsorted(heads[moved]) + np.arange(len(moved)) % LANES
     )
     packed = make_plan(
-        arcs, row, np.append(topology.marks, np.zeros(len(helpers), np.uint8)), num_classes
+        arcs, row, np.append(topology.node_flags, np.zeros(len(helpers), np.uint8)), num_classes
     )
     if not len(packed):
         return None
@@ -46,7 +46,7 @@ def _with_hubs_spread(topology: Topology, row: int, num_classes: int) -> Layout 
 def lay_out(topology: Topology, row: int, num_classes: int) -> Layout | bool:
     if topology.num_nodes > MOST_NODES or topology.num_arcs > min(MOST_LANES, most_arcs()):
         return False
-    packed = make_plan(topology.arcs, row, topology.marks, num_classes)
+    packed = make_plan(topology.arcs, row, topology.node_flags, num_classes)
     if not len(packed):
         return False
     layout = Layout(packed)

@@ -12,7 +12,7 @@ from gtnpy.ops.paths.dag import DagPaths
 from gtnpy.ops.paths.dense import DensePass, Matrix, as_matrix
 from gtnpy.ops.paths.layout import Layout, lay_out
 from gtnpy.ops.paths.passes import SumPass, best_path
-from gtnpy.ops.products.lazy import Factored, Lattice
+from gtnpy.ops.products.lazy import Factored, LazyProduct
 from gtnpy.tape.lazy import Columns, resolve
 from gtnpy.tape.nodes import Gradient, Gradients
 
@@ -26,7 +26,7 @@ class SweepPaths(Paths):
 
     __slots__ = ("lattice", "layout", "options", "shape", "side", "sums")
 
-    def __init__(self, lattice: Lattice, linear: Any, topology: Topology) -> None:
+    def __init__(self, lattice: LazyProduct, linear: Any, topology: Topology) -> None:
         self.lattice, self.topology, self.weights = lattice, topology, lattice.weights
         self.side, self.shape = lattice.frames_side, (linear.num_frames, linear.num_classes)
         self.options = (
@@ -118,7 +118,7 @@ class SweepPaths(Paths):
             topology, _, arc_map = lattice.built()
             sources, found = topology.arcs[SRC], np.empty(path.shape[1], np.int32)
             # A product's arcs are in order of their source, and its start nodes come first.
-            nodes = [0, len(topology.marked(START))]
+            nodes = [0, len(topology.nodes_with(START))]
             for step, pair in enumerate(path.T):
                 low, high = sources.searchsorted(np.array(nodes, np.int32))
                 same = (arc_map.indexes[:, low:high] == pair[:, None]).all(axis=0)

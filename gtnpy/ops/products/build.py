@@ -16,7 +16,7 @@ _SPARSEST = 32  # Table entries a node, up to which a place for every possible n
 
 
 def _index(topology: Topology, side: int) -> Array:
-    return kernels.make_index(topology.arcs, topology.marks, side, topology.visiting_order())
+    return kernels.make_index(topology.arcs, topology.node_flags, side, topology.visiting_order())
 
 
 def _with_room(rows: Array, used: int, wanted: int, likely: int, most: int) -> Array:
@@ -55,9 +55,11 @@ def build_product(first: Topology, second: Topology, flags: int) -> tuple[Topolo
     index1, index2 = first.cached(_index, OLABEL), second.cached(_index, ILABEL)
     nodes, found = np.empty(_FIRST_ROOM, INT32), np.empty(_FIRST_ROOM, INT32)
     table, progress = np.zeros(2 * len(nodes), INT32), np.zeros(6, np.int64)
-    marks1 = first.marks
-    marks2 = second.marks
-    while not kernels.expand(index1, index2, marks1, marks2, flags, nodes, table, found, progress):
+    node_flags1 = first.node_flags
+    node_flags2 = second.node_flags
+    while not kernels.expand(
+        index1, index2, node_flags1, node_flags2, flags, nodes, table, found, progress
+    ):
         num_nodes, num_arcs, wanted = progress[NUM_NODES : ROOM_WANTED + 1].tolist()
         check_size("compose", num_nodes + wanted, num_arcs + wanted)
         nodes = _with_room(nodes, num_nodes, wanted, min(first.num_nodes, 64 * len(nodes)), 1 << 31)
@@ -70,12 +72,12 @@ def build_product(first: Topology, second: Topology, flags: int) -> tuple[Topolo
             direct = places <= min(_SPARSEST * len(nodes), most_arcs(16))
             table = np.zeros(places if direct else 2 * len(nodes), INT32)
             progress[kernels.HASHED] = 0
-    num_nodes, num_arcs = kernels.trim(marks1, marks2, nodes, found, progress)
-    marks, rows = np.empty(num_nodes, np.uint8), np.empty((6, num_arcs), INT32)
+    num_nodes, num_arcs = kernels.trim(node_flags1, node_flags2, nodes, found, progress)
+    node_flags, rows = np.empty(num_nodes, np.uint8), np.empty((6, num_arcs), INT32)
     arcs1, arcs2 = first.arcs, second.arcs
-    kernels.write_out(arcs1, arcs2, nodes, found, progress, marks, rows)
-    topology, sizes = Topology(rows[:4], marks, 0, 0, False), (arcs1.shape[1], arcs2.shape[1])
-    if second.failing:
+    kernels.write_out(arcs1, arcs2, nodes, found, progress, node_flags, rows)
+    topology, sizes = Topology(rows[:4], node_flags, 0, 0, False), (arcs1.shape[1], arcs2.shape[1])
+    if second.has_failure_arcs:
         taken = kernels.failures_taken(index2, arcs2, nodes, found, progress, most_arcs())
         check_size("compose", 0, len(taken) // 2)
         return topology, _GatherWithFailures(rows[4:], taken, *sizes)

@@ -43,15 +43,15 @@ def _unpack(index: Array) -> _Index:
 
 
 @kernel
-def make_index(arcs: Array, marks: Array, side: int, visiting_order: Array) -> Array:
-    nodes, size, starts = marks.size, arcs.shape[1], 0
+def make_index(arcs: Array, node_flags: Array, side: int, visiting_order: Array) -> Array:
+    nodes, size, starts = node_flags.size, arcs.shape[1], 0
     for node in range(nodes):
-        starts += marks[node] & START
+        starts += node_flags[node] & START
     packed = empty_ints(3 + nodes + 5 * size + starts)
     packed[0], packed[1], packed[2 + nodes] = nodes, 0, size
     index = _unpack(packed)
     for node in range(nodes - 1, -1, -1):
-        if marks[node] & START:
+        if node_flags[node] & START:
             starts -= 1
             index.starts[starts] = node
     bounds, leaving = group_by(arcs[SRC], nodes, visiting_order)
@@ -125,9 +125,9 @@ def _has_epsilon(index: _Index, node: int) -> bool:
 
 
 @inline
-def _is_stuck_without_epsilon(index: _Index, marks: Array, node: int) -> bool:
+def _is_stuck_without_epsilon(index: _Index, node_flags: Array, node: int) -> bool:
     """Whether a node does not accept, and has no arcs but epsilons."""
-    if at(marks, node) & ACCEPT:
+    if at(node_flags, node) & ACCEPT:
         return False
     low = i64(at(index.bounds, node))
     high = i64(at(index.bounds, node + 1))
@@ -147,8 +147,8 @@ def count_places(index1: Array, index2: Array) -> int:
 def expand(
     index1: Array,
     index2: Array,
-    marks1: Array,
-    marks2: Array,
+    node_flags1: Array,
+    node_flags2: Array,
     flags: int,
     nodes: Array,
     table: Array,
@@ -194,9 +194,9 @@ def expand(
             size = _match(one, low1, high1, two, low2, high2, mode, keys, found, size, 2, 3)
         # Moving alone bars the other operand's epsilons. If it has no other way on, that is a dead
         # end, and two chains of epsilons would have one for every pair of their nodes.
-        if mode != _RIGHT and not _is_stuck_without_epsilon(two, marks2, v):
+        if mode != _RIGHT and not _is_stuck_without_epsilon(two, node_flags2, v):
             size = _alone(one, low1, high1, found, size, 2, 3)
-        if mode != _LEFT and not _is_stuck_without_epsilon(one, marks1, u):
+        if mode != _LEFT and not _is_stuck_without_epsilon(one, node_flags1, u):
             size = _alone(two, low2, high2, found, size, 3, 2)
         if size > len(found) or count + size - size_before > len(nodes):
             progress[ROOM_WANTED], size, finished = size - size_before, size_before, False
@@ -307,17 +307,17 @@ def _alone(
 
 @kernel
 def trim(
-    marks1: Array, marks2: Array, nodes: Array, found: Array, progress: Array
+    node_flags1: Array, node_flags2: Array, nodes: Array, found: Array, progress: Array
 ) -> tuple[int, int]:
     """Counts the nodes and arcs that can reach acceptance.
 
     Each row of `nodes` becomes (its number among those or -1, v, its marks).
     """
     count, size = progress[NUM_NODES], progress[NUM_ARCS]
-    marks, alive = np.empty(count, np.uint8), empty_ints(count)
+    node_flags, alive = np.empty(count, np.uint8), empty_ints(count)
     for node in range(count):
-        alive[node] = at(marks1, nodes[node, 0]) & at(marks2, nodes[node, 1]) & ACCEPT
-        marks[node] = alive[node] | (node < progress[NUM_STARTS])
+        alive[node] = at(node_flags1, nodes[node, 0]) & at(node_flags2, nodes[node, 1]) & ACCEPT
+        node_flags[node] = alive[node] | (node < progress[NUM_STARTS])
     # Arcs are in breadth-first order, so a few passes from the end usually settle every node.
     for _ in range(_QUICK_PASSES):
         revived = False
@@ -333,10 +333,10 @@ def trim(
         tails, heads = empty_ints(size), empty_ints(size)
         for arc in range(size):
             tails[arc], heads[arc] = found[arc, 1], found[arc, 0]
-        alive = reachable(tails, heads, marks, ACCEPT)
+        alive = reachable(tails, heads, node_flags, ACCEPT)
     number = 0
     for node in range(count):
-        nodes[node, 0], nodes[node, 2] = number if alive[node] else -1, marks[node]
+        nodes[node, 0], nodes[node, 2] = number if alive[node] else -1, node_flags[node]
         number += alive[node] != 0
     kept = size
     for arc in range(size if number < count else 0):
@@ -351,13 +351,13 @@ def write_out(
     nodes: Array,
     found: Array,
     progress: Array,
-    marks: Array,
+    node_flags: Array,
     out: Array,
 ) -> None:
     """Fills in what `trim` counted: four rows of a topology, then each operand's arc or -1."""
     for node in range(progress[NUM_NODES]):
         if nodes[node, 0] >= 0:
-            marks[nodes[node, 0]] = nodes[node, 2]
+            node_flags[nodes[node, 0]] = nodes[node, 2]
     i = u32(0)
     for arc in range(progress[NUM_ARCS]):
         head, first, second = nodes[u32(found[arc, 1]), 0], found[arc, 2], found[arc, 3]

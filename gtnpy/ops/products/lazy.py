@@ -32,7 +32,7 @@ class Factored(Lazy):
         return resolve(self.replay())
 
 
-class Lattice(Rule):
+class LazyProduct(Rule):
     """The operands of a deferred product, and the rule of its node on the tape."""
 
     __slots__ = ("_built", "flags", "frames_side", "needs", "topologies", "weights")
@@ -80,7 +80,7 @@ class Deferred(Value):
 
     __slots__ = ("lattice",)
 
-    def __init__(self, lattice: Lattice, node: Node | None) -> None:
+    def __init__(self, lattice: LazyProduct, node: Node | None) -> None:
         self.lattice = lattice
         self.node = node
 

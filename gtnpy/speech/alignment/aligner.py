@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gtnpy.core.arguments import Flag, Unfit, checked
+from gtnpy.core.arguments import ArgumentError, Flag, checked
 from gtnpy.speech.alignment.band_search import lenient_path
 from gtnpy.speech.alignment.exact_search import exact_path
 from gtnpy.speech.alignment.heard import Heard
@@ -24,7 +24,7 @@ def _check_spelt(words: Sequence[Word], stretches: Sequence[Stretch], has_lexico
         problem = "has no word that can be spelt with these tokens; phones need a lexicon"
         if has_lexicon:
             problem = "has no word that is in the lexicon"
-        raise Unfit(ValueError, problem, "text")
+        raise ArgumentError(ValueError, problem, "text")
 
 
 @checked

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gtnpy.core.arguments import Unfit
+from gtnpy.core.arguments import ArgumentError
 from gtnpy.core.constants import Array
 from gtnpy.speech.alignment.band_kernels import advance, trace_back
 from gtnpy.speech.alignment.heard import Heard
@@ -106,7 +106,9 @@ class _Search:
         accepting = [state for state in self.states.accepting if state >= low]
         last = max(accepting, key=lambda state: totals[state - low])
         if not np.isfinite(totals[last - low]):
-            raise Unfit(ValueError, "has scores so large that their sum overflows", "emissions")
+            raise ArgumentError(
+                ValueError, "has scores so large that their sum overflows", "emissions"
+            )
         return blocks, last
 
     def path(self, reach: int) -> Array:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gtnpy.core.arguments import Unfit
+from gtnpy.core.arguments import ArgumentError
 from gtnpy.core.constants import Array
 from gtnpy.graph import Graph
 from gtnpy.ops.best import viterbi_path
@@ -51,5 +51,5 @@ def exact_path(states: TranscriptStates, heard: Heard) -> Array:
     needed = _fewest_frames(states)
     if needed > len(scores):
         problem = f"needs {needed} frames for its tokens, but there are {len(scores)}"
-        raise Unfit(ValueError, problem, "text")
-    raise Unfit(ValueError, "needs tokens that the emissions give probability 0", "text")
+        raise ArgumentError(ValueError, problem, "text")
+    raise ArgumentError(ValueError, "needs tokens that the emissions give probability 0", "text")

@@ -5,11 +5,11 @@ from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gtnpy.core.arguments import Count, Flag, Unfit, as_int, checked, convert_argument
+from gtnpy.core.arguments import ArgumentError, Count, Flag, as_int, checked, convert_argument
 from gtnpy.core.constants import INT32
 from gtnpy.formats import ngram_kernels as ngrams
 from gtnpy.formats.files import is_source
-from gtnpy.graph import Graph
+from gtnpy.graph import Graph, snapshot
 from gtnpy.ops.beam.kernels import LABEL, NOTHING
 from gtnpy.ops.beam.search import Search
 from gtnpy.ops.creations import emissions_graph
@@ -48,7 +48,7 @@ def _as_model(value: Any) -> NgramLM:
     if isinstance(value, NgramLM):
         return value
     if not is_source(value):
-        raise Unfit(TypeError, f"must be an NgramLM or a file, not {type(value).__name__}")
+        raise ArgumentError(TypeError, f"must be an NgramLM or a file, not {type(value).__name__}")
     return NgramLM.load(value)
 
 
@@ -119,7 +119,7 @@ class Decoder:
         vocabulary = Vocabulary(tokens, None if over_tokens else lm, lexicon, unknown_score)
         if closed and not vocabulary.usage.has_words:
             problem = "needs a lexicon, or a model over words, to give the vocabulary"
-            raise Unfit(ValueError, problem, "closed")
+            raise ArgumentError(ValueError, problem, "closed")
         can_spell = lexicon is None or tokens.has_boundaries or tokens.are_letters
         self._is_open = can_spell and not closed
 
@@ -242,7 +242,7 @@ class Decoder:
         """
         if getattr(emissions, "requires_grad", False):
             problem = "needs a gradient, so pass gtnpy.torch.emissions_graphs(tensor[None])[0]"
-            raise Unfit(TypeError, problem, "emissions")
+            raise ArgumentError(TypeError, problem, "emissions")
         scores = convert_argument("lattice", 1, "emissions", as_matrix, emissions)
         graph = emissions if isinstance(emissions, Graph) else emissions_graph(scores, False)
         frames = read_frames(scores, self.tokens)
@@ -252,7 +252,7 @@ class Decoder:
         words = settings.hotwords.vocabulary.word_labels(search.log[:, LABEL])
         if settings.hotwords is not self._own_hotwords:
             words[words >= len(self._vocabulary.words)] = self._vocabulary.labels[UNKNOWN_NAME]
-        return lattices.as_graph(search, graph._snapshot(), frames, self._tokens.blank, words)
+        return lattices.as_graph(search, snapshot(graph), frames, self._tokens.blank, words)
 
     def _alternatives(self, frames: Frames, settings: _Settings, n: int) -> list[Hypothesis]:
         search = self._search(settings, as_lattice=True)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gtnpy.core.arguments import Unfit, as_float, as_items, instance_of, list_of
+from gtnpy.core.arguments import ArgumentError, as_float, as_items, instance_of, list_of
 from gtnpy.core.constants import INT32
 from gtnpy.ops.beam.kernels import NOTHING
 from gtnpy.speech.decoding import phrase_trie
@@ -33,7 +33,7 @@ Bonuses: TypeAlias = tuple[tuple[str, float | None], ...]  # None stands for `ho
 
 def as_finite(value: Any) -> float:
     if not math.isfinite(number := as_float(value)):
-        raise Unfit(ValueError, f"must be finite, not {number}")
+        raise ArgumentError(ValueError, f"must be finite, not {number}")
     return number
 
 
@@ -76,7 +76,7 @@ class _Reader:
                 why = "is not in the lexicon"
                 if self.lexicon is None:
                     why = "these tokens cannot spell"
-                raise Unfit(ValueError, f"has {word!r}, which {why}", "hotwords")
+                raise ArgumentError(ValueError, f"has {word!r}, which {why}", "hotwords")
             choices.append(found)
         combinations = itertools.islice(itertools.product(*choices), _MOST_READINGS)
         return [sum(each, ()) for each in combinations if each]

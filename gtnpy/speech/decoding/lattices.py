@@ -6,13 +6,13 @@ from gtnpy.core.constants import EPSILON, INT32, INT32_MAX, Array
 from gtnpy.core.index import number_columns
 from gtnpy.core.topology import EMPTY
 from gtnpy.core.values import Value
-from gtnpy.graph import Graph
+from gtnpy.graph import Graph, snapshot
 from gtnpy.ops.beam import kernels as beam
 from gtnpy.ops.beam.kernels import FRAME, LABEL, LAST, LINK, NOTHING, PLACE, TARGET, TOKEN
 from gtnpy.ops.beam.search import Search
 from gtnpy.ops.listing.nbest import best_arcs
 from gtnpy.ops.rearrange import trimmed
-from gtnpy.ops.results import mapped
+from gtnpy.ops.results import from_arc_map
 from gtnpy.speech.decoding.moves import UNKNOWN_WORD
 from gtnpy.speech.decoding.token_roles import SHARES_A_TOKEN
 from gtnpy.speech.decoding.transcript import Hypothesis, PathEnd, Transcript
@@ -38,8 +38,8 @@ def as_graph(search: Search, emissions: Value, frames: Frames, blank: int, words
     gains = Value(EMPTY, converted(search.gains(beam.SCORE), len(log), emissions.dtype), None)
     sources = np.stack((cells, np.arange(len(log), dtype=INT32)))
     arc_map = Gather(sources, len(emissions.weights), len(log))
-    lattice = mapped(search.lattice(columns, words), arc_map, emissions, gains)
-    return trimmed(lattice._snapshot(), reads | is_blank | (columns == NOTHING))
+    lattice = from_arc_map(search.lattice(columns, words), arc_map, emissions, gains)
+    return trimmed(snapshot(lattice), reads | is_blank | (columns == NOTHING))
 
 
 def _distinct_outputs(search: Search, blank: int, words: Array) -> Array:
@@ -69,11 +69,11 @@ def _sentence(transcript: Transcript, log: Array, heard: Array, gains: Array) ->
     starts = np.flatnonzero(changes | (log[:, LABEL] != NOTHING))
     earlier = np.arange(len(starts)) - 1
     records = np.column_stack((earlier, starts, log[starts, TOKEN], log[starts, LABEL]))
-    marks = np.zeros((len(starts), 2))
-    marks[:, beam.HEARD_BEFORE] = np.append(0, heard.cumsum())[starts]
+    node_flags = np.zeros((len(starts), 2))
+    node_flags[:, beam.HEARD_BEFORE] = np.append(0, heard.cumsum())[starts]
     acoustic_score = float(heard.sum())
     end = PathEnd(len(starts) - 1, NOTHING, len(log) - 1, acoustic_score)
-    text, words = transcript.ending_with(records.astype(INT32), marks, end)
+    text, words = transcript.ending_with(records.astype(INT32), node_flags, end)
     score = acoustic_score + float(gains[:, beam.SCORE].sum())
     return Hypothesis(text, words, score, acoustic_score, float(gains[:, beam.MODEL].sum()), True)
 
@@ -99,7 +99,7 @@ def best_sentences(
         found: dict[str, Hypothesis] = {}
         paths = best_arcs(lattice, tries, unique=True)
         for arcs in paths:
-            each = _sentence(transcript, log[arcs], heard[arcs], search.marks[arcs])
+            each = _sentence(transcript, log[arcs], heard[arcs], search.node_flags[arcs])
             found.setdefault(each.text, each)
         if len(found) >= n or len(paths) < tries or tries >= _MOST_REPEATS * n:
             return list(found.values())

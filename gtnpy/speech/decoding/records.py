@@ -21,7 +21,11 @@ LABEL, FIRST_TOKEN, END_TOKEN, START, END, FRAMES, HEARD = range(7)
 
 @kernel
 def trace_words(
-    records: Array, marks: Array, ending: tuple[int, int, int, float], roles: Array, tokens: Array
+    records: Array,
+    node_flags: Array,
+    ending: tuple[int, int, int, float],
+    roles: Array,
+    tokens: Array,
 ) -> Array:
     """A row for each word of a path, in order, with the tokens since the word before it.
 
@@ -49,14 +53,14 @@ def trace_words(
             rows[row, START] = start
             rows[row, END] = max(rows[row, END], end)
             rows[row, FRAMES] += end - start
-            rows[row, HEARD] += heard - marks[record, HEARD_BEFORE]
+            rows[row, HEARD] += heard - node_flags[record, HEARD_BEFORE]
         if records[record, RECORDED_LABEL] != NOTHING:
             rows[row, FIRST_TOKEN] = place
             row -= 1
             rows[row, LABEL] = records[record, RECORDED_LABEL]
             rows[row, END_TOKEN] = place
         end = start
-        heard = marks[record, HEARD_BEFORE]
+        heard = node_flags[record, HEARD_BEFORE]
         record = records[record, EARLIER]
     rows[0, FIRST_TOKEN] = place
     return rows

@@ -16,7 +16,7 @@ def best_hypothesis(search: Search, transcript: Transcript, complete: bool) -> H
     totals = search.totals[0].tolist()
     frames = search.counts.item(beam.FRAMES) - complete
     end = PathEnd(search.hyps.item(0, beam.LINK), NOTHING, frames, totals[beam.ACOUSTIC])
-    text, words = transcript.ending_with(search.entries, search.marks, end)
+    text, words = transcript.ending_with(search.entries, search.node_flags, end)
     scores = totals[beam.SCORE], totals[beam.ACOUSTIC], totals[beam.MODEL]
     return Hypothesis(text, words, *scores, complete)
 
@@ -64,7 +64,7 @@ class Stream:
         if record == NOTHING:
             return
         earlier, started, _, label = records[record].tolist()
-        heard = search.marks.item(record, beam.HEARD_BEFORE)
-        self._transcript.write(records, search.marks, PathEnd(earlier, label, started, heard))
+        heard = search.node_flags.item(record, beam.HEARD_BEFORE)
+        self._transcript.write(records, search.node_flags, PathEnd(earlier, label, started, heard))
         records[record, beam.EARLIER] = NOTHING
         records[record, beam.RECORDED_LABEL] = NOTHING

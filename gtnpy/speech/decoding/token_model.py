@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from gtnpy.core.arguments import Unfit
+from gtnpy.core.arguments import ArgumentError
 from gtnpy.ops.beam.kernels import NOTHING
 from gtnpy.speech.decoding.token_roles import UNSCORED, UNSEEN
 from gtnpy.speech.lm.ngram import NgramLM
@@ -43,20 +43,22 @@ def _is_over_tokens(words: list[str], tokens: Tokens) -> bool:
     letters = [word for word in words if len(clusters(word)) == 1]
     others = [word for word in words if len(clusters(word)) > 1]
     mark = tokens.word_mark
-    marked = [word for word in others if mark and mark in word]
+    nodes_with = [word for word in others if mark and mark in word]
     is_of_letters = len(letters) >= _MOST * len(words)
-    if mark and not marked and is_of_letters and len(letters) >= _FEWEST_LETTERS:
+    if mark and not nodes_with and is_of_letters and len(letters) >= _FEWEST_LETTERS:
         has_long_pieces = any(len(text.strip()) > 1 for text in tokens.texts)
         if has_long_pieces and 2 * sum(is_unspaced(word[0]) for word in letters) < len(letters):
-            raise Unfit(ValueError, "is over letters, but the tokens are word pieces", "lm")
-    if mark and not (marked or is_of_letters):
+            raise ArgumentError(ValueError, "is over letters, but the tokens are word pieces", "lm")
+    if mark and not (nodes_with or is_of_letters):
         return False
     known = sum(bool(finder.find(word)) for word in others)
     if known + len(letters) >= _MOST * len(words):
         return known > 0 or any(finder.find(word) for word in letters)
-    if 4 * len(marked) > len(words):
+    if 4 * len(nodes_with) > len(words):
         stranger = next(word for word in others if not finder.find(word))
-        raise Unfit(ValueError, f"is over other word pieces than the tokens, as {stranger!r}", "lm")
+        raise ArgumentError(
+            ValueError, f"is over other word pieces than the tokens, as {stranger!r}", "lm"
+        )
     return False
 
 

@@ -67,15 +67,17 @@ class Transcript:
         has_bare_phones = self._has_phones and not vocabulary.usage.has_words
         self._space = " | " if has_bare_phones and tokens.has_boundaries else " "
 
-    def write(self, records: Array, marks: Array, end: PathEnd) -> None:
-        spans = self._spans(self._writer, records, marks, end)
+    def write(self, records: Array, node_flags: Array, end: PathEnd) -> None:
+        spans = self._spans(self._writer, records, node_flags, end)
         self._text = self._with_text_of(spans)
         self._words += spans
 
-    def ending_with(self, records: Array, marks: Array, end: PathEnd) -> tuple[str, list[Span]]:
+    def ending_with(
+        self, records: Array, node_flags: Array, end: PathEnd
+    ) -> tuple[str, list[Span]]:
         """The text and the words, if the rest of the path is this."""
         writer = copy.copy(self._writer)
-        spans = self._spans(writer, records, marks, end) + writer.finish()
+        spans = self._spans(writer, records, node_flags, end) + writer.finish()
         return self._with_text_of(spans), self._words + spans
 
     def _with_text_of(self, spans: list[Span]) -> str:
@@ -83,10 +85,10 @@ class Transcript:
         more = "".join([span.text if span.joined else space + span.text for span in spans])
         return self._text + more if self._text else more.removeprefix(space)
 
-    def _spans(self, writer: Writer, records: Array, marks: Array, end: PathEnd) -> list[Span]:
+    def _spans(self, writer: Writer, records: Array, node_flags: Array, end: PathEnd) -> list[Span]:
         vocabulary = self._vocabulary
         tokens = np.empty(len(records), np.int32)
-        rows = trace_words(records, marks, end[:], self._token_rows, tokens)
+        rows = trace_words(records, node_flags, end[:], self._token_rows, tokens)
         spans = []
         for entry, first, stop, start, finish, frames, heard in rows.tolist():
             known = ""

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from gtnpy.core.arguments import Unfit
+from gtnpy.core.arguments import ArgumentError
 from gtnpy.core.constants import INT32, Array
 from gtnpy.formats.ngram_kernels import SCORE
 from gtnpy.ops.beam.kernels import NOTHING
@@ -140,7 +140,7 @@ class Vocabulary:
                     entries.append(Entry(self.recased(word), symbols, label, 0.0, root))
         if not entries:
             problem = "has no word that these tokens can spell; phones need a lexicon"
-            raise Unfit(ValueError, problem, "lm")
+            raise ArgumentError(ValueError, problem, "lm")
         return entries
 
     def _listed(self, lexicon: Lexicon) -> list[Entry]:
@@ -149,7 +149,9 @@ class Vocabulary:
             label = self.model_label(word)
             entries += [Entry(word, each.tokens, label, each.score) for each in listed]
         if self.lm is not None and all(entry.model_label == NOTHING for entry in entries):
-            raise Unfit(ValueError, "shares no word with the lexicon, in any letter case", "lm")
+            raise ArgumentError(
+                ValueError, "shares no word with the lexicon, in any letter case", "lm"
+            )
         return entries
 
     def model_label(self, word: str) -> int:

@@ -8,7 +8,15 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from gtnpy.core.arguments import Flag, Label, Unfit, checked, instance_of, list_of, wrong_type
+from gtnpy.core.arguments import (
+    ArgumentError,
+    Flag,
+    Label,
+    checked,
+    instance_of,
+    list_of,
+    wrong_type,
+)
 from gtnpy.core.constants import EPSILON, FAILURE, Array
 from gtnpy.core.topology import check_size
 from gtnpy.formats import ngram_kernels as ngrams
@@ -136,7 +144,7 @@ class NgramLM:
         Pass `calc_grad=True` to train the model's weights.
         """
         if backoff in self.words:
-            raise Unfit(
+            raise ArgumentError(
                 ValueError,
                 f"is the label of {self.words[backoff]!r}; use {len(self.words)}",
                 "backoff",

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, TypeAlias
 
 from gtnpy.core import arguments as check
-from gtnpy.core.arguments import Flag, Label, Unfit, checked, wrong_type
+from gtnpy.core.arguments import ArgumentError, Flag, Label, checked, wrong_type
 from gtnpy.formats.files import Encoding, Source
 from gtnpy.formats.symbols import as_symbol_table, split_fields
 from gtnpy.graph import Graph
@@ -22,13 +22,13 @@ def _pairs(mapping: Mapping[Any, Any]) -> Iterator[tuple[Any, Any]]:
         if not isinstance(spellings, list | tuple):
             raise wrong_type("a dict whose values are lists of pronunciations", spellings)
         if not spellings:
-            raise Unfit(ValueError, f"has no pronunciation for {word!r}")
+            raise ArgumentError(ValueError, f"has no pronunciation for {word!r}")
         if len(spellings) > 1 and all(isinstance(s, str) and " " not in s for s in spellings):
             problem = (
                 f"gives {word!r} a list that could be one pronunciation or several; "
                 f"make each a list of tokens, as in {[list(spellings)]}"
             )
-            raise Unfit(ValueError, problem)
+            raise ArgumentError(ValueError, problem)
         yield from ((word, spelling) for spelling in spellings)
 
 
@@ -40,12 +40,12 @@ def _as_entry(item: Any) -> Entry:
         raise wrong_type("made of str words", word)
     tokens = split_fields(spelling) if isinstance(spelling, str) else spelling
     if not isinstance(tokens, list | tuple) or not all(isinstance(t, str) for t in tokens):
-        raise Unfit(TypeError, f"must spell {word!r} with a list of str, not {spelling!r}")
+        raise ArgumentError(TypeError, f"must spell {word!r} with a list of str, not {spelling!r}")
     if not tokens:
-        raise Unfit(ValueError, f"has an empty pronunciation for {word!r}")
+        raise ArgumentError(ValueError, f"has an empty pronunciation for {word!r}")
     score = check.as_float(rest[0]) if rest else 0.0
     if not score < math.inf:
-        raise Unfit(ValueError, f"gives {word!r} the log probability {score}")
+        raise ArgumentError(ValueError, f"gives {word!r} the log probability {score}")
     return word, tuple(tokens), score
 
 
@@ -147,7 +147,7 @@ class Lexicon:
             problem = f"lacks {token!r}, which the lexicon uses in the word {word!r}"
             if matches[token]:
                 problem += f"; it could be {' or '.join(map(repr, matches[token]))}"
-            raise Unfit(ValueError, problem, "tokens")
+            raise ArgumentError(ValueError, problem, "tokens")
         index = indexes.__getitem__
         return ((word, tuple(map(index, each)), score) for word, each, score in self.entries())
 
@@ -170,7 +170,7 @@ class Lexicon:
                 f"shares no word with the lexicon, in any letter case: it has {list(theirs)[:5]}, "
                 f"and the lexicon has {ordinary[:5]}"
             )
-            raise Unfit(ValueError, problem, "words")
+            raise ArgumentError(ValueError, problem, "words")
         return labels
 
     @checked

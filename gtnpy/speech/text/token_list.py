@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from gtnpy.core.arguments import Unfit
+from gtnpy.core.arguments import ArgumentError
 from gtnpy.formats.files import File
 from gtnpy.formats.symbols import Entry, checked_table
 from gtnpy.speech.text.pieces import SENTENCEPIECE, Convention, is_special
@@ -23,12 +23,12 @@ class TokenList:
 
 def in_order(names: dict[int, str]) -> tuple[str, ...]:
     if not names:
-        raise Unfit(ValueError, "has no symbols")
+        raise ArgumentError(ValueError, "has no symbols")
     try:
         return tuple(names[number] for number in range(len(names)))
     except KeyError as missing:
         problem = f"has no symbol with id {missing}, though its ids go up to {max(names)}"
-        raise Unfit(ValueError, problem) from None
+        raise ArgumentError(ValueError, problem) from None
 
 
 def _with_repeats_renamed(entries: Iterable[Entry]) -> Iterator[Entry]:
@@ -45,8 +45,8 @@ def _with_repeats_renamed(entries: Iterable[Entry]) -> Iterator[Entry]:
 def symbols_of(path: File, entries: Iterable[Entry]) -> tuple[str, ...]:
     try:
         return in_order(checked_table(path, _with_repeats_renamed(entries)))
-    except Unfit as unfit:
-        raise ValueError(f"{path}: the table {unfit.problem}") from None
+    except ArgumentError as error:
+        raise ValueError(f"{path}: the table {error.problem}") from None
 
 
 def sentencepiece_list(path: File, entries: Iterable[Entry]) -> TokenList:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
-from gtnpy.core.arguments import Count, RangeError, Unfit, checked, instance_of, wrong_type
+from gtnpy.core.arguments import ArgumentError, Count, RangeError, checked, instance_of, wrong_type
 from gtnpy.core.constants import Array
 from gtnpy.formats.files import Source
 from gtnpy.formats.symbols import DELIMITERS, as_symbol_table
@@ -126,7 +126,7 @@ class Tokens:
         if blank is None:
             blank = _find_blank(listed, word_mark)
         elif blank > count:
-            raise Unfit(RangeError, f"must be from 0 to {count}, not {blank}", "blank")
+            raise ArgumentError(RangeError, f"must be from 0 to {count}, not {blank}", "blank")
         elif blank == count:
             listed = _with_blank_appended(listed)
         has_pieces = _has_pieces(listed, convention)
