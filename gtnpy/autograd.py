@@ -156,6 +156,7 @@ def grad(
     gradients = _run_pass(output, grad, create_graph)
     results = []
     for value in values:
+        assert value.node is not None
         found = gradients.get(value.node)
         total = tracked(np.zeros(0, value.dtype) if found is None else found)
         total = fitted(total, len(value.weights), value.dtype)

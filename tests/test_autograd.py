@@ -8,6 +8,7 @@ import pytest
 from reference import close, gradient, make
 
 import gtnpy as gtn
+from gtnpy.graph import snapshot
 
 
 def parallel_arcs(*weights):

@@ -9,6 +9,7 @@ import pytest
 from reference import gradient, make, random_graph, run_python
 
 import gtnpy as gtn
+from gtnpy.graph import snapshot
 
 
 def test_map_keeps_the_order_and_really_uses_threads(threads):

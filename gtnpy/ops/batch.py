@@ -122,7 +122,7 @@ class _Applied(Batch):
 
     def compute(self, item: int) -> Value:
         graphs = [wrap(operand.value(item)) for operand in self.operands]
-        return self.context.copy().run(self.function, *graphs)._snapshot()
+        return snapshot(self.context.copy().run(self.function, *graphs))
 
 
 class _Products(_Applied):

@@ -8,7 +8,7 @@ from gtnpy.core.arguments import ArgumentError
 from gtnpy.core.constants import ACCEPT, EPSILON, FAILURE, OLABEL, START
 from gtnpy.core.topology import Topology, is_acceptor
 from gtnpy.core.values import Value
-from gtnpy.graph import Graph, wrap
+from gtnpy.graph import Graph, snapshot, wrap
 from gtnpy.ops.optimize.determinize import determinize
 from gtnpy.ops.products.compose import compose
 from gtnpy.ops.results import checked_operand
@@ -25,7 +25,7 @@ def difference(g1: Graph, g2: Graph) -> Graph:
     if not is_acceptor(excluded):
         raise ArgumentError(ValueError, "must be an acceptor; project it first", "g2")
     unweighted = wrap(Value(excluded, np.zeros(excluded.num_arcs, np.float32), None))
-    shape = determinize(unweighted, semiring="tropical")._snapshot().topology
+    shape = snapshot(determinize(unweighted, semiring="tropical")).topology
 
     # Its complement: a label that a node lacks leads to one more node, which accepts anything.
     labels, nodes = labels[labels != EPSILON], np.arange(shape.num_nodes)

@@ -31,7 +31,7 @@ def _substituted(g: Graph, rules: dict[int, Graph]) -> Graph:
     labels = shape.arcs[OLABEL].take(order).astype(np.int64)  # Or each search converts them.
     kept = np.flatnonzero(~np.isin(shape.arcs[OLABEL], list(rules)))
     parts, sources = [shape.arcs.take(kept, axis=1)], [kept]
-    everything = union([g, *rules.values(), scalar_graph(0, calc_grad=False)])._snapshot()
+    everything = snapshot(union([g, *rules.values(), scalar_graph(0, calc_grad=False)]))
     nodes, offset, zero = shape.num_nodes, shape.num_arcs, len(everything.weights) - 1
     num_arcs = len(kept)
     for label, graph in rules.items():

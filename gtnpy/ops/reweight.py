@@ -59,9 +59,11 @@ def _with_free_ends(value: Value) -> Value:
         parts.append(epsilon_arcs(ends, len(node_flags)))
         node_flags = np.append(node_flags * (node_flags != ACCEPT), np.uint8(ACCEPT))
     arcs = np.concatenate(parts, axis=1)
-    return from_arc_map(
-        Topology(arcs, node_flags), Segments([0], [shape.num_arcs], arcs.shape[1]), value
-    )._snapshot()
+    return snapshot(
+        from_arc_map(
+            Topology(arcs, node_flags), Segments([0], [shape.num_arcs], arcs.shape[1]), value
+        )
+    )
 
 
 @operation
@@ -83,5 +85,5 @@ def push(g: Graph, *, semiring: Semiring = "log") -> Graph:
             (np.arange(shape.num_arcs, dtype=np.int32), nodes.take(shape.arcs[side]))
         )
         arc_map = Gather(indexes, shape.num_arcs, shape.num_nodes)
-        value = from_arc_map(shape, arc_map, value, snapshot(potentials))._snapshot()
+        value = snapshot(from_arc_map(shape, arc_map, value, snapshot(potentials)))
     return wrap(in_precision(value, g.dtype))

@@ -10,7 +10,7 @@ from gtnpy.core.constants import ACCEPT, ILABEL, OLABEL, START, Array
 from gtnpy.core.index import number_columns
 from gtnpy.core.topology import MAX_COUNT, LinearTopology, Topology
 from gtnpy.core.values import Value
-from gtnpy.graph import Graph
+from gtnpy.graph import Graph, snapshot
 from gtnpy.ops.beam.graph_kernels import arcs_by_source, search_graph
 from gtnpy.ops.beam.kernels import LABEL, LINK, NODES, NOTHING, PLACE, TARGET
 from gtnpy.ops.beam.search import Search
@@ -75,4 +75,4 @@ def pruned_product(first: Value, second: Value, beam: float) -> Graph:
     indexes = np.stack((log[:, LABEL], cells) if side else (cells, log[:, LABEL]))
     lattice = Topology(np.ascontiguousarray(arcs), node_flags, has_failure_arcs=False)
     arc_map = Gather(indexes, len(first.weights), len(second.weights))
-    return trimmed(from_arc_map(lattice, arc_map, first, second)._snapshot())
+    return trimmed(snapshot(from_arc_map(lattice, arc_map, first, second)))

@@ -117,7 +117,7 @@ def remove_epsilon(g: Graph, *, semiring: Semiring = "log") -> Graph:
     Routes over such arcs, cycles included, are summed ("log") or the best is taken ("tropical").
     Only the empty string can need one to hold its weight, and then keeps one. The result is trimmed.
     """
-    value = trimmed(finite_operand(g))._snapshot()
+    value = snapshot(trimmed(finite_operand(g)))
     if not is_epsilon(value.topology.arcs).any():
         return wrap(value)
     value, arcs, node_flags, indexes, routes, endings = closure_of(value, semiring)

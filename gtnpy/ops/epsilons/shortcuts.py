@@ -110,7 +110,7 @@ def with_shortcuts(
 
     routes = from_arc_map(pairs.topology, Gather(pairs.copied[None], topology.num_arcs), value)
     distances = Distances(pairs.topology, snapshot(routes).weights, semiring, to_accept=True)
-    totals = SmoothOp.apply(routes, distances)._snapshot()
+    totals = snapshot(SmoothOp.apply(routes, distances))
     each_arc = np.full(pairs.topology.num_arcs, -1.0)
     fewest_arcs = -Distances(pairs.topology, each_arc, "tropical", to_accept=True).weights
 
@@ -136,5 +136,5 @@ def with_shortcuts(
     shortened = shortened.with_sorting(topology.sorted_by, 0)
     lengths = np.append(np.ones(len(kept)), np.maximum(fewest_arcs[pairs.numbers[needed]], 1))
     return Shortened(
-        from_arc_map(shortened, arc_map, value, totals)._snapshot(), lengths.astype(np.int32)
+        snapshot(from_arc_map(shortened, arc_map, value, totals)), lengths.astype(np.int32)
     )

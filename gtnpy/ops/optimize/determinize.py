@@ -10,7 +10,7 @@ from gtnpy.core.constants import ACCEPT, DST, FLOAT32, ILABEL, SRC, START, Array
 from gtnpy.core.index import number_columns
 from gtnpy.core.topology import Topology, check_size, epsilon_arcs, most_arcs
 from gtnpy.core.values import Value
-from gtnpy.graph import Graph, wrap
+from gtnpy.graph import Graph, snapshot, wrap
 from gtnpy.ops.distances.distances import Semiring
 from gtnpy.ops.epsilons.remove_epsilon import closure_of, is_epsilon
 from gtnpy.ops.optimize import determinize_kernels as subsets
@@ -45,7 +45,7 @@ class _Machine(NamedTuple):
 
 
 def _machine(value: Value, semiring: str) -> _Machine:
-    value = trimmed(value.with_node(None), value.weights > -np.inf)._snapshot()
+    value = snapshot(trimmed(value.with_node(None), value.weights > -np.inf))
     arcs, node_flags, weights = value.topology.arcs, value.topology.node_flags, value.weights
     silent, leads_on = is_epsilon(arcs), np.zeros(len(node_flags), bool)
     leads_on[arcs[SRC]] = True

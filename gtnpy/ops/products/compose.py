@@ -7,7 +7,7 @@ from gtnpy.core.constants import FAILURE, ILABEL, OLABEL, SRC
 from gtnpy.core.topology import EMPTY, NO_ARCS, LinearTopology, Topology, chain_flags, check_size
 from gtnpy.core.values import Value
 from gtnpy.engine.dag import make_schedule
-from gtnpy.graph import Graph, wrap
+from gtnpy.graph import Graph, snapshot, wrap
 from gtnpy.ops import batch
 from gtnpy.ops.beam.pruned import pruned_product
 from gtnpy.ops.paths.layered import FEWEST_ARCS, layered_side
@@ -52,9 +52,11 @@ def _honour_failure(first: Value, second: Value) -> Value:
         if isinstance(first.topology, LinearTopology):
             classes = first.topology.num_classes if first.topology.num_frames else 0
             topology, arc_map = second.topology.cached(_spelt_out, classes)
-            return from_arc_map(
-                topology, arc_map, Value(EMPTY, np.zeros(classes, first.dtype), None), second
-            )._snapshot()
+            return snapshot(
+                from_arc_map(
+                    topology, arc_map, Value(EMPTY, np.zeros(classes, first.dtype), None), second
+                )
+            )
     return second
 
 
