@@ -10,6 +10,7 @@ from numba.core import compiler_lock, config
 from numba.extending import register_jitable
 
 from gtnpy.jit.cache import cache_for
+from gtnpy.jit.callees import CalleeCompiler
 from gtnpy.jit.gil import Compiler
 
 # An unsigned index spares the test for a negative one. To mypy, both casts leave an int an int.
@@ -22,6 +23,7 @@ if config.DISABLE_JIT:
 
 # No fastmath flag that assumes finite numbers or reorders sums: -inf and NaN are ordinary weights.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
+_CALLEE_OPTIONS = _OPTIONS | {"pipeline_class": CalleeCompiler}
 
 
 def kernel(function: Function) -> Function:
@@ -39,12 +41,16 @@ def inline(function: Function) -> Function:
 
     It may not allocate or return an array: it counts no references, which would slow a hot loop.
     """
-    return cast(Function, register_jitable(forceinline=True, _nrt=False, **_OPTIONS)(function))
+    return cast(
+        Function, register_jitable(forceinline=True, _nrt=False, **_CALLEE_OPTIONS)(function)
+    )
 
 
 def routine(function: Function) -> Function:
     """Like `inline`, for a function that is called seldom, and may make and return arrays."""
-    return cast(Function, register_jitable(_nrt=True, forceinline=False, **_OPTIONS)(function))
+    return cast(
+        Function, register_jitable(_nrt=True, forceinline=False, **_CALLEE_OPTIONS)(function)
+    )
 
 
 def as_routine(compiled: Function) -> Function:
