@@ -1,12 +1,13 @@
 """Sequence losses, each written with graph ops: graphs in, a scalar graph out."""
 
 from gtnpy.criterion.asg import asg_decode, asg_loss, ngram_graph
-from gtnpy.criterion.ctc import ctc_graph, ctc_loss, ctc_topology
+from gtnpy.criterion.ctc import ctc_graph, ctc_loss
 from gtnpy.criterion.mmi import mmi_loss
 from gtnpy.criterion.pieces import transducer_decode, transducer_loss
 from gtnpy.criterion.prior import LabelPrior
 from gtnpy.criterion.rnnt import rnnt_loss
 from gtnpy.criterion.stc import stc_loss
+from gtnpy.criterion.topologies import ctc_topology
 
 __all__ = [
     "LabelPrior",

@@ -8,8 +8,8 @@ import numpy as np
 from gtnpy.core.arguments import Naturals, as_int, checked
 from gtnpy.core.topology import check_size
 from gtnpy.criterion.checks import check_tokens, check_transitions, count_classes
-from gtnpy.criterion.ctc import transducer
 from gtnpy.criterion.mmi import mmi_loss
+from gtnpy.criterion.topologies import transducer
 from gtnpy.graph import Graph
 from gtnpy.ops.best import viterbi_path
 from gtnpy.ops.products.compose import intersect

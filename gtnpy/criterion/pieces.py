@@ -10,8 +10,9 @@ import numpy as np
 from gtnpy.core.arguments import ArgumentError, as_items, wrong_type
 from gtnpy.core.constants import EPSILON, Array
 from gtnpy.criterion.checks import check_classes, check_transitions, count_classes
-from gtnpy.criterion.ctc import alignment_loss, token_topology, transducer
+from gtnpy.criterion.ctc import alignment_loss
 from gtnpy.criterion.mmi import mmi_loss
+from gtnpy.criterion.topologies import token_topology, transducer
 from gtnpy.graph import Graph
 from gtnpy.ops.best import viterbi_path
 from gtnpy.ops.creations import chain_graph

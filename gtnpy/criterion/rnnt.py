@@ -9,15 +9,16 @@ from gtnpy.criterion import kernels as shapes
 from gtnpy.criterion.checks import check_target
 from gtnpy.criterion.frames import frame_scores, softmax
 from gtnpy.engine import rows as row_kernels
-from gtnpy.graph import Graph
+from gtnpy.graph import Graph, snapshot
 from gtnpy.ops.arithmetic import negate
+from gtnpy.ops.results import from_rule
 from gtnpy.ops.scores import forward_score
-from gtnpy.ops.smooth import SmoothMap, SmoothOp
 from gtnpy.parallel import operation
 from gtnpy.tape.lazy import Partial, Sparse
+from gtnpy.tape.smooth import SmoothRule
 
 
-class _Grid(SmoothMap):
+class _Grid(SmoothRule):
     """The frames x labels lattice, with the log-softmax of just the logits that its arcs need."""
 
     def __init__(
@@ -124,4 +125,4 @@ def rnnt_loss(
         )
     check_size("rnnt_loss", len(scores) + 1, 2 * len(scores), 32)
     grid = _Grid(scores, width, target, blank_idx, fused_log_softmax, clamp)
-    return negate(forward_score(SmoothOp.apply(logits, grid)))
+    return negate(forward_score(from_rule(grid.topology, grid.weights, grid, snapshot(logits))))

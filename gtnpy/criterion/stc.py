@@ -8,16 +8,18 @@ from gtnpy.core.arguments import Count, Naturals, Number
 from gtnpy.core.constants import Array
 from gtnpy.core.topology import LinearTopology
 from gtnpy.criterion.checks import check_target
-from gtnpy.criterion.ctc import alignment_loss, transducer
+from gtnpy.criterion.ctc import alignment_loss
 from gtnpy.criterion.frames import frame_scores, softmax
-from gtnpy.graph import Graph
-from gtnpy.ops.smooth import SmoothMap, SmoothOp
+from gtnpy.criterion.topologies import transducer
+from gtnpy.graph import Graph, snapshot
+from gtnpy.ops.results import from_rule
 from gtnpy.parallel import operation
+from gtnpy.tape.smooth import SmoothRule
 
 DEFAULT_PENALTY = math.log(0.5)
 
 
-class _StarColumns(SmoothMap):
+class _StarColumns(SmoothRule):
     """For each frame: the blank, some tokens, "any token but" each of those, and "any token"."""
 
     def __init__(self, scores: Array, tokens: Array, blank: int) -> None:
@@ -73,7 +75,8 @@ def stc_loss(
     scores = frame_scores(log_probs, "log_probs")
     check_target(target, blank_idx, scores.shape[1])
     tokens, wanted = np.unique(target, return_inverse=True)
-    columns = SmoothOp.apply(log_probs, _StarColumns(scores, tokens, blank_idx))
+    stars = _StarColumns(scores, tokens, blank_idx)
+    columns = from_rule(stars.topology, stars.weights, stars, snapshot(log_probs))
 
     nodes, inserted = np.arange(len(target) + 1), 1 + len(tokens) + np.append(wanted, len(tokens))
     insert, wait = (nodes, nodes, inserted, inserted), (nodes, nodes, 0, 0)

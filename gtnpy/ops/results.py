@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from gtnpy.core.arguments import ArgumentError
-from gtnpy.core.constants import FLOAT64
+from gtnpy.core.constants import FLOAT64, Array
 from gtnpy.core.topology import Topology
 from gtnpy.core.values import Value
 from gtnpy.graph import Graph, snapshot, wrap
-from gtnpy.tape.arc_maps import ArcMap, Convert
-from gtnpy.tape.nodes import record
+from gtnpy.tape.arc_maps import ArcMap, Convert, converted
+from gtnpy.tape.nodes import Rule, record
 
 SAFE_TO_ADD = 1e290  # Sums along paths are in float64.
 
@@ -76,9 +76,12 @@ def two_operands(g1: Graph, g2: Graph) -> tuple[Value, Value]:
 
 
 def from_arc_map(topology: Topology, arc_map: ArcMap, *values: Value) -> Graph:
-    """The result of a structural op. Its weights and their gradient follow from the map."""
-    weights, nodes = [], []
-    for value in values:
-        weights.append(value.weights)
-        nodes.append(value.node)
-    return wrap(Value(topology, arc_map.forward(*weights), record(arc_map, nodes)))
+    """The result of an op whose weights are sums of its operands'. The map gives the gradient too."""
+    weights = arc_map.forward(*[value.weights for value in values])
+    return wrap(Value(topology, weights, record(arc_map, [value.node for value in values])))
+
+
+def from_rule(topology: Topology, weights: Array, rule: Rule, *values: Value) -> Graph:
+    """The result of any other op: its weights, of any shape and precision, and its gradient rule."""
+    weights = converted(weights.reshape(-1), weights.size, values[0].dtype)
+    return wrap(Value(topology, weights, record(rule, [value.node for value in values])))

@@ -12,8 +12,7 @@ from gtnpy.graph import Graph, snapshot, wrap
 from gtnpy.ops.arithmetic import scale
 from gtnpy.ops.distances.distances import Distances, Semiring
 from gtnpy.ops.rearrange import trimmed
-from gtnpy.ops.results import finite_operand, from_arc_map, in_double, in_precision
-from gtnpy.ops.smooth import SmoothOp
+from gtnpy.ops.results import finite_operand, from_arc_map, from_rule, in_double, in_precision
 from gtnpy.parallel import operation
 from gtnpy.tape.arc_maps import Gather, Segments
 
@@ -77,7 +76,7 @@ def push(g: Graph, *, semiring: Semiring = "log") -> Graph:
     value = in_double(_with_free_ends(finite_operand(g, subtracts=True)))
     shape = value.topology
     distances = Distances(shape, value.weights, semiring, to_accept=True)
-    onward = SmoothOp.apply(wrap(value), distances)
+    onward = from_rule(distances.topology, distances.weights, distances, value)
     nodes = np.arange(shape.num_nodes, dtype=np.int32)
     nodes[(shape.node_flags & START > 0) | (distances.weights == -np.inf)] = -1
     for side, potentials in ((DST, onward), (SRC, scale(onward, -1))):

@@ -17,7 +17,7 @@ from gtnpy.jit.stamp import imported_by, source_files
 SOURCES = {
     "ops/trial/__init__.py": "",
     "ops/trial/probe.py": """
-from gtnpy.kernels.deep import (  # (A comment.)
+from gtnpy.jit.deep import (  # (A comment.)
     callee as helper,
 )
 from gtnpy.jit.decorators import kernel
@@ -26,8 +26,8 @@ def probe(x): return helper.answer()
 @kernel
 def first(pair): return pair.first
 """,
-    "kernels/deep/__init__.py": "",
-    "kernels/deep/callee.py": """
+    "jit/deep/__init__.py": "",
+    "jit/deep/callee.py": """
 from gtnpy.constant import ANSWER
 from gtnpy.jit.decorators import inline
 @inline
@@ -42,7 +42,7 @@ class Copy:
 
     def __init__(self, folder):
         self.package = folder / "gtnpy"
-        self.cache = self.package / "kernels" / "__pycache__"
+        self.cache = self.package / "jit" / "__pycache__"
         original = Path(gtn.__file__).parent
         shutil.copytree(original, self.package, ignore=shutil.ignore_patterns("__pycache__"))
         for name, source in SOURCES.items():
@@ -76,7 +76,7 @@ def test_the_cache_follows_what_is_compiled_in_and_nothing_else(copy):
     assert copy.run() == "1 cached"
     copy.edit("constant.py", "1", "20")
     assert copy.run() == "20 compiled"
-    copy.edit("kernels/deep/callee.py", "return ANSWER", "return ANSWER + 2")
+    copy.edit("jit/deep/callee.py", "return ANSWER", "return ANSWER + 2")
     assert copy.run() == "22 compiled"
     copy.edit("ops/trial/probe.py", "return helper", "return -helper")
     assert copy.run() == "-22 compiled"
@@ -110,7 +110,7 @@ def test_a_damaged_file_is_compiled_again(copy):
 
 
 def test_a_kernel_that_the_stamp_cannot_cover_is_never_cached(copy):
-    copy.edit("kernels/deep/callee.py", "from gtnpy.constant", "from ...constant")
+    copy.edit("jit/deep/callee.py", "from gtnpy.constant", "from ...constant")
     assert copy.run() == "1 compiled"
     assert not list(copy.cache.glob("*.nbc"))
 

@@ -11,8 +11,8 @@ from gtnpy.engine import dag
 from gtnpy.jit.lanes import LANES
 from gtnpy.ops.distances import kernels as relax
 from gtnpy.ops.distances.cycles import CyclicSystem
-from gtnpy.ops.smooth import SmoothMap
 from gtnpy.tape.lazy import Sparse
+from gtnpy.tape.smooth import SmoothRule
 
 Semiring = Literal["log", "tropical"]
 _MOST_STEPS = 200
@@ -38,7 +38,7 @@ def useful_arcs(topology: Topology, allowed: Array | None = None) -> tuple[Array
     return nodes, useful if everything else useful & allowed
 
 
-class Distances(SmoothMap):
+class Distances(SmoothRule):
     """`weights` has a float64 distance for each node, and `via` its best arc in the tropical semiring.
 
     The arcs' weights must be below +inf. Cycles that diverge are an error if they lie on an

@@ -13,8 +13,7 @@ from gtnpy.ops.distances.distances import Distances, Semiring
 from gtnpy.ops.epsilons import closure_kernels as closure
 from gtnpy.ops.epsilons.shortcuts import spare_work, with_shortcuts
 from gtnpy.ops.rearrange import trimmed
-from gtnpy.ops.results import finite_operand, from_arc_map
-from gtnpy.ops.smooth import SmoothOp
+from gtnpy.ops.results import finite_operand, from_arc_map, from_rule
 from gtnpy.parallel import operation
 from gtnpy.tape.arc_maps import Gather
 
@@ -98,9 +97,9 @@ def closure_of(value: Value, semiring: str) -> Closure:
         value,
         zero,
     )
-    totals = SmoothOp.apply(
-        unfolded, Distances(snapshot(unfolded).topology, snapshot(unfolded).weights, semiring)
-    )
+    routes = snapshot(unfolded)
+    distances = Distances(routes.topology, routes.weights, semiring)
+    totals = from_rule(distances.topology, distances.weights, distances, routes)
 
     arcs = shape.arcs.take(exits[2], axis=1)
     arcs[SRC], arcs[DST] = exits[0], (survives.cumsum(dtype=np.int32) - 1).take(arcs[DST])

@@ -18,8 +18,7 @@ from gtnpy.engine import dag
 from gtnpy.graph import snapshot
 from gtnpy.ops.distances.distances import Distances
 from gtnpy.ops.epsilons.shortcut_kernels import NO_END, collect_ends
-from gtnpy.ops.results import SAFE_TO_ADD, from_arc_map
-from gtnpy.ops.smooth import SmoothOp
+from gtnpy.ops.results import SAFE_TO_ADD, from_arc_map, from_rule
 from gtnpy.tape.arc_maps import Gather
 
 
@@ -110,7 +109,7 @@ def with_shortcuts(
 
     routes = from_arc_map(pairs.topology, Gather(pairs.copied[None], topology.num_arcs), value)
     distances = Distances(pairs.topology, snapshot(routes).weights, semiring, to_accept=True)
-    totals = snapshot(SmoothOp.apply(routes, distances))
+    totals = snapshot(from_rule(distances.topology, distances.weights, distances, snapshot(routes)))
     each_arc = np.full(pairs.topology.num_arcs, -1.0)
     fewest_arcs = -Distances(pairs.topology, each_arc, "tropical", to_accept=True).weights
 
