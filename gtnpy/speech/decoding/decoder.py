@@ -7,7 +7,6 @@ import numpy as np
 
 from gtnpy.core.arguments import ArgumentError, Count, Flag, as_int, checked, convert_argument
 from gtnpy.core.constants import INT32
-from gtnpy.formats import ngram_kernels as ngrams
 from gtnpy.formats.files import is_source
 from gtnpy.graph import Graph, snapshot
 from gtnpy.ops.beam.kernels import LABEL, NOTHING
@@ -23,6 +22,7 @@ from gtnpy.speech.decoding.token_table import token_table
 from gtnpy.speech.decoding.transcript import Hypothesis, Transcript, writes_plain_words
 from gtnpy.speech.decoding.vocabulary import UNKNOWN_NAME, Vocabulary
 from gtnpy.speech.emissions import Emissions, Frames, TokensWithBlank, as_matrix, read_frames
+from gtnpy.speech.lm import ngram_kernels as ngrams
 from gtnpy.speech.lm.ngram import NgramLM
 from gtnpy.speech.text.spelling import AnyLexicon
 from gtnpy.speech.text.tokens import Tokens

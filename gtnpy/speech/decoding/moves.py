@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 from gtnpy.core.constants import Array
 from gtnpy.core.index import at
-from gtnpy.formats.ngram_kernels import NEXT_STATE, find
 from gtnpy.jit.decorators import i64, inline, kernel, u32
 from gtnpy.ops.beam import kernels as beam
 from gtnpy.ops.beam.kernels import CONTEXT, ENDING, LAST, NOTHING, PHRASE, PLACE, Frame, put_move
@@ -31,6 +30,7 @@ from gtnpy.speech.decoding.word_trie import (
     ROOT,
     UNKNOWN,
 )
+from gtnpy.speech.lm.ngram_kernels import NEXT_STATE, find
 
 UNKNOWN_WORD = -2  # The label of a move that ends a word with no entry.
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from gtnpy.core.arguments import ArgumentError
 from gtnpy.core.constants import INT32, Array
-from gtnpy.formats.ngram_kernels import SCORE
 from gtnpy.ops.beam.kernels import NOTHING
 from gtnpy.speech.decoding import word_trie as trie
 from gtnpy.speech.decoding.moves import UNKNOWN_WORD, Words
@@ -17,6 +16,7 @@ from gtnpy.speech.decoding.phrase_trie import WORD_END
 from gtnpy.speech.decoding.token_table import Usage
 from gtnpy.speech.decoding.trie import SYMBOL, empty_table
 from gtnpy.speech.lm.ngram import NgramLM
+from gtnpy.speech.lm.ngram_kernels import SCORE
 from gtnpy.speech.text.letters import case_of, caseless, is_all_punctuation
 from gtnpy.speech.text.lexicon import Lexicon
 from gtnpy.speech.text.pieces import is_special

@@ -19,10 +19,11 @@ from gtnpy.core.arguments import (
 )
 from gtnpy.core.constants import EPSILON, FAILURE, Array
 from gtnpy.core.topology import check_size
-from gtnpy.formats import ngram_kernels as ngrams
-from gtnpy.formats.arpa import Section, read_arpa
 from gtnpy.formats.files import Encoding, Source
-from gtnpy.formats.ngram_kernels import (
+from gtnpy.graph import Graph
+from gtnpy.speech.lm import ngram_kernels as ngrams
+from gtnpy.speech.lm.arpa import Section, read_arpa
+from gtnpy.speech.lm.ngram_kernels import (
     BACK_OFF,
     BACK_OFF_SCORE,
     FIRST_CHILD,
@@ -30,7 +31,6 @@ from gtnpy.formats.ngram_kernels import (
     SCORE,
     WORD_OF,
 )
-from gtnpy.graph import Graph
 from gtnpy.speech.text.letters import WordFinder
 
 # The three special words, and the log10 scores that they get if a file lacks them.
@@ -48,7 +48,7 @@ Sentence = Annotated[Any, _as_words]
 
 
 def _trie(name: str, num_words: int, sections: list[Section]) -> tuple[Array, Array]:
-    """The links and scores of formats/ngram_kernels.py. Every prefix of an n-gram gets an entry."""
+    """The links and scores of ngram_kernels.py. Every prefix of an n-gram gets an entry."""
     entries = [np.zeros(len(section.scores), np.int64) for section in sections]
     levels, size = [], 1
     for place in range(len(sections)):

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gtnpy.core.constants import Array
-from gtnpy.formats import ngram_kernels as ngrams
 from gtnpy.formats.files import File, decode_text, read_bytes
 from gtnpy.formats.words import encoding_advice, has_undecoded_bytes, warn_of_undecoded
+from gtnpy.speech.lm import ngram_kernels as ngrams
 
 HIGHEST_ORDER = 64
 _COUNT = rb"[ \t\r\n]*ngram[ \t]*(\d{1,9})[ \t]*=[ \t]*(\d{1,18})[ \t\r]*\n"
