@@ -97,9 +97,9 @@ def closure_of(value: Value, semiring: str) -> Closure:
         value,
         zero,
     )
-    routes = snapshot(unfolded)
-    distances = Distances(routes.topology, routes.weights, semiring)
-    totals = from_rule(distances.topology, distances.weights, distances, routes)
+    route_graph = snapshot(unfolded)
+    distances = Distances(route_graph.topology, route_graph.weights, semiring)
+    totals = from_rule(distances.topology, distances.weights, distances, route_graph)
 
     arcs = shape.arcs.take(exits[2], axis=1)
     arcs[SRC], arcs[DST] = exits[0], (survives.cumsum(dtype=np.int32) - 1).take(arcs[DST])
