@@ -10,7 +10,7 @@ from reference import close, randoms
 
 from gtnpy.speech import Tokens, align
 from gtnpy.speech.alignment import band_search, mismatch, states
-from gtnpy.speech.alignment.heard import Heard
+from gtnpy.speech.alignment.greedy import GreedyPath
 from gtnpy.speech.emissions import read_frames
 from gtnpy.speech.text.spelling import Speller
 from gtnpy.speech.text.words import split_words
@@ -133,14 +133,14 @@ def best_score(graph, table):
 def test_the_search_in_blocks_finds_a_best_path(rng):
     tokens = Tokens(["_", "|", "a", "b"])
     words = split_words(" ".join(rng.choice(["a", "ab", "bba.", "*", "7"], rng.integers(5))))
-    heard = Heard(read_frames(rng.normal(0, 30, (rng.integers(80), 4)), tokens), tokens)
+    greedy = GreedyPath(read_frames(rng.normal(0, 30, (rng.integers(80), 4)), tokens), tokens)
     graph = mismatch.LenientStates(words, Speller(tokens, None).stretches(words), tokens)
-    path = band_search.lenient_path(graph, heard)
+    path = band_search.lenient_path(graph, greedy)
     # A column for each token, and then, to be indexed from the end, the labels that are none.
-    others = [mismatch.filler_scores(heard), heard.wildcard_scores()]
-    frames = np.column_stack((heard.frames.scores, np.zeros((len(path), 2)), *others))
+    others = [mismatch.filler_scores(greedy), greedy.wildcard_scores()]
+    frames = np.column_stack((greedy.frames.scores, np.zeros((len(path), 2)), *others))
     table = np.vstack((np.zeros(8), frames))
-    table[:, states.SWITCH] = mismatch.switch_scores(heard)
+    table[:, states.SWITCH] = mismatch.switch_scores(greedy)
     best = best_score(graph, table)
     # Held to the path's own labels, the best score must be the same.
     on_path = np.array(graph.labels)[path]

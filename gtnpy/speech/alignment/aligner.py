@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from gtnpy.core.arguments import ArgumentError, Flag, checked
 from gtnpy.speech.alignment.band_search import lenient_path
 from gtnpy.speech.alignment.exact_search import exact_path
-from gtnpy.speech.alignment.heard import Heard
+from gtnpy.speech.alignment.greedy import GreedyPath
 from gtnpy.speech.alignment.mismatch import LenientStates
 from gtnpy.speech.alignment.result import Alignment, read_alignment
 from gtnpy.speech.alignment.runs import runs_of
 from gtnpy.speech.alignment.states import TranscriptStates
 from gtnpy.speech.alignment.wildcards import with_guesses_marked, with_wildcards_settled
 from gtnpy.speech.emissions import Emissions, TokensWithBlank, read_frames
-from gtnpy.speech.text.spelling import AnyLexicon, Speller, Stretch
+from gtnpy.speech.text.pronunciations import AnyLexicon
+from gtnpy.speech.text.spelling import Speller, Stretch
 from gtnpy.speech.text.words import Word, Words, is_tag
 
 
@@ -45,15 +46,15 @@ def align(
     Speech that the text lacks is passed over and listed in `unmatched`, and words that nobody says
     are not `spoken`. With `exact`, every word and every frame is forced to match.
     """
-    heard = Heard(read_frames(emissions, tokens), tokens)
+    greedy = GreedyPath(read_frames(emissions, tokens), tokens)
     stretches = Speller(tokens, lexicon).stretches(text)
     _check_spelt(text, stretches, lexicon is not None)
     if exact:
         states = TranscriptStates(text, stretches, tokens)
-        runs = runs_of(exact_path(states, heard), states)
+        runs = runs_of(exact_path(states, greedy), states)
         runs = with_guesses_marked(runs, states)
     else:
         states = LenientStates(text, stretches, tokens)
-        runs = runs_of(lenient_path(states, heard), states)
-        runs = with_wildcards_settled(runs, states, heard)
-    return read_alignment(runs, states, heard)
+        runs = runs_of(lenient_path(states, greedy), states)
+        runs = with_wildcards_settled(runs, states, greedy)
+    return read_alignment(runs, states, greedy)

@@ -14,7 +14,7 @@ import numpy as np
 from gtnpy.core.arguments import ArgumentError
 from gtnpy.core.constants import Array
 from gtnpy.speech.alignment.band_kernels import advance, trace_back
-from gtnpy.speech.alignment.heard import Heard
+from gtnpy.speech.alignment.greedy import GreedyPath
 from gtnpy.speech.alignment.mismatch import LenientStates, filler_scores, switch_scores
 from gtnpy.speech.alignment.states import ANYTHING, FILLER, JUNCTION, SWITCH
 
@@ -33,9 +33,9 @@ class _Block(NamedTuple):
 class _Search:
     """Step 0 starts the paths, and step t takes frame t - 1."""
 
-    def __init__(self, states: LenientStates, heard: Heard) -> None:
+    def __init__(self, states: LenientStates, greedy: GreedyPath) -> None:
         self.states = states
-        self.scores = heard.frames.scores
+        self.scores = greedy.frames.scores
         labels = np.array(states.labels)
         arcs = states.arcs()
         self.takes_frame = (labels >= FILLER).astype(np.uint8)
@@ -52,9 +52,9 @@ class _Search:
         )
         self.other_scores = np.full((len(self.scores) + 1, -JUNCTION), -np.inf)
         self.other_scores[:, JUNCTION] = 0
-        self.other_scores[:, SWITCH] = switch_scores(heard)
-        self.other_scores[1:, FILLER] = filler_scores(heard)
-        self.other_scores[1:, ANYTHING] = heard.wildcard_scores()
+        self.other_scores[:, SWITCH] = switch_scores(greedy)
+        self.other_scores[1:, FILLER] = filler_scores(greedy)
+        self.other_scores[1:, ANYTHING] = greedy.wildcard_scores()
         # For each state, the cost of skipping all the text before it.
         self.paid = np.cumsum([0, *states.skip_costs]).repeat(np.diff([*states.gaps, len(labels)]))
         self.totals = np.full((2, len(labels)), -np.inf)
@@ -127,7 +127,7 @@ def _may_be_lost(states: LenientStates, path: Array, reach: int) -> bool:
     visited = np.unique(path).tolist()
     if all(states.labels[state] not in (FILLER, ANYTHING) for state in visited):
         return False
-    spoken = {word for state in visited for word in states.owners[state]}
+    spoken = {word for state in visited for word in states.state_words[state]}
     # A lost search still matches a word here and there.
     excess = 0
     for stretch in states.stretches:
@@ -137,9 +137,9 @@ def _may_be_lost(states: LenientStates, path: Array, reach: int) -> bool:
     return False
 
 
-def lenient_path(states: LenientStates, heard: Heard) -> Array:
+def lenient_path(states: LenientStates, greedy: GreedyPath) -> Array:
     """The state of each frame. There is always a path, if only through one filler."""
-    search = _Search(states, heard)
+    search = _Search(states, greedy)
     reach = _FIRST_REACH
     path = search.path(reach)
     while reach < len(states.stretches) and _may_be_lost(states, path, reach):

@@ -8,7 +8,7 @@ from gtnpy.graph import Graph
 from gtnpy.ops.best import viterbi_path
 from gtnpy.ops.creations import emissions_graph
 from gtnpy.ops.products.compose import compose
-from gtnpy.speech.alignment.heard import Heard
+from gtnpy.speech.alignment.greedy import GreedyPath
 from gtnpy.speech.alignment.states import ANYTHING, TranscriptStates
 
 
@@ -39,12 +39,12 @@ def _as_graph(states: TranscriptStates, wildcard_column: int, dtype: np.dtype) -
     )
 
 
-def exact_path(states: TranscriptStates, heard: Heard) -> Array:
+def exact_path(states: TranscriptStates, greedy: GreedyPath) -> Array:
     """The state of each frame."""
-    scores = heard.frames.scores
+    scores = greedy.frames.scores
     graph = _as_graph(states, scores.shape[1], scores.dtype)
     if ANYTHING in states.labels:
-        scores = np.column_stack((scores, heard.wildcard_scores()))
+        scores = np.column_stack((scores, greedy.wildcard_scores()))
     best = viterbi_path(compose(emissions_graph(scores, calc_grad=False), graph))
     if best.num_nodes():
         return best.olabels

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gtnpy.core.constants import Array
-from gtnpy.speech.alignment.heard import Heard
+from gtnpy.speech.alignment.greedy import GreedyPath
 from gtnpy.speech.alignment.states import FILLER, JUNCTION, SWITCH, States, TranscriptStates
 from gtnpy.speech.text.spelling import Spelling, Stretch
 from gtnpy.speech.text.tokens import Tokens
@@ -97,21 +97,21 @@ class LenientStates(TranscriptStates):
         return self.words[self.stretches[index].words.start].starts_sentence
 
 
-def filler_scores(heard: Heard) -> Array:
-    scores = heard.frames.scores
-    silence = scores[:, heard.blank]
-    if heard.tokens.delimiter is not None:
-        silence = np.maximum(silence, scores[:, heard.tokens.delimiter])
-    return np.maximum(heard.tops - _FILLER_FRAME_COST, silence)
+def filler_scores(greedy: GreedyPath) -> Array:
+    scores = greedy.frames.scores
+    silence = scores[:, greedy.blank]
+    if greedy.tokens.delimiter is not None:
+        silence = np.maximum(silence, scores[:, greedy.tokens.delimiter])
+    return np.maximum(greedy.best_scores - _FILLER_FRAME_COST, silence)
 
 
-def switch_scores(heard: Heard) -> Array:
+def switch_scores(greedy: GreedyPath) -> Array:
     """For a switch before each frame, and after the last. Mismatches mostly start and end in pauses."""
-    sounds = heard.sounds
-    costs = np.zeros(len(sounds.starts) + 1)  # Before each sound.
-    costs[1:-1] = _NO_PAUSE_COST * np.maximum(1 - sounds.pauses() / _FULL_PAUSE, 0)
-    costs[1:-1] += _INSIDE_WORD_COST * ~sounds.begins_word[1:]
-    times = np.arange(len(heard.best) + 1)
-    begun = sounds.starts.searchsorted(times)
-    ended = sounds.ends.searchsorted(times, "right")
+    spikes = greedy.spikes
+    costs = np.zeros(len(spikes.starts) + 1)  # Before each sound.
+    costs[1:-1] = _NO_PAUSE_COST * np.maximum(1 - spikes.pauses() / _FULL_PAUSE, 0)
+    costs[1:-1] += _INSIDE_WORD_COST * ~spikes.begins_word[1:]
+    times = np.arange(len(greedy.best_tokens) + 1)
+    begun = spikes.starts.searchsorted(times)
+    ended = spikes.ends.searchsorted(times, "right")
     return -np.where(begun > ended, _NO_PAUSE_COST + _INSIDE_WORD_COST, costs[begun])

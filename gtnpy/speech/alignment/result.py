@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gtnpy.core.constants import Array
-from gtnpy.speech.alignment.heard import Heard
+from gtnpy.speech.alignment.greedy import GreedyPath
 from gtnpy.speech.alignment.runs import Run, moved_apart, widened
 from gtnpy.speech.alignment.states import ANYTHING, FILLER, TranscriptStates
 from gtnpy.speech.spans import Span, confidence
@@ -54,24 +54,24 @@ def _share(run: Run, word: int) -> range:
 
 
 class _Reader:
-    def __init__(self, runs: Sequence[Run], states: TranscriptStates, heard: Heard) -> None:
+    def __init__(self, runs: Sequence[Run], states: TranscriptStates, greedy: GreedyPath) -> None:
         self.runs = runs
         self.states = states
-        self.heard = heard
-        self.path = np.full(len(heard.best), heard.blank)
+        self.greedy = greedy
+        self.path = np.full(len(greedy.best_tokens), greedy.blank)
         self.own_runs: list[list[Run]] = [[] for _ in states.words]
         is_in_word = np.zeros(len(self.path), bool)
         for run in runs:
             frames = slice(run.start, run.end)
-            self.path[frames] = run.label if run.label >= 0 else heard.best[frames]
+            self.path[frames] = run.label if run.label >= 0 else greedy.best_tokens[frames]
             is_in_word[frames] = bool(run.words)
             for word in run.words:
                 self.own_runs[word].append(run)
-        scores = heard.frames.scores[np.arange(len(self.path)), self.path]
-        log_probabilities = scores - heard.frames.shifts
+        scores = greedy.frames.scores[np.arange(len(self.path)), self.path]
+        log_probabilities = scores - greedy.frames.shifts
         self.totals = _running_total(log_probabilities)
         # Blanks that agree with their frames say nothing of a word, and would only hide its faults.
-        is_overruled = (scores < heard.tops) & ~is_in_word
+        is_overruled = (scores < greedy.best_scores) & ~is_in_word
         self.overruled_totals = _running_total(np.where(is_overruled, log_probabilities, 0))
         self.overruled_counts = _running_total(is_overruled)
 
@@ -89,12 +89,12 @@ class _Reader:
         for run in self.runs:
             if run.label != FILLER:
                 continue
-            sounds = self.heard.sounds.within(run.start, run.end)
-            if len(sounds.starts):
-                start = int(sounds.starts[0])
-                end = int(sounds.ends[-1])
+            spikes = self.greedy.spikes.within(run.start, run.end)
+            if len(spikes.starts):
+                start = int(spikes.starts[0])
+                end = int(spikes.ends[-1])
                 value = confidence(self.total(start, end), end - start)
-                spans.append(Span(self.heard.text(start, end), start, end, value))
+                spans.append(Span(self.greedy.text(start, end), start, end, value))
         return spans
 
     def word_frames(self, unmatched: Sequence[Span]) -> dict[int, range]:
@@ -158,10 +158,10 @@ class _Reader:
         return spans
 
 
-def read_alignment(runs: Sequence[Run], states: TranscriptStates, heard: Heard) -> Alignment:
-    reader = _Reader(runs, states, heard)
+def read_alignment(runs: Sequence[Run], states: TranscriptStates, greedy: GreedyPath) -> Alignment:
+    reader = _Reader(runs, states, greedy)
     unmatched = reader.unmatched()
-    columns = np.where(reader.path == heard.blank, heard.frames.silent, reader.path)
+    columns = np.where(reader.path == greedy.blank, greedy.frames.silent, reader.path)
     return Alignment(
         score=float(reader.totals[-1]),
         path=columns.tolist(),

@@ -24,7 +24,7 @@ def runs_of(path: Array, states: TranscriptStates) -> list[Run]:
     edges = np.flatnonzero(np.diff(path, prepend=-1, append=-1))
     starts = edges[:-1]
     return [
-        Run(start, end, states.labels[state], states.owners[state])
+        Run(start, end, states.labels[state], states.state_words[state])
         for start, end, state in zip(
             starts.tolist(), edges[1:].tolist(), path[starts].tolist(), strict=True
         )

@@ -45,7 +45,7 @@ class TranscriptStates:
         self.tokens = tokens
         self.blank = tokens.blank or 0
         self.labels: list[int] = []
-        self.owners: list[range] = []
+        self.state_words: list[range] = []
         self.gaps: States = [0]  # The first state of each gap: before a stretch, or at the end.
         self._sources: States = []
         self._counts: list[int] = []
@@ -63,7 +63,7 @@ class TranscriptStates:
         """A new state, which follows others at a cost. One that takes frames may repeat."""
         state = len(self.labels)
         self.labels.append(label)
-        self.owners.append(words)
+        self.state_words.append(words)
         if label >= FILLER:
             self._sources.append(state)
             self._scores.append(0.0)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from gtnpy.core.constants import Array
-from gtnpy.speech.alignment.heard import Heard, Sounds
+from gtnpy.speech.alignment.greedy import GreedyPath, Spikes
 from gtnpy.speech.alignment.mismatch import may_be_silent
 from gtnpy.speech.alignment.runs import Run, moved_apart, widened
 from gtnpy.speech.alignment.states import ANYTHING, FILLER, NO_WORDS, TranscriptStates
@@ -42,15 +42,15 @@ def _size(word: Word) -> int:
     return len(without_outer_punctuation(word.text)) or 1
 
 
-def _cuts(sounds: Sounds, sizes: Sequence[int]) -> list[int]:
+def _cuts(spikes: Spikes, sizes: Sequence[int]) -> list[int]:
     """The first sound of each word but the first: near its share by size, and after a pause."""
-    choices: Array = np.flatnonzero(sounds.begins_word[1:]) + 1
+    choices: Array = np.flatnonzero(spikes.begins_word[1:]) + 1
     if len(choices) < len(sizes) - 1:
-        choices = np.arange(1, len(sounds.starts))
-    pauses = np.minimum(sounds.pauses(), 1)
+        choices = np.arange(1, len(spikes.starts))
+    pauses = np.minimum(spikes.pauses(), 1)
     cuts = [0]
     for index, size in enumerate(sizes[:-1]):
-        share = (len(sounds.starts) - cuts[-1]) * size / sum(sizes[index:])
+        share = (len(spikes.starts) - cuts[-1]) * size / sum(sizes[index:])
         still_needed = len(sizes) - 2 - index
         possible = choices[choices.searchsorted(cuts[-1], "right") : len(choices) - still_needed]
         misfits = np.abs(np.log((possible - cuts[-1]) / share))
@@ -58,20 +58,20 @@ def _cuts(sounds: Sounds, sizes: Sequence[int]) -> list[int]:
     return cuts[1:]
 
 
-def _divided(row: range, words: Sequence[Word], room: range, sounds: Sounds) -> list[Run] | None:
-    """None if there are too few sounds or frames. Beside other wildcards, a tag gets one frame."""
+def _divided(row: range, words: Sequence[Word], room: range, spikes: Spikes) -> list[Run] | None:
+    """None if there are too few spikes or frames. Beside other wildcards, a tag gets one frame."""
     speakers = [word for word in row if not is_tag(words[word].text)] or list(row)
-    if len(sounds.starts) < len(speakers) or len(room) < len(row):
+    if len(spikes.starts) < len(speakers) or len(room) < len(row):
         return None
     sizes = [_size(words[word]) for word in speakers]
-    edges = itertools.pairwise([0, *_cuts(sounds, sizes), len(sounds.starts)])
+    edges = itertools.pairwise([0, *_cuts(spikes, sizes), len(spikes.starts)])
     shares = {
-        word: range(sounds.starts[first], sounds.ends[stop - 1])
+        word: range(spikes.starts[first], spikes.ends[stop - 1])
         for word, (first, stop) in zip(speakers, edges, strict=True)
     }
     spans = []
     tags_before = speakers[0] - row.start
-    reached = sounds.starts[0] - tags_before
+    reached = spikes.starts[0] - tags_before
     for word in row:
         spans.append(shares.get(word, range(reached, reached + 1)))
         reached = spans[-1].stop
@@ -100,30 +100,30 @@ def _leans_forward(row: range, words: Sequence[Word], spoken: set[int]) -> bool:
     return words[row.start].starts_sentence and not words[row.stop].starts_sentence
 
 
-def _believable(frames: range, row: Sequence[Word], heard: Heard, keeps_end: bool) -> range:
+def _believable(frames: range, row: Sequence[Word], greedy: GreedyPath, keeps_end: bool) -> range:
     """The frames, cut at a pause if they hold more speech than the row's words could stand for."""
     if any(map(may_be_silent, row)):
         return frames
-    text = heard.text(frames.start, frames.stop)
-    has_words = heard.tokens.has_boundaries and not any(map(is_unspaced, text))
+    text = greedy.text(frames.start, frames.stop)
+    has_words = greedy.tokens.has_boundaries and not any(map(is_unspaced, text))
     rate = _WORDS_FOR_A_CHARACTER if has_words else _TOKENS_FOR_A_CHARACTER
     most = rate * (sum(map(_size, row)) + 1)
-    sounds = heard.sounds.within(frames.start, frames.stop)
-    cuts = np.flatnonzero(sounds.begins_word[1:]) + 1
+    spikes = greedy.spikes.within(frames.start, frames.stop)
+    cuts = np.flatnonzero(spikes.begins_word[1:]) + 1
     if len(cuts) < most:
         return frames
     cuts = cuts[::-1][:most] if keeps_end else cuts[:most]
-    cut = cuts[(sounds.starts[cuts] - sounds.ends[cuts - 1]).argmax()]
+    cut = cuts[(spikes.starts[cuts] - spikes.ends[cuts - 1]).argmax()]
     if keeps_end:
-        return range(sounds.starts[cut], frames.stop)
-    return range(frames.start, sounds.ends[cut - 1])
+        return range(spikes.starts[cut], frames.stop)
+    return range(frames.start, spikes.ends[cut - 1])
 
 
 def _settled(
     row: range,
     own: list[Run],
     words: Sequence[Word],
-    heard: Heard,
+    greedy: GreedyPath,
     spoken: set[int],
     is_taken: Array,
 ) -> list[Run]:
@@ -132,16 +132,16 @@ def _settled(
         return []
     found = range(own[0].start, own[-1].end)
     keeps_end = _leans_forward(row, words, spoken)
-    frames = _believable(found, words[row.start : row.stop], heard, keeps_end)
+    frames = _believable(found, words[row.start : row.stop], greedy, keeps_end)
     if len(row) > 1 or frames != found:
         room = widened(frames, is_taken, len(row))
-        if divided := _divided(row, words, room, heard.sounds.within(frames.start, frames.stop)):
+        if divided := _divided(row, words, room, greedy.spikes.within(frames.start, frames.stop)):
             return divided
     return [
         run._replace(is_guess=len(row) > 1)
         for run in own
         if may_be_silent(words[run.words.start])
-        or len(heard.sounds.within(run.start, run.end).starts)
+        or len(greedy.spikes.within(run.start, run.end).starts)
     ]
 
 
@@ -157,7 +157,9 @@ def _fillers(is_filled: Array) -> list[Run]:
     return [Run(start, end, FILLER, NO_WORDS) for start, end in edges.reshape(-1, 2).tolist()]
 
 
-def with_wildcards_settled(runs: list[Run], states: TranscriptStates, heard: Heard) -> list[Run]:
+def with_wildcards_settled(
+    runs: list[Run], states: TranscriptStates, greedy: GreedyPath
+) -> list[Run]:
     """Divides each row's speech at word boundaries, and drops the wildcards that nobody says.
 
     The frames that wildcards give up go to fillers, so any speech in them is unmatched.
@@ -165,7 +167,7 @@ def with_wildcards_settled(runs: list[Run], states: TranscriptStates, heard: Hea
     rows = list(_rows(runs, states))
     if not rows:
         return runs
-    num_frames = len(heard.best)
+    num_frames = len(greedy.best_tokens)
     spoken = {word for run in runs for word in run.words}
     is_taken = _covered((run for run in runs if run.words or run.label == FILLER), num_frames)
     is_used = _covered(runs, num_frames)
@@ -173,7 +175,7 @@ def with_wildcards_settled(runs: list[Run], states: TranscriptStates, heard: Hea
     settled = []
     for row, own in rows:
         is_in_row[own[0].start : own[-1].end] = True
-        for run in _settled(row, own, states.words, heard, spoken, is_taken):
+        for run in _settled(row, own, states.words, greedy, spoken, is_taken):
             is_taken[run.start : run.end] = True
             is_in_row[run.start : run.end] = True
             settled.append(run)

@@ -24,7 +24,7 @@ from gtnpy.speech.decoding.vocabulary import UNKNOWN_NAME, Vocabulary
 from gtnpy.speech.emissions import Emissions, Frames, TokensWithBlank, as_matrix, read_frames
 from gtnpy.speech.lm import ngram_kernels as ngrams
 from gtnpy.speech.lm.ngram import NgramLM
-from gtnpy.speech.text.spelling import AnyLexicon
+from gtnpy.speech.text.pronunciations import AnyLexicon
 from gtnpy.speech.text.tokens import Tokens
 
 _MOST_ACTIVE = 5000

@@ -23,7 +23,8 @@ from gtnpy.speech.text.letters import (
     is_unspaced,
     without_outer_punctuation,
 )
-from gtnpy.speech.text.spelling import Speller, hyphenated_parts, pronunciations
+from gtnpy.speech.text.pronunciations import hyphenated_parts, pronunciations
+from gtnpy.speech.text.spelling import Speller
 from gtnpy.speech.text.words import Word, join_words, split_words
 
 _MOST_READINGS = 64  # Of one phrase, from those of its words.

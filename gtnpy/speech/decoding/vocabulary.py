@@ -20,7 +20,7 @@ from gtnpy.speech.lm.ngram_kernels import SCORE
 from gtnpy.speech.text.letters import case_of, caseless, is_all_punctuation
 from gtnpy.speech.text.lexicon import Lexicon
 from gtnpy.speech.text.pieces import is_special
-from gtnpy.speech.text.spelling import pronunciations
+from gtnpy.speech.text.pronunciations import pronunciations
 from gtnpy.speech.text.tokens import Tokens
 from gtnpy.speech.text.writing import printable
 
