@@ -26,7 +26,8 @@ from gtnpy.ops.epsilons.remove_epsilon import remove_epsilon
 from gtnpy.ops.equivalence.compare import equal, isomorphic, rand_equivalent
 from gtnpy.ops.listing.nbest import nbest
 from gtnpy.ops.listing.sample import sample
-from gtnpy.ops.optimize.determinize import determinize, minimize
+from gtnpy.ops.optimize.determinize import determinize
+from gtnpy.ops.optimize.minimize import minimize
 from gtnpy.ops.products.compose import compose, intersect
 from gtnpy.ops.rearrange import connect, invert, relabel, reverse, top_sort
 from gtnpy.ops.replace import replace
