@@ -19,8 +19,10 @@ BINARY_FORMATS = ("gtn", "openfst")
 OPENFST_FORMATS = ("openfst", "openfst-text")
 
 
-def _lists_nodes(words: list[bytearray]) -> bool:
-    return all(word.isdigit() for word in words) and len(set(map(bytes, words))) == len(words)
+def _lists_nodes(words: list[str]) -> bool:
+    return all(word.isascii() and word.isdigit() for word in words) and len(set(words)) == len(
+        words
+    )
 
 
 def _has_k2s_ending(table: Table, arcs: Array) -> bool:

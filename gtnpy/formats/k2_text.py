@@ -138,7 +138,7 @@ def parse(file: File, text: str, acceptor: bool | None, dtype: np.dtype[Any]) ->
         )
     final = _final_state(table, filled[-1])
     check_node_count(file, final + 1, 2 * len(filled))
-    if not acceptor and table.words(filled[0])[3:4] == [b"["]:
+    if not acceptor and table.words(filled[0])[3:4] == ["["]:
         return _ragged(table, filled[:-1], final, dtype)
     lines = ArcLines(table, filled[:-1])
     if acceptor is None:

@@ -21,8 +21,7 @@ _EPSILON_NAME = "<eps>"
 def _looked_up(table: Table, fields: Array, names: Mapping[int, str]) -> Array:
     """Each field's label, or -1."""
     known = {0: _EPSILON_NAME, **names}
-    # A model's word may hold undecoded bytes. It then matches no field, since those are UTF-8.
-    labels = {name.encode(errors="surrogatepass"): label for label, name in known.items()}
+    labels = {name: label for label, name in known.items()}
     return np.array([labels.get(text, -1) for text in table.texts(fields)], np.int32)
 
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any, NamedTuple, TypeAlias
 from gtnpy.core.arguments import ArgumentError, as_count, checked, one_of, wrong_type
 from gtnpy.core.constants import INT32_MAX
 from gtnpy.formats import openfst_binary
+from gtnpy.formats.fields import split_fields
 from gtnpy.formats.files import Encoding, File, Source, decode_text, read_bytes
 from gtnpy.formats.other_kinds import SYMBOLS_MAGIC
 from gtnpy.formats.words import encoding_advice, has_undecoded_bytes, warn_of_undecoded
@@ -17,7 +18,6 @@ DELIMITERS = ("<space>", "[space]", " ", "|")  # Beside any of the others, a bar
 SENTENCEPIECE_MARK = "\u2581"
 
 _NUL_IN_A_FIELD = re.compile(r"\0\S|\S\0")  # By itself, it can be in a list of characters.
-_FIELD = re.compile(r"[^ \t]+")
 _ID = re.compile(r"[0-9]{1,18}")
 _JSON_START = re.compile(r'\s*(\{\s*"([^"\\\n]|\\.)*"\s*:|\[\s*"([^"\\\n]|\\.)*"\s*,)')
 
@@ -28,11 +28,6 @@ class Entry(NamedTuple):
     place: str
     symbol: Any
     number: Any
-
-
-def split_fields(line: str) -> list[str]:
-    """Splits at spaces and tabs. Other scripts' spaces can be symbols."""
-    return line.split() if line.isascii() else _FIELD.findall(line)
 
 
 def _clash(names: dict[int, str], ids: dict[str, int], symbol: str, number: int) -> str | None:

@@ -8,6 +8,7 @@ import numpy as np
 from gtnpy.core.arguments import RangeError, out_of_range
 from gtnpy.core.constants import FLOAT32, INT32_MAX, Array
 from gtnpy.formats import text_kernels as kernels
+from gtnpy.formats.fields import split_fields
 from gtnpy.formats.files import File
 from gtnpy.formats.precision import rounded
 
@@ -37,14 +38,14 @@ class Table:
     def line_of(self, field: Any) -> int:
         return int(self.firsts.searchsorted(field, "right")) - 1
 
-    def words(self, line: int) -> list[bytearray]:
-        return self.data[self.offsets[line] : self.offsets[line + 1]].split()
+    def words(self, line: int) -> list[str]:
+        return split_fields(self.data[self.offsets[line] : self.offsets[line + 1]].decode())
 
     def fields_of(self, line: int) -> Array:
         return np.arange(self.firsts[line], self.firsts[line + 1])
 
-    def texts(self, fields: Array) -> list[bytes]:
-        words = bytes(self.data).split()
+    def texts(self, fields: Array) -> list[str]:
+        words = split_fields(self.data.decode())
         return [words[field] for field in fields.tolist()]
 
     def refuse(
@@ -54,7 +55,7 @@ class Table:
         if bad.any():
             field = fields[bad.argmax()]
             line = self.line_of(field)
-            word = self.words(line)[field - self.firsts[line]].decode()
+            word = self.words(line)[field - self.firsts[line]]
             raise self.error(line, problem.format(repr(word[:40])), kind)
 
     def integers(self, fields: Array, what: str, lowest: int = 0) -> Array:

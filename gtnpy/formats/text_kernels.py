@@ -3,20 +3,16 @@
 import numpy as np
 
 from gtnpy.core.constants import Array
+from gtnpy.formats.fields import NEWLINE, SPACE, is_separator
 from gtnpy.jit.decorators import i64, inline, kernel
 
 # What a field holds. The value of a ROUGH number is right to a float32's precision, and more.
 INTEGER, EXACT, ROUGH, WORD = range(4)
-NEWLINE, RETURN, SPACE, TAB, PLUS, MINUS, POINT, ZERO, LETTER_E = b"\n\r \t+-.0e"
+PLUS, MINUS, POINT, ZERO, LETTER_E = b"+-.0e"
 WIDEST_INTEGER, WIDEST_FLOAT = 12, 17  # With the separator after them.
 
 _TENS = np.array([float(f"1e{power}") for power in range(309)])
 _INFINITY, _NAN = (np.array(list(word), np.uint8) for word in (b"infinity", b"nan"))
-
-
-@inline
-def is_blank(byte: int) -> bool:
-    return byte == SPACE or TAB <= byte <= RETURN
 
 
 @inline
@@ -81,7 +77,7 @@ def count_fields(text: Array) -> tuple[int, int]:
     """How many fields and lines there are in text that ends with a newline."""
     fields = lines = 0
     for i in range(1, text.size):
-        fields += is_blank(text[i]) & ~is_blank(text[i - 1])
+        fields += is_separator(text[i]) & ~is_separator(text[i - 1])
     for i in range(text.size):
         lines += text[i] == NEWLINE
     return fields, lines
@@ -92,9 +88,9 @@ def read_fields(text: Array, values: Array, kinds: Array, firsts: Array, offsets
     """Fills in each field's value and kind, and each line's first field and first byte."""
     field = line = i = firsts[0] = offsets[0] = 0
     while i < text.size:
-        if not is_blank(text[np.uint64(i)]):
+        if not is_separator(text[np.uint64(i)]):
             begin = i
-            while not is_blank(text[np.uint64(i)]):
+            while not is_separator(text[np.uint64(i)]):
                 i += 1
             values[field], kinds[field] = parse_number(text, begin, i)
             field += 1

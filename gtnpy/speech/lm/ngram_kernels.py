@@ -9,7 +9,8 @@ import numpy as np
 
 from gtnpy.core.constants import Array
 from gtnpy.core.index import mix
-from gtnpy.formats.text_kernels import NEWLINE, RETURN, SPACE, TAB, WORD, parse_number
+from gtnpy.formats.fields import NEWLINE, is_separator
+from gtnpy.formats.text_kernels import WORD, parse_number
 from gtnpy.jit.decorators import i64, inline, kernel, u32
 
 # Its last word, its first child, the state after it, and the state that it backs off to.
@@ -17,12 +18,6 @@ WORD_OF, FIRST_CHILD, NEXT_STATE, BACK_OFF = range(4)
 SCORE, BACK_OFF_SCORE = range(2)
 FINE, WRONG_WIDTH, NOT_A_NUMBER, UNKNOWN_WORD = range(4)
 _HIGHEST_LOG10 = 1e30  # Sums of scores must stay below float32's +inf.
-
-
-@inline
-def _separates(byte: int) -> bool:
-    """Other control characters, such as a form feed, turn up inside words from the web."""
-    return byte <= SPACE and byte in (SPACE, TAB, NEWLINE, RETURN)
 
 
 @inline
@@ -56,7 +51,7 @@ def read_section(
     order, count, field, vocabulary = len(words), 0, 0, 0
     while at < end:
         begin, code = at, np.uint64(0)
-        while not _separates(text[np.uint64(at)]):
+        while not is_separator(text[np.uint64(at)]):
             code = code * np.uint64(1099511628211) + np.uint64(text[np.uint64(at)])
             at += 1
         if at > begin:

@@ -6,8 +6,9 @@ from typing import Annotated, Any, TypeAlias
 
 from gtnpy.core import arguments as check
 from gtnpy.core.arguments import ArgumentError, Flag, Label, checked, wrong_type
+from gtnpy.formats.fields import split_fields
 from gtnpy.formats.files import Encoding, Source
-from gtnpy.formats.symbols import as_symbol_table, split_fields
+from gtnpy.formats.symbols import as_symbol_table
 from gtnpy.graph import Graph
 from gtnpy.speech.text.letters import WordFinder
 from gtnpy.speech.text.lexicon_file import MOST_COLUMNS, Entry, read_lexicon

@@ -5,8 +5,8 @@ import re
 import sys
 from typing import TypeAlias
 
+from gtnpy.formats.fields import split_fields
 from gtnpy.formats.files import File, read_text
-from gtnpy.formats.symbols import split_fields
 from gtnpy.formats.words import encoding_advice, has_undecoded_bytes, warn_of_undecoded
 
 Entry: TypeAlias = tuple[str, tuple[str, ...], float]

@@ -6,8 +6,9 @@ import re
 import statistics
 from typing import NamedTuple
 
+from gtnpy.formats.fields import split_fields
 from gtnpy.formats.files import File
-from gtnpy.formats.symbols import SENTENCEPIECE_MARK, Entry, line_entries, split_fields
+from gtnpy.formats.symbols import SENTENCEPIECE_MARK, Entry, line_entries
 from gtnpy.speech.text.pieces import is_special
 from gtnpy.speech.text.token_list import TokenList, sentencepiece_list, symbols_of
 
