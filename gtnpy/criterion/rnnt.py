@@ -5,7 +5,7 @@ import numpy as np
 from gtnpy.core.arguments import ArgumentError, Count, Flag, Naturals, Number
 from gtnpy.core.constants import ILABEL, SRC, Array
 from gtnpy.core.topology import Topology, chain_flags, check_size
-from gtnpy.criterion import kernels as shapes
+from gtnpy.criterion import rnnt_kernels
 from gtnpy.criterion.checks import check_target
 from gtnpy.criterion.frames import frame_scores, softmax
 from gtnpy.engine import rows as row_kernels
@@ -31,7 +31,7 @@ class _Grid(SmoothRule):
             clamp,
         )
         self.rows = (np.arange(0, len(logits), width)[:, None] + np.arange(len(target) + 1)).ravel()
-        arcs = shapes.grid(frames, target, blank)
+        arcs = rnnt_kernels.grid(frames, target, blank)
         self.topology, self.nodes = Topology(arcs, chain_flags(len(self.rows))), arcs[SRC]
         self.cells = self.rows.take(self.nodes) * logits.shape[1] + arcs[ILABEL]
         self.weights = logits.take(self.cells)
