@@ -9,31 +9,37 @@ from gtnpy.graph import Graph, snapshot
 
 
 class LossInputError(ValueError, RuntimeError):
-    """Torch raises the second of these for such input."""
+    """Input that a loss cannot take. Torch's own losses raise RuntimeError, so it is that too."""
 
 
 def count_classes(emissions: Graph) -> int | None:
-    """None unless it is a linear graph: any other may rightly lack some of the classes."""
+    """A linear graph's classes. None for any other, which may rightly lack some of them."""
     topology = snapshot(emissions).topology
-    return topology.num_classes if isinstance(topology, LinearTopology) else None
+    if isinstance(topology, LinearTopology):
+        return topology.num_classes
+    return None
 
 
 def check_classes(found: int | None, expected: int | None, name: str) -> None:
+    """Two counts of classes must be equal, if both are known."""
     if found is not None and expected is not None and found != expected:
         raise ArgumentError(LossInputError, f"has {found} classes, not {expected}", name)
 
 
 def check_blank(blank: int, num_classes: int | None, name: str) -> None:
     if blank < 0 or (num_classes is not None and blank >= num_classes):
-        raise ArgumentError(
-            LossInputError, f"is {blank}, but there are {num_classes} classes", name
-        )
+        problem = f"is {blank}, but there are {num_classes} classes"
+        raise ArgumentError(LossInputError, problem, name)
 
 
 def check_tokens(
     tokens: Array, num_classes: int | None, blank: int | None, name: str, ends: Array | None = None
 ) -> None:
-    """Each must be a class, and not the blank. `ends` parts them into a batch's targets."""
+    """Each token must be a class, and not the blank.
+
+    The tokens may be a batch's targets end to end, with `ends` saying where each ends. An error
+    then names the target, and otherwise the token's position.
+    """
     wrong = tokens < 0
     if num_classes is not None:
         wrong |= tokens >= num_classes
@@ -41,29 +47,34 @@ def check_tokens(
         wrong |= tokens == blank
     if not np.count_nonzero(wrong):
         return
-    place = int(wrong.argmax())
-    why = "which is the blank" if tokens[place] == blank else f"but there are {num_classes} classes"
+
+    position = int(wrong.argmax())
+    token = tokens[position]
+    reason = "which is the blank" if token == blank else f"but there are {num_classes} classes"
     if ends is None:
-        raise ArgumentError(LossInputError, f"is {tokens[place]}, {why}", name).at(place)
-    item = int(ends.searchsorted(place, "right"))
-    raise ArgumentError(LossInputError, f"holds {tokens[place]}, {why}", name).at(item)
+        raise ArgumentError(LossInputError, f"is {token}, {reason}", name).at(position)
+    item = int(ends.searchsorted(position, "right"))
+    raise ArgumentError(LossInputError, f"holds {token}, {reason}", name).at(item)
 
 
 def check_target(target: Array, blank: int, num_classes: int | None) -> None:
-    """For the losses on graphs that have a blank."""
+    """Checks the arguments `target` and `blank_idx` of a loss on graphs."""
     check_blank(blank, num_classes, "blank_idx")
     check_tokens(target, num_classes, blank, "target")
 
 
-def _classes_of_ngrams(topology: Topology) -> int:
-    """The classes of a graph that is laid out as `ngram_graph` does it. 0 for any other."""
-    if not topology.num_arcs or topology.num_arcs % topology.num_nodes:
-        return 0
-    labels = topology.arcs[ILABEL].reshape(topology.num_nodes, -1)
-    return labels.shape[1] if (labels == np.arange(labels.shape[1])).all() else 0
+def _count_ngram_classes(topology: Topology) -> int | None:
+    """The classes of a graph whose arcs are laid out as in `ngram_graph`. None for any other."""
+    if topology.num_arcs == 0 or topology.num_arcs % topology.num_nodes != 0:
+        return None
+    num_classes = topology.num_arcs // topology.num_nodes
+    labels = topology.arcs[ILABEL].reshape(topology.num_nodes, num_classes)
+    if (labels == np.arange(num_classes)).all():
+        return num_classes
+    return None
 
 
 def check_transitions(emissions: Graph, transitions: Graph) -> None:
     """A full n-gram model must be over the emissions' classes. A sparser one may lack some."""
-    expected = snapshot(transitions).topology.cached(_classes_of_ngrams)
-    check_classes(count_classes(emissions), expected or None, "emissions")
+    expected = snapshot(transitions).topology.cached(_count_ngram_classes)
+    check_classes(count_classes(emissions), expected, "emissions")

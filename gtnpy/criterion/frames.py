@@ -1,4 +1,6 @@
-"""What the Functions that work on a frame's scores share."""
+"""Emissions as a frames x classes matrix, for the criteria that compute with whole frames."""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,17 +13,25 @@ from gtnpy.graph import Graph, snapshot
 def frame_scores(emissions: Graph, name: str) -> Array:
     """A linear graph's weights as frames x classes. They must not be written to."""
     value = snapshot(emissions)
-    if not isinstance(value.topology, LinearTopology):
-        raise ArgumentError(
-            ValueError, "must be a linear_graph or an emissions_graph, with no arc added", name
-        )
-    return value.weights.reshape(value.topology.num_frames, value.topology.num_classes)
+    topology = value.topology
+    if not isinstance(topology, LinearTopology):
+        problem = "must be a linear_graph or an emissions_graph, with no arc added"
+        raise ArgumentError(ValueError, problem, name)
+    return value.weights.reshape(topology.num_frames, topology.num_classes)
 
 
-def softmax(scores: Array) -> tuple[Array, Array]:
-    """Each row's probabilities and log-sum-exp, in float64. A row of -inf has zeros."""
-    top = scores.max(axis=1, keepdims=True, initial=-np.inf).astype(np.float64)
+class Softmax(NamedTuple):
+    probabilities: Array  # frames x classes
+    log_totals: Array  # Each frame's log-sum-exp.
+
+
+def softmax(scores: Array) -> Softmax:
+    """The softmax of each frame, in float64. A frame of -inf has probabilities of zero."""
+    highest = scores.max(axis=1, keepdims=True, initial=-np.inf).astype(np.float64)
     with np.errstate(invalid="ignore", divide="ignore"):
-        probabilities = np.exp(scores - np.where(top > -np.inf, top, 0))
-        total = probabilities.sum(axis=1, keepdims=True)
-        return probabilities / np.maximum(total, 1), (top + np.log(total))[:, 0]
+        exponentials = np.exp(scores - np.where(highest > -np.inf, highest, 0))
+        totals = exponentials.sum(axis=1, keepdims=True)
+        # The highest score adds 1 to its total, so only that of a frame of -inf is less.
+        probabilities = exponentials / np.maximum(totals, 1)
+        log_totals = highest + np.log(totals)
+    return Softmax(probabilities, log_totals[:, 0])

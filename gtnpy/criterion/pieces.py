@@ -1,7 +1,6 @@
 """The transducer criterion, which sums over every way to split a target into word pieces."""
 
 import functools
-import itertools
 from collections.abc import Hashable, Sequence
 from typing import Annotated, Any, Literal, TypeAlias
 
@@ -9,10 +8,11 @@ import numpy as np
 
 from gtnpy.core.arguments import ArgumentError, as_items, wrong_type
 from gtnpy.core.constants import EPSILON, Array
+from gtnpy.criterion import topologies
 from gtnpy.criterion.checks import check_classes, check_transitions, count_classes
 from gtnpy.criterion.ctc import alignment_loss
 from gtnpy.criterion.mmi import mmi_loss
-from gtnpy.criterion.topologies import token_topology, transducer
+from gtnpy.criterion.topologies import START_NODE, Arcs, collapse, transducer
 from gtnpy.graph import Graph
 from gtnpy.ops.best import viterbi_path
 from gtnpy.ops.creations import chain_graph
@@ -24,88 +24,132 @@ from gtnpy.parallel import operation
 Blank = Literal["optional", "forced", "none"]
 
 
+def _lexicon(spellings: Sequence[Sequence[int]]) -> Graph:
+    """A transducer from letters to the indexes of their spellings, any number of times over.
+
+    It is a prefix tree. A spelling's last letter writes its index and returns to the root.
+    """
+    arcs = []
+    children: dict[tuple[int, int], int] = {}
+    for index, spelling in enumerate(spellings):
+        node = START_NODE
+        for letter in spelling[:-1]:
+            if (node, letter) not in children:
+                child = len(children) + 1
+                children[node, letter] = child
+                arcs.append((node, child, letter, EPSILON))
+            node = children[node, letter]
+        arcs.append((node, START_NODE, spelling[-1], index))
+    src, dst, ilabels, olabels = np.array(arcs, int).reshape(-1, 4).T
+    return transducer([Arcs(src, dst, ilabels, olabels)], accept=[START_NODE])
+
+
 class WordPieces:
-    """Pieces, each a string or a sequence of integers, and the graph that spells with them."""
+    """Pieces, each a string or a sequence of integers, and the graph that spells with them.
+
+    A pickle of `TransducerLoss` names this class and its attributes, so they cannot be renamed.
+    """
 
     def __init__(self, pieces: Sequence[Sequence[Hashable]]) -> None:
         self.pieces = pieces
-        self.letters: dict[Hashable, int] = {}
-        arcs, prefixes = [], {(): 0}
+        self.letters: dict[Hashable, int] = {}  # Each one's label, in order of first appearance.
+        spellings = []
         for index, piece in enumerate(pieces):
             if not piece:
                 raise ArgumentError(ValueError, "is empty").at(index)
-            labels: tuple[Any, ...] = tuple(
-                self.letters.setdefault(x, len(self.letters)) for x in piece
-            )
-            for end in range(1, len(labels)):
-                if labels[:end] not in prefixes:
-                    prefixes[labels[:end]] = len(prefixes)
-                    arcs.append(
-                        (prefixes[labels[: end - 1]], len(prefixes) - 1, labels[end - 1], EPSILON)
-                    )
-            arcs.append((prefixes[labels[:-1]], 0, labels[-1], index))
-        self.graph = transducer([tuple(np.array(arcs, int).reshape(-1, 4).T)], [0])
+            for letter in piece:
+                if letter not in self.letters:
+                    self.letters[letter] = len(self.letters)
+            spellings.append([self.letters[letter] for letter in piece])
+        self.graph = _lexicon(spellings)
 
-    def num_classes(self, blank: str) -> int:
-        return len(self.pieces) + (blank != "none")
+    @property
+    def blank_idx(self) -> int:
+        """The blank, if there is one, is the class after the pieces."""
+        return len(self.pieces)
+
+    def num_classes(self, blank: Blank) -> int:
+        if blank == "none":
+            return len(self.pieces)
+        return len(self.pieces) + 1
 
     def splits(self, target: Sequence[Hashable]) -> Graph:
         """Accepts each sequence of pieces that spells the target."""
-        for item, letter in enumerate(target):
+        for position, letter in enumerate(target):
             if letter not in self.letters:
-                raise ArgumentError(
-                    ValueError, f"is {letter!r}, which is in no piece", "target"
-                ).at(item)
+                problem = f"is {letter!r}, which is in no piece"
+                raise ArgumentError(ValueError, problem, "target").at(position)
         letters = chain_graph([self.letters[letter] for letter in target])
         return remove(project_output(compose(letters, self.graph)))
 
 
-def as_letters(value: Any) -> Any:
+def as_letters(value: Any) -> Sequence[Hashable]:
+    """A piece or a target, as a string or a tuple."""
     if isinstance(value, str):
         return value
-    letters = tuple(as_items(value.tolist() if hasattr(value, "tolist") else value))
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    letters = tuple(as_items(value))
     for letter in letters:
         if not isinstance(letter, str | int | np.integer):
             raise wrong_type("a string or a list of integers", letter)
     return letters
 
 
-_remembered = functools.lru_cache(maxsize=4)(WordPieces)
+# A training loop passes the same list at every step, and its graph is slow to build.
+_cached_word_pieces = functools.lru_cache(maxsize=4)(WordPieces)
 
 
 def as_pieces(value: Any) -> WordPieces:
-    return (
-        value
-        if isinstance(value, WordPieces)
-        else _remembered(tuple(map(as_letters, as_items(value))))
-    )
+    if isinstance(value, WordPieces):
+        return value
+    pieces = tuple(as_letters(piece) for piece in as_items(value))
+    return _cached_word_pieces(pieces)
 
 
+Letters: TypeAlias = Annotated[Any, as_letters]
 Pieces: TypeAlias = Annotated[Any, as_pieces]
 
 
-def _frames_to_pieces(pieces: Array, blank: str, blank_idx: int) -> Graph:
+def _topology(tokens: Array, blank: Blank, blank_idx: int) -> Graph:
+    """The transducer from frames to these pieces that the option `blank` names."""
     if blank == "optional":
-        return token_topology(pieces, blank_idx, "standard")
-    nodes = np.arange(1, len(pieces) + 1)
-    repeat = (nodes, nodes, pieces, EPSILON)
-    if blank == "none":
-        return transducer([(0, nodes, pieces, pieces), repeat, (nodes, 0, EPSILON, EPSILON)], [0])
-    gap = len(pieces) + 1
-    into_gap = (np.arange(gap + 1), gap, blank_idx, EPSILON)
-    return transducer([(gap, nodes, pieces, pieces), repeat, into_gap], [gap])
+        return topologies.standard_topology(tokens, blank_idx)
+    if blank == "forced":
+        return topologies.forced_blank_topology(tokens, blank_idx)
+    return topologies.compact_topology(tokens, blank=None)
 
 
-def _check(emissions: Graph, pieces: WordPieces, blank: str, transitions: Graph | None) -> None:
+def _check_emissions(
+    emissions: Graph, pieces: WordPieces, blank: Blank, transitions: Graph | None
+) -> None:
     check_classes(count_classes(emissions), pieces.num_classes(blank), "emissions")
     if transitions is not None:
         check_transitions(emissions, transitions)
 
 
+def _alignments(
+    emissions: Graph,
+    target: Sequence[Hashable],
+    pieces: WordPieces,
+    blank: Blank,
+    transitions: Graph | None,
+) -> Graph:
+    """Checks one item's arguments, and gives its alignments with the transitions' scores."""
+    _check_emissions(emissions, pieces, blank, transitions)
+    splits = pieces.splits(target)
+    # The standard topology grows with the square of its tokens, so it gets only those in use.
+    topology = _topology(np.unique(splits.ilabels), blank, pieces.blank_idx)
+    alignments = project_input(remove(compose(topology, splits)))
+    if transitions is None:
+        return alignments
+    return intersect(alignments, transitions)
+
+
 @operation
 def transducer_loss(
     emissions: Graph,
-    target: Annotated[Any, as_letters],
+    target: Letters,
     *,
     pieces: Pieces,
     blank: Blank = "optional",
@@ -114,17 +158,25 @@ def transducer_loss(
     """Minus the total score of every split of `target` into pieces, and every alignment of each.
 
     Class i is `pieces[i]`, and the blank comes after them. Each piece covers one frame or more. An
-    "optional" blank is CTC's; a "forced" one comes before, between and after the pieces; with "none"
-    there is no blank class. `transitions`, such as an `ngram_graph` over the classes, adds its scores,
-    and the loss is then normalised over all sequences of classes.
+    "optional" blank is CTC's; a "forced" one comes before, between and after the pieces; with
+    "none" there is no blank class. `transitions`, such as an `ngram_graph` over the classes, adds
+    its scores, and the loss is then normalised over all sequences of classes.
     """
-    _check(emissions, pieces, blank, transitions)
-    splits = pieces.splits(target)
-    topology = _frames_to_pieces(np.unique(splits.ilabels), blank, len(pieces.pieces))
-    alignments = project_input(remove(compose(topology, splits)))
+    alignments = _alignments(emissions, target, pieces, blank, transitions)
     if transitions is None:
         return alignment_loss(emissions, alignments)
-    return mmi_loss(emissions, intersect(alignments, transitions), transitions)
+    return mmi_loss(emissions, alignments, transitions)
+
+
+def _decoding_graph(pieces: WordPieces, blank: Blank, transitions: Graph | None) -> Graph | None:
+    """The sequences of classes that may be decoded, with their scores. None if all are alike."""
+    if blank != "forced":
+        return transitions
+    tokens = np.arange(len(pieces.pieces))
+    allowed = project_input(topologies.forced_blank_topology(tokens, pieces.blank_idx))
+    if transitions is None:
+        return allowed
+    return intersect(allowed, transitions)
 
 
 @operation
@@ -132,11 +184,7 @@ def transducer_decode(
     emissions: Graph, *, pieces: Pieces, blank: Blank = "optional", transitions: Graph | None = None
 ) -> list[int]:
     """The pieces on the best path, as indexes."""
-    _check(emissions, pieces, blank, transitions)
-    count, allowed = len(pieces.pieces), transitions
-    if blank == "forced":
-        forced = project_input(_frames_to_pieces(np.arange(count), blank, count))
-        allowed = forced if transitions is None else intersect(forced, transitions)
-    path = viterbi_path(emissions if allowed is None else intersect(emissions, allowed))
-    labels = (label for label in path.labels_to_list() if label != EPSILON)
-    return [label for label, _ in itertools.groupby(labels) if label != count]
+    _check_emissions(emissions, pieces, blank, transitions)
+    decoding_graph = _decoding_graph(pieces, blank, transitions)
+    paths = emissions if decoding_graph is None else intersect(emissions, decoding_graph)
+    return collapse(viterbi_path(paths).labels_to_list(), pieces.blank_idx)

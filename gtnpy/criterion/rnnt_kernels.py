@@ -7,24 +7,31 @@ from gtnpy.jit.decorators import kernel
 
 
 @kernel
-def grid(frames: int, target: Array, blank: int) -> Array:
-    """RNN-T's lattice. Node t * (len(target) + 1) + u has emitted u labels by frame t.
+def lattice_arcs(num_frames: int, target: Array, blank: int) -> Array:
+    """The arcs in order of source. Node t * (len(target) + 1) + u has emitted u labels by frame t.
 
-    Its arcs are a blank to the next frame and then the next label, where those lead anywhere. The
-    last node's blank leads to one more node.
+    A node has a blank to the next frame and then an arc with the next label, where those lead
+    anywhere. In the last frame only the last node has a blank, which leads to the accept node.
     """
     width = target.size + 1
-    arcs = np.empty((4, (frames - 1) * width + frames * target.size + 1), np.int32)
+    accept_node = num_frames * width
+    num_blanks = (num_frames - 1) * width + 1
+    arcs = np.empty((4, num_blanks + num_frames * target.size), np.int32)
     arc = 0
-    for t in range(frames):
+    for t in range(num_frames):
         for u in range(width):
-            node, more = t * width + u, u < target.size
-            if t < frames - 1 or not more:
-                arcs[SRC, arc], arcs[DST, arc] = node, min(node + width, frames * width)
-                arcs[ILABEL, arc] = arcs[OLABEL, arc] = blank
+            node = t * width + u
+            if t < num_frames - 1 or u == target.size:
+                arcs[SRC, arc] = node
+                arcs[DST, arc] = min(node + width, accept_node)
+                arcs[ILABEL, arc] = blank
+                arcs[OLABEL, arc] = blank
                 arc += 1
-            if more:
-                arcs[SRC, arc], arcs[DST, arc] = node, node + 1
-                arcs[ILABEL, arc] = arcs[OLABEL, arc] = target[u]
+            if u < target.size:
+                label = target[u]
+                arcs[SRC, arc] = node
+                arcs[DST, arc] = node + 1
+                arcs[ILABEL, arc] = label
+                arcs[OLABEL, arc] = label
                 arc += 1
     return arcs

@@ -1,7 +1,13 @@
-"""Transducers from a label for each frame to tokens."""
+"""How a label for each frame becomes a sequence of tokens: CTC's topology and its variants.
 
+All but the minimal one give each token a node. The token's first frame enters that node and writes
+the token, and each further frame stays there and writes nothing. They differ in where a token may
+begin. Tokens are given as an array that does not hold the blank.
+"""
+
+import itertools
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -12,37 +18,107 @@ from gtnpy.criterion.checks import check_blank
 from gtnpy.graph import Graph
 
 TopologyKind = Literal["standard", "compact", "minimal"]
+START_NODE = 0
 
 
-def transducer(parts: Sequence[tuple[Any, ...]], accept: Any, dtype: Any = FLOAT32) -> Graph:
-    """From groups of arcs, each (src, dst, ilabel, olabel) as arrays that broadcast. Node 0 starts."""
-    groups = [np.array(np.broadcast_arrays(*part)).reshape(4, -1) for part in parts]
-    src, dst, ilabels, olabels = np.concatenate(groups, axis=1)
+class Arcs(NamedTuple):
+    """A group of arcs. The fields are integers or arrays, and are broadcast together."""
+
+    src: Array | int
+    dst: Array | int
+    ilabels: Array | int
+    olabels: Array | int
+
+
+def transducer(groups: Sequence[Arcs], accept: Any, dtype: Any = FLOAT32) -> Graph:
+    """A graph of these arcs, in order, that starts at `START_NODE` and needs no gradient."""
+    tables = [np.array(np.broadcast_arrays(*group)).reshape(4, -1) for group in groups]
+    src, dst, ilabels, olabels = np.concatenate(tables, axis=1)
     return Graph.from_arrays(
-        src, dst, ilabels, olabels, start=[0], accept=accept, calc_grad=False, dtype=dtype
+        src, dst, ilabels, olabels, start=[START_NODE], accept=accept, calc_grad=False, dtype=dtype
     )
 
 
-def token_topology(tokens: Array, blank: int, kind: str) -> Graph:
-    """`ctc_topology` for some of the tokens, which do not include the blank."""
-    nodes, stay = np.arange(1, len(tokens) + 1), (0, 0, blank, EPSILON)
-    if kind == "minimal":
-        return transducer([stay, (0, 0, tokens, tokens)], [0])
-    if kind == "compact":
-        enter, repeat = (0, nodes, tokens, tokens), (nodes, nodes, tokens, EPSILON)
-        return transducer([stay, enter, repeat, (nodes, 0, EPSILON, EPSILON)], [0])
-    check_size("ctc_topology", len(tokens) + 1, (len(tokens) + 1) ** 2)
-    nodes, labels = np.arange(len(tokens) + 1), np.append(blank, tokens)
-    outputs = np.where((nodes[:, None] == nodes) | (nodes == 0), EPSILON, labels)
-    return transducer([(nodes[:, None], nodes, labels, outputs)], nodes)
+def _token_nodes(tokens: Array) -> Array:
+    return np.arange(1, len(tokens) + 1)
+
+
+def _token_arcs(tokens: Array, sources: Array | int, repeat_outputs: Array | int) -> list[Arcs]:
+    """The arcs that read each token for one frame or more, beginning at its source node."""
+    nodes = _token_nodes(tokens)
+    first_frame = Arcs(sources, nodes, tokens, tokens)
+    further_frames = Arcs(nodes, nodes, tokens, repeat_outputs)
+    return [first_frame, further_frames]
+
+
+def standard_topology(tokens: Array, blank: int) -> Graph:
+    """Merges repeats and drops blanks. A node is the last frame's label, and node 0 the blank."""
+    labels = np.append(blank, tokens)
+    check_size("ctc_topology", len(labels), len(labels) ** 2)
+    nodes = np.arange(len(labels))
+    src = nodes[:, None]
+    dst = nodes[None, :]
+    begins_token = (dst != src) & (dst != START_NODE)
+    outputs = np.where(begins_token, labels, EPSILON)
+    return transducer([Arcs(src, dst, labels, outputs)], accept=nodes)
+
+
+def compact_topology(tokens: Array, blank: int | None) -> Graph:
+    """Returns to the start by an epsilon after each token, so a repeat may also be a new token.
+
+    Without a blank, this is ASG's topology.
+    """
+    groups = []
+    if blank is not None:
+        groups.append(Arcs(START_NODE, START_NODE, blank, EPSILON))
+    groups += _token_arcs(tokens, sources=START_NODE, repeat_outputs=EPSILON)
+    groups.append(Arcs(_token_nodes(tokens), START_NODE, EPSILON, EPSILON))
+    return transducer(groups, accept=[START_NODE])
+
+
+def minimal_topology(tokens: Array, blank: int) -> Graph:
+    """Drops blanks, and merges nothing."""
+    blank_loop = Arcs(START_NODE, START_NODE, blank, EPSILON)
+    token_loops = Arcs(START_NODE, START_NODE, tokens, tokens)
+    return transducer([blank_loop, token_loops], accept=[START_NODE])
+
+
+def forced_blank_topology(tokens: Array, blank: int) -> Graph:
+    """Merges repeats, and requires a blank before, between and after the tokens."""
+    blank_node = len(tokens) + 1
+    all_nodes = np.arange(blank_node + 1)
+    groups = _token_arcs(tokens, sources=blank_node, repeat_outputs=EPSILON)
+    groups.append(Arcs(all_nodes, blank_node, blank, EPSILON))
+    return transducer(groups, accept=[blank_node])
+
+
+def alignments_without_blank(target: Array) -> Graph:
+    """Accepts the frames that `compact_topology` with no blank turns into `target`.
+
+    This is the input side of their composition, without the epsilons.
+    """
+    previous_nodes = _token_nodes(target) - 1
+    groups = _token_arcs(target, sources=previous_nodes, repeat_outputs=target)
+    return transducer(groups, accept=[len(target)])
+
+
+def collapse(labels: Sequence[int], blank: int | None) -> list[int]:
+    """The tokens of one path, as the standard topology reads it. An epsilon is not a frame."""
+    frames = [label for label in labels if label != EPSILON]
+    return [label for label, _ in itertools.groupby(frames) if label != blank]
 
 
 @checked
 def ctc_topology(num_tokens: Count, blank_idx: Count, *, kind: TopologyKind = "standard") -> Graph:
     """A transducer from a label for each frame to tokens. `num_tokens` counts the blank.
 
-    "standard" merges repeats and drops blanks, with num_tokens**2 arcs. "compact" has 3 arcs a token,
-    and may also read a repeat as the same token again. "minimal" has one, and never merges.
+    "standard" merges repeats and drops blanks, with num_tokens**2 arcs. "compact" has 3 arcs a
+    token, and may also read a repeat as the same token again. "minimal" has one, and never merges.
     """
     check_blank(blank_idx, num_tokens, "blank_idx")
-    return token_topology(np.delete(np.arange(num_tokens), blank_idx), blank_idx, kind)
+    tokens = np.delete(np.arange(num_tokens), blank_idx)
+    if kind == "minimal":
+        return minimal_topology(tokens, blank_idx)
+    if kind == "compact":
+        return compact_topology(tokens, blank_idx)
+    return standard_topology(tokens, blank_idx)
