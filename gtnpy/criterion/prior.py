@@ -1,7 +1,7 @@
-"""Dividing emissions by how often each label occurs."""
+"""Dividing emissions graphs by how often each label occurs."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -11,52 +11,54 @@ from gtnpy.core.arguments import (
     Count,
     Flag,
     Number,
-    as_float,
     as_numbers,
     checked,
     convert_argument,
 )
 from gtnpy.core.constants import Array
+from gtnpy.criterion import prior_rule
 from gtnpy.criterion.frames import frame_scores, softmax
+from gtnpy.criterion.prior_rule import Fraction
 from gtnpy.custom import Function
 from gtnpy.graph import Graph
 from gtnpy.ops.creations import emissions_graph
 
-FLOOR = 1e-12  # Added to a prior, so that a label which never occurs stays finite.
-NO_STATISTICS = (
-    "LabelPrior has no running statistics, which evaluation needs: "
-    "make it with track_running_stats=True, or keep it in training mode"
-)
+
+class _Batch(NamedTuple):
+    """What a prior in training is the mean of."""
+
+    probabilities: list[Array]  # Frames x classes, for each item.
+    num_frames: float  # Those that count.
 
 
-def _as_fraction(value: Any) -> float:
-    if not 0 <= (number := as_float(value)) <= 1:
-        raise ArgumentError(ValueError, f"must be from 0 to 1, not {number}")
-    return number
+class _DivideByPrior(Function):
+    """Takes the scale, the prior, the `_Batch` that it depends on or None, and then the graphs."""
 
+    def forward(self, *inputs: Any) -> list[Graph]:
+        self.scale, self.prior, self.batch, *graphs = inputs
+        results = []
+        for graph in graphs:
+            scores = frame_scores(graph, "emissions")
+            divided = prior_rule.divide_by_prior(scores, self.prior, self.scale, np)
+            results.append(emissions_graph(divided.astype(graph.dtype)))
+        return results
 
-Fraction: TypeAlias = Annotated[float, _as_fraction]
+    def backward(self, *deltas: Any) -> list[Array | None]:
+        gradients = [frame_scores(delta, "delta") for delta in deltas]
+        if self.batch is not None:
+            gradients = self._add_share_through_prior(gradients)
+        return [None, None, None, *gradients]
 
-
-class _Divided(Function):
-    """Subtracts scale * log(prior). `probabilities` are the frames' probabilities if it is their mean."""
-
-    def forward(self, *inputs: Any) -> Any:
-        self.scale, prior, self.probabilities, *graphs = inputs
-        self.prior = prior + FLOOR
-        shift = self.scale * np.log(self.prior)
-        return [
-            emissions_graph((frame_scores(g, "emissions") - shift).astype(g.dtype)) for g in graphs
-        ]
-
-    def backward(self, *deltas: Any) -> Any:
-        parts = [frame_scores(delta, "delta") for delta in deltas]
-        if self.probabilities:
-            frames = sum(map(len, parts))
-            pull = -self.scale * sum(part.sum(axis=0) for part in parts) / (self.prior * frames)
-            pairs = zip(parts, self.probabilities, strict=True)
-            parts = [part + p * (pull - (p @ pull)[:, None]) for part, p in pairs]
-        return None, None, None, *parts
+    def _add_share_through_prior(self, deltas: list[Array]) -> list[Array]:
+        """The chain rule through the logarithm, the mean and each frame's softmax."""
+        class_deltas = sum(delta.sum(axis=0) for delta in deltas)
+        prior_delta = -self.scale * class_deltas / (self.prior + prior_rule.FLOOR)
+        probability_delta = prior_delta / max(self.batch.num_frames, 1)
+        gradients = []
+        for delta, probabilities in zip(deltas, self.batch.probabilities, strict=True):
+            frame_means = probabilities @ probability_delta
+            gradients.append(delta + probabilities * (probability_delta - frame_means[:, None]))
+        return gradients
 
 
 class LabelPrior:
@@ -74,15 +76,13 @@ class LabelPrior:
         momentum: Fraction = 0.1,
         track_running_stats: Flag = True,
     ) -> None:
-        self.num_classes, self.scale, self.momentum, self.training = (
-            num_classes,
-            scale,
-            momentum,
-            True,
-        )
-        self.running_prior = (
-            np.ones(num_classes) / max(num_classes, 1) if track_running_stats else None
-        )
+        self.num_classes = num_classes
+        self.scale = scale
+        self.momentum = momentum
+        self.training = True
+        self.running_prior: Array | None = None
+        if track_running_stats:
+            self.running_prior = prior_rule.uniform_prior(num_classes, np)
 
     def train(self, mode: bool = True) -> Self:
         self.training = mode
@@ -92,42 +92,58 @@ class LabelPrior:
         return self.train(False)
 
     def state_dict(self) -> dict[str, Array]:
-        return {} if self.running_prior is None else {"running_prior": self.running_prior.copy()}
+        if self.running_prior is None:
+            return {}
+        return {"running_prior": self.running_prior.copy()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        if state.keys() != self.state_dict().keys():
-            raise ValueError(f"load_state_dict(): expected {[*self.state_dict()]}, not {[*state]}")
-        for value in state.values():
-            prior = convert_argument("load_state_dict", 1, "state", as_numbers, value)
-            if prior.shape != (self.num_classes,) or not (prior >= 0).all():
-                raise ValueError(
-                    f"load_state_dict(): the prior must be {self.num_classes} probabilities"
-                )
-            self.running_prior = prior.astype(np.float64)
+        expected = self.state_dict()
+        if state.keys() != expected.keys():
+            raise ValueError(f"load_state_dict(): expected {list(expected)}, not {list(state)}")
+        if self.running_prior is None:
+            return
+        prior = convert_argument("load_state_dict", 1, "state", as_numbers, state["running_prior"])
+        if prior.shape != (self.num_classes,) or not (prior >= 0).all():
+            problem = f"the prior must be {self.num_classes} probabilities"
+            raise ValueError(f"load_state_dict(): {problem}")
+        self.running_prior = prior.astype(np.float64)
 
     def __call__(self, emissions: Graph | Sequence[Graph]) -> Any:
         """A linear graph for each one given. A list is one batch."""
         results = self._LabelPrior(emissions)
         return results[0] if isinstance(emissions, Graph) else results
 
+    # `checked` takes the name for its errors, "LabelPrior()", from this method's.
     @checked
     def _LabelPrior(self, emissions: OneOrMoreGraphs) -> list[Graph]:
-        scores = [frame_scores(graph, "emissions") for graph in emissions]
-        for item, each in enumerate(scores):
-            if each.shape[1] != self.num_classes:
-                problem = f"has {each.shape[1]} classes, not {self.num_classes}"
+        scores = self._checked_scores(emissions)
+        if self.training:
+            prior, batch = self._observe(scores)
+        else:
+            prior = prior_rule.evaluation_prior(self.running_prior)
+            batch = None
+        if not emissions:
+            return []
+        return _DivideByPrior.apply(self.scale, prior, batch, *emissions)
+
+    def _checked_scores(self, emissions: list[Graph]) -> list[Array]:
+        matrices = [frame_scores(graph, "emissions") for graph in emissions]
+        for item, scores in enumerate(matrices):
+            if scores.shape[1] != self.num_classes:
+                problem = f"has {scores.shape[1]} classes, not {self.num_classes}"
                 raise ArgumentError(ValueError, problem, "emissions").at(item)
-        prior: Any = self.running_prior
-        probabilities = []
-        if self.training and any(map(len, scores)):
-            probabilities = [softmax(each)[0] for each in scores]
-            prior = sum(each.sum(axis=0) for each in probabilities) / sum(map(len, scores))
-            if self.running_prior is not None and np.isfinite(prior).all():
-                self.running_prior = self.running_prior + self.momentum * (
-                    prior - self.running_prior
-                )
-        elif self.training:
-            return list(emissions)
-        elif prior is None:
-            raise RuntimeError(NO_STATISTICS)
-        return _Divided.apply(self.scale, prior, probabilities, *emissions) if emissions else []
+        return matrices
+
+    def _observe(self, matrices: list[Array]) -> tuple[Array, _Batch]:
+        """The prior of a training batch. The running prior moves towards it."""
+        # A frame that does not count has probabilities of zero.
+        probabilities = [softmax(scores).probabilities for scores in matrices]
+        totals = np.zeros(self.num_classes)
+        for item in probabilities:
+            totals += item.sum(axis=0)
+        prior = prior_rule.batch_prior(totals)
+        if self.running_prior is not None:
+            self.running_prior = prior_rule.updated_prior(
+                self.running_prior, prior, self.momentum, np
+            )
+        return prior, _Batch(probabilities, totals.sum())

@@ -6,14 +6,17 @@ import numpy as np
 import torch
 
 from gtnpy.core.arguments import ArgumentError, Count, Flag, Number, checked
+from gtnpy.criterion import prior_rule
 from gtnpy.criterion.checks import LossInputError
-from gtnpy.criterion.prior import FLOOR, NO_STATISTICS, Fraction
+from gtnpy.criterion.prior_rule import Fraction
 from gtnpy.torch.batches import Lengths, frame_counts
 from gtnpy.torch.bridge import eager
 from gtnpy.torch.sources import Scores
 
 
 class _SumOverProcesses(torch.autograd.Function):
+    """A differentiable `all_reduce`. Its gradient is the same sum, of the processes' deltas."""
+
     @staticmethod
     def forward(ctx: Any, tensor: torch.Tensor) -> torch.Tensor:
         total = tensor.clone(memory_format=torch.contiguous_format)
@@ -23,6 +26,10 @@ class _SumOverProcesses(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *deltas: torch.Tensor) -> Any:
         return _SumOverProcesses.apply(deltas[0])  # type: ignore[no-untyped-call]
+
+
+def _is_distributed() -> bool:
+    return torch.distributed.is_available() and torch.distributed.is_initialized()
 
 
 class LabelPrior(torch.nn.Module):
@@ -48,40 +55,55 @@ class LabelPrior(torch.nn.Module):
         synchronize: Flag = True,
     ) -> None:
         super().__init__()
-        self.num_classes, self.scale, self.momentum, self.batch_first = (
-            num_classes,
-            scale,
-            momentum,
-            batch_first,
-        )
+        self.num_classes = num_classes
+        self.scale = scale
+        self.momentum = momentum
+        self.batch_first = batch_first
         self.synchronize = synchronize
-        uniform = torch.ones(num_classes) / max(num_classes, 1)
+        uniform = prior_rule.uniform_prior(num_classes, torch)
         self.register_buffer("running_prior", uniform if track_running_stats else None)
 
     def _apply(self, fn: Any, recurse: bool = True) -> Any:
-        """Half precision can hold neither a rare class's prior nor a small step towards a new one."""
+        """Torch's hook for `to`, `half` and the like. The buffer stays in float32 or wider.
 
-        def at_least_single(tensor: torch.Tensor) -> torch.Tensor:
-            moved: torch.Tensor = fn(tensor)
-            return moved if moved.element_size() >= 4 else tensor.to(moved.device, torch.float32)
+        Half precision can hold neither a rare class's prior nor a small step towards a new one.
+        """
 
-        return super()._apply(at_least_single, recurse)  # type: ignore[no-untyped-call]
+        def at_least_float32(tensor: torch.Tensor) -> torch.Tensor:
+            converted: torch.Tensor = fn(tensor)
+            if converted.element_size() >= 4:
+                return converted
+            return tensor.to(converted.device, torch.float32)
 
-    def _batch_prior(self, log_probs: torch.Tensor, lengths: Any) -> torch.Tensor:
-        scores = log_probs if self.batch_first or log_probs.ndim == 2 else log_probs.transpose(0, 1)
-        scores = scores if scores.ndim == 3 else scores[None]
-        counts = frame_counts(lengths, len(scores), scores.shape[1], "input_lengths")
-        real = torch.from_numpy(np.arange(scores.shape[1]) < counts[:, None]).to(scores.device)
-        totals = scores[real].softmax(-1, torch.promote_types(scores.dtype, torch.float32)).sum(0)
-        if (
-            self.synchronize
-            and torch.distributed.is_available()
-            and torch.distributed.is_initialized()
-        ):
+        return super()._apply(at_least_float32, recurse)  # type: ignore[no-untyped-call]
+
+    def _counted_frames(self, log_probs: torch.Tensor, lengths: Any) -> torch.Tensor:
+        """The whole batch as frames x classes, without padding or frames that are all -inf."""
+        if log_probs.ndim == 2:
+            batch = log_probs[None]
+        elif self.batch_first:
+            batch = log_probs
+        else:
+            batch = log_probs.transpose(0, 1)
+        batch_size, num_frames, _ = batch.shape
+        counts = frame_counts(lengths, batch_size, num_frames, "input_lengths")
+        within_length = torch.from_numpy(np.arange(num_frames) < counts[:, None])
+        impossible = batch.isneginf().all(-1)
+        return batch[within_length.to(batch.device) & ~impossible]
+
+    def _observe(self, log_probs: torch.Tensor, lengths: Any) -> torch.Tensor:
+        """The prior of a training batch. The running prior moves towards it."""
+        frames = self._counted_frames(log_probs, lengths)
+        dtype = torch.promote_types(frames.dtype, torch.float32)
+        totals = frames.softmax(-1, dtype).sum(0)
+        if self.synchronize and _is_distributed():
             totals = _SumOverProcesses.apply(totals)  # type: ignore[no-untyped-call]
-        prior = totals / totals.sum().clamp(min=0.5)  # Each frame adds up to 1.
-        if self.running_prior is not None and prior.sum() > 0.5:  # Not with NaN, or no frames.
-            self.running_prior.lerp_(prior.detach().to(self.running_prior), self.momentum)
+        prior: torch.Tensor = prior_rule.batch_prior(totals)
+        running_prior = self.running_prior
+        if running_prior is not None:
+            observed = prior.detach().to(running_prior)
+            updated = prior_rule.updated_prior(running_prior, observed, self.momentum, torch)
+            running_prior.copy_(updated)
         return prior
 
     @eager
@@ -92,7 +114,8 @@ class LabelPrior(torch.nn.Module):
             shape = tuple(log_probs.shape)
             problem = f"must have 2 or 3 axes, the last of {self.num_classes}, not {shape}"
             raise ArgumentError(LossInputError, problem, "log_probs")
-        prior = self._batch_prior(log_probs, input_lengths) if self.training else self.running_prior
-        if prior is None:
-            raise RuntimeError(NO_STATISTICS)
-        return log_probs - self.scale * torch.log(prior + FLOOR)
+        if self.training:
+            prior = self._observe(log_probs, input_lengths)
+        else:
+            prior = prior_rule.evaluation_prior(self.running_prior)
+        return prior_rule.divide_by_prior(log_probs, prior, self.scale, torch)
