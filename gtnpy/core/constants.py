@@ -6,8 +6,16 @@ import numpy as np
 
 EPSILON = -1
 FAILURE = -3  # Not -2, which is more likely a slip than meant.
-SRC, DST, ILABEL, OLABEL = range(4)  # The rows of a topology's `arcs`.
-START, ACCEPT = 1, 2  # The bits of its `node_flags`.
+
+# The rows of a topology's `arcs`.
+SRC = 0
+DST = 1
+ILABEL = 2
+OLABEL = 3
+
+# The bits of a topology's `node_flags`.
+START = 1
+ACCEPT = 2
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 FLOAT32 = np.dtype(np.float32)
