@@ -1,4 +1,4 @@
-"""A Numba compiler for functions that only kernels call.
+"""A Numba compiler for callees: functions that only kernels call.
 
 Numba optimises every function and makes machine code of it, and then does both again in each caller,
 which holds its own copy. Leaving both to the kernel takes a quarter off the time to compile.
@@ -8,21 +8,42 @@ from typing import Any
 
 from numba.core import codegen, compiler
 
+from gtnpy.jit.patches import overrides, require
 
-class _Unfinished(codegen.JITCodeLibrary):
-    """Code that is only ever linked into a kernel."""
+require(codegen, "JITCodeLibrary")
+require(compiler, "Compiler")
+
+
+@overrides(
+    "_optimize_functions",
+    "_optimize_final_module",
+    "_finalize_final_module",
+    "get_pointer_to_function",
+    "codegen",
+)
+class _LinkOnlyLibrary(codegen.JITCodeLibrary):
+    """Holds a callee as unoptimised LLVM code, which is only ever linked into a kernel."""
+
+    def __init__(self, generator: Any) -> None:
+        super().__init__(generator, "callee")
+        require(self, "_finalized", "_finalize_dynamic_globals")
+        require(generator, "_data_layout")
+        self.data_layout = generator._data_layout
 
     def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
+        """Numba's method also sets the data layout, which linking needs."""
+        module.data_layout = self.data_layout
 
     def _optimize_final_module(self) -> None:
         pass
 
     def _finalize_final_module(self) -> None:
+        """Does Numba's bookkeeping, but makes no machine code."""
         self._finalize_dynamic_globals()
         self._finalized = True
 
     def get_pointer_to_function(self, name: str) -> int:
+        """The null pointer, which is Numba's answer for a function without machine code."""
         return 0
 
     @property
@@ -34,7 +55,11 @@ class _Unfinished(codegen.JITCodeLibrary):
         pass
 
 
+@overrides("define_pipelines")
 class CalleeCompiler(compiler.Compiler):
+    """Numba's usual passes, writing to a library that makes no machine code."""
+
     def define_pipelines(self) -> Any:
-        self.state.library = _Unfinished(self.state.targetctx.codegen(), "callee")
+        require(self.state, "library")
+        self.state.library = _LinkOnlyLibrary(self.state.targetctx.codegen())
         return super().define_pipelines()

@@ -1,7 +1,13 @@
-"""A Numba compiler whose functions release the GIL only when their arrays are large.
+"""A Numba compiler whose kernels release the GIL only when their arrays are large.
 
 Getting the GIL back from a busy thread takes up to 5 ms, so a kernel that runs for microseconds
-must keep it. Numba's own `nogil` is all or nothing. Long kernels also look for Ctrl-C here.
+must keep it. Numba's own `nogil` is all or nothing. So each kernel is compiled as if it were:
+
+    is_large = sum(array.size for array in arguments) > RELEASE_ABOVE
+    if is_large: release the GIL
+    run the body
+    if is_large: take the GIL back
+    if Python has an exception, such as one left by `interrupted`: raise it
 """
 
 from typing import Any
@@ -11,38 +17,48 @@ from numba import types
 from numba.core import callconv, cgutils, compiler, compiler_machinery, lowering, typed_passes
 from numba.extending import intrinsic
 
+from gtnpy.jit.patches import overrides, require, unsupported
+
 RELEASE_ABOVE = 16_384  # Elements in all of a call's arrays: some tens of microseconds of work.
 POLL_EVERY = 1 << 24  # Steps of a few nanoseconds between two calls of `interrupted`.
 
+require(callconv, "RETCODE_EXC")
+require(compiler, "Compiler")
+require(lowering, "Lower")
+require(typed_passes, "NativeLowering")
+
 
 @intrinsic
-def interrupted(typing: Any) -> Any:
-    """Runs Python's signal handlers. If one raises, return at once: the kernel's caller gets that."""
+def interrupted(typing_context: Any) -> Any:
+    """Runs Python's signal handlers, and returns whether one has raised, as Ctrl-C's does.
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        python, kind = context.get_python_api(builder), ir.FunctionType(ir.IntType(32), [])
-        state = python.gil_ensure()
-        check = cgutils.get_or_insert_function(builder.module, kind, "PyErr_CheckSignals")
+    If so, the kernel should return at once. Its caller gets the exception in place of the result.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        python = context.get_python_api(builder)
+        check_signals = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(ir.IntType(32), []), "PyErr_CheckSignals"
+        )
+        gil_state = python.gil_ensure()
         with builder.if_then(cgutils.is_null(builder, python.err_occurred())):
-            builder.call(check, [])
-        raised = cgutils.is_not_null(builder, python.err_occurred())
-        python.gil_release(state)
-        return raised
+            builder.call(check_signals, [])
+        has_raised = cgutils.is_not_null(builder, python.err_occurred())
+        python.gil_release(gil_state)
+        return has_raised
 
-    return types.boolean(), generate
+    return types.boolean(), emit
 
 
-class _Lower(lowering.Lower):
+@overrides("pre_lower", "post_lower")
+class _LowerKernel(lowering.Lower):
+    """Turns a kernel into LLVM code, with the handling of the GIL before and after its body."""
+
     def pre_lower(self) -> None:
         super().pre_lower()
-        builder, size = self.builder, self.context.get_constant(types.intp, 0)
-        arguments = list(zip(self.fndesc.argtypes, self.fnargs, strict=True))
-        for kind, value in arguments:
-            if isinstance(kind, types.BaseTuple):
-                arguments += zip(kind, cgutils.unpack_tuple(builder, value), strict=True)
-            elif isinstance(kind, types.Array):
-                array = self.context.make_array(kind)(self.context, builder, value)
-                size = builder.add(size, array.nitems)
+        require(self, "builder", "context", "fnargs", "fndesc", "function")
+        builder = self.builder
+        size = self._count_elements()
         self.is_large = builder.icmp_signed(">", size, size.type(RELEASE_ABOVE))
         python = self.context.get_python_api(builder)
         self.thread_state = builder.alloca(python.voidptr)
@@ -50,37 +66,67 @@ class _Lower(lowering.Lower):
             builder.store(python.save_thread(), self.thread_state)
 
     def post_lower(self) -> None:
-        # A raised exception leaves through a `ret` too.
-        builder = self.builder
-        for block in [b for b in self.function.blocks if isinstance(b.terminator, ir.Ret)]:
-            status = block.instructions.pop().return_value
-            block.terminator = None
-            builder.position_at_end(block)
-            python = self.context.get_python_api(builder)
-            with builder.if_then(self.is_large):
-                python.restore_thread(builder.load(self.thread_state))
-            signalled = cgutils.is_not_null(builder, python.err_occurred())
-            builder.ret(builder.select(signalled, callconv.RETCODE_EXC, status))
+        # An exception that the body raises leaves through a `ret` too.
+        exits = [block for block in self.function.blocks if isinstance(block.terminator, ir.Ret)]
+        if not exits:
+            raise unsupported("a kernel's code has no return at which to take the GIL back")
+        for block in exits:
+            self._rewrite_exit(block)
         super().post_lower()
+
+    def _count_elements(self) -> Any:
+        """Emits the sum of the sizes of the array arguments, with those in tuples at any depth."""
+        builder = self.builder
+        size = self.context.get_constant(types.intp, 0)
+        waiting = list(zip(self.fndesc.argtypes, self.fnargs, strict=True))
+        while waiting:
+            numba_type, value = waiting.pop(0)
+            if isinstance(numba_type, types.BaseTuple):
+                waiting += zip(numba_type, cgutils.unpack_tuple(builder, value), strict=True)
+            elif isinstance(numba_type, types.Array):
+                array = self.context.make_array(numba_type)(self.context, builder, value)
+                size = builder.add(size, array.nitems)
+        return size
+
+    def _rewrite_exit(self, block: Any) -> None:
+        """Replaces a block's `ret` with code that takes the GIL back, and then returns."""
+        builder = self.builder
+        status = block.instructions.pop().return_value
+        block.terminator = None
+        builder.position_at_end(block)
+        python = self.context.get_python_api(builder)
+        with builder.if_then(self.is_large):
+            python.restore_thread(builder.load(self.thread_state))
+        has_raised = cgutils.is_not_null(builder, python.err_occurred())
+        builder.ret(builder.select(has_raised, callconv.RETCODE_EXC, status))
 
 
 @compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
-class _Lowering(typed_passes.NativeLowering):
+@overrides("lowering_class", "_name")
+class _KernelLoweringPass(typed_passes.NativeLowering):
     _name = "gtnpy_lowering"
 
     @property
     def lowering_class(self) -> Any:
-        return _Lower
+        return _LowerKernel
 
 
-class Compiler(compiler.CompilerBase):
-    """For functions that only Python calls: one called from another would release twice."""
+@overrides("define_pipelines")
+class KernelCompiler(compiler.Compiler):
+    """For functions that only Python calls: one called from another would release the GIL twice."""
 
     def define_pipelines(self) -> Any:
-        manager = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
-        manager.passes = [
-            (_Lowering if step is typed_passes.NativeLowering else step, description)
-            for step, description in manager.passes
-        ]
-        manager.finalize()
-        return [manager]
+        pipelines = super().define_pipelines()
+        for pipeline in pipelines:
+            _replace_lowering_pass(pipeline)
+        return pipelines
+
+
+def _replace_lowering_pass(pipeline: Any) -> None:
+    require(pipeline, "passes")
+    for position, (step, description) in enumerate(pipeline.passes):
+        if step is typed_passes.NativeLowering:
+            pipeline.passes[position] = (_KernelLoweringPass, description)
+            pipeline.finalize()
+            return
+    raise unsupported("its pipeline has no NativeLowering pass to replace")

@@ -15,6 +15,7 @@ _PACKAGE = Path(__file__).parents[1]
 # Parsing the sources with `ast` would add tens of milliseconds to every `import gtnpy`.
 _FROM_IMPORT = re.compile(r"\n[ \t]*from +(gtnpy\b[\w.]*|\.[\w.]*) +import *(\([^)]*\)|.*)")
 _PLAIN_IMPORT = re.compile(r"\n[ \t]*import +(gtnpy\b[\w.]*)")
+_IMPORTED_NAME = re.compile(r"(\w+|\*)(?:\s+as\s+\w+)?")
 _COMMENT = re.compile(r"#.*")
 
 
@@ -44,18 +45,20 @@ def _source(module: str) -> bytes:
 @functools.cache
 def imported_by(module: str) -> frozenset[str]:
     """The modules of gtnpy that this one imports. A relative import is left as it is written."""
-    code = "\n" + _COMMENT.sub("", _source(module).decode(errors="replace"))
+    text = _source(module).decode(errors="replace")
+    code = "\n" + _COMMENT.sub("", text)
     imported = set()
     for name in _PLAIN_IMPORT.findall(code):
         imported |= {name, "gtnpy"}  # The statement binds the whole package.
     for origin, names in _FROM_IMPORT.findall(code):
-        for name in re.findall(r"(\w+|\*)(?:\s+as\s+\w+)?", names):
+        for name in _IMPORTED_NAME.findall(names):
             submodule = f"{origin}.{name}"
             imported.add(submodule if submodule in source_files() else origin)
     return frozenset(imported)
 
 
 def _dependencies(module: str) -> set[str]:
+    """The module, and every module of gtnpy that it imports, directly or not."""
     found = set()
     waiting = {module, "gtnpy.jit.decorators"}  # The compiler's options shape every kernel.
     while waiting:
@@ -67,7 +70,10 @@ def _dependencies(module: str) -> set[str]:
 
 @functools.cache
 def source_stamp(module: str) -> str | None:
-    """None if the module, or one that it depends on, has no source in gtnpy that can be read."""
+    """A hash of the sources of the module and its dependencies, or None if one cannot be read.
+
+    That includes a module outside gtnpy, and one that is reached by a relative import.
+    """
     try:
         dependencies = sorted(_dependencies(module))
     except OSError:

@@ -33,7 +33,8 @@ def test_large_calls_release_the_gil_even_when_they_raise():
 
     with pytest.raises(ValueError, match="negative"):
         count_while_waiting(flags, -1)
-    (other := threading.Thread(target=answer)).start()
+    other = threading.Thread(target=answer)
+    other.start()
     assert count_while_waiting(flags, 10**9) == 1
     other.join()
 
