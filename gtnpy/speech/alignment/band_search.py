@@ -13,7 +13,7 @@ import numpy as np
 
 from gtnpy.core.arguments import ArgumentError
 from gtnpy.core.constants import Array
-from gtnpy.speech.alignment.band_kernels import advance, trace_back
+from gtnpy.engine.band_kernels import advance, trace_back
 from gtnpy.speech.alignment.greedy import GreedyPath
 from gtnpy.speech.alignment.mismatch import LenientStates, filler_scores, switch_scores
 from gtnpy.speech.alignment.states import ANYTHING, FILLER, JUNCTION, SWITCH
