@@ -1,55 +1,69 @@
 """The Viterbi recursion over a band of states, of which some take no frame."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gtnpy.core.constants import Array
 from gtnpy.jit.decorators import kernel, u32
 
 
+class StateGraph(NamedTuple):
+    """A graph whose states emit, as an HMM's do. No arc leads to an earlier state.
+
+    An arc into a state that takes a frame comes from the step before. Any other comes from the same
+    step, and so may not be a self-loop.
+    """
+
+    arc_bounds: Array  # int32. The arcs into state s are [arc_bounds[s], arc_bounds[s + 1]).
+    arc_sources: Array  # int32
+    arc_scores: Array  # float64
+    columns: Array  # int32. For each state, where its score is in a step's row of scores.
+    takes_frame: Array  # uint8, 0 or 1 for each state.
+
+
 @kernel
 def advance(
-    bounds: Array,
-    sources: Array,
-    arc_scores: Array,
-    columns: Array,
-    takes_frame: Array,
-    table: Array,
+    graph: StateGraph,
+    step_scores: Array,
     low: int,
     high: int,
     totals: Array,
-    choices: Array,
+    keeps_back_pointers: bool,
+    back_pointers: Array,
 ) -> None:
-    """Moves the `totals` of states [low, high) on by one step for each row of `table`.
+    """Moves the `totals` of states [low, high) on by one step for each row of `step_scores`.
 
-    The arcs into a state are from `bounds[state]` to `bounds[state + 1]`, and its own score is in
-    its column of the table. `totals` has two rows: the first is read and written, the second is
-    scratch, and both must be -inf below `low`. If `choices` has rows, it gets each state's best
-    source at each step.
+    `totals` has two rows: the first is read and written, the second is scratch, and both must be
+    -inf below `low`. `back_pointers[step, state - low]` gets the source of the best arc, which is
+    the first of any that tie.
     """
-    for step in range(len(table)):
-        now = (step + 1) % 2
+    arc_bounds, arc_sources, arc_scores, columns, takes_frame = graph
+    for step in range(len(step_scores)):
+        current_row = (step + 1) % 2
         for state in range(u32(low), u32(high)):
-            row = u32(now ^ takes_frame[state])
+            # The other row holds the step before.
+            source_row = u32(current_row ^ takes_frame[state])
             best = -np.inf
-            choice = 0
-            for arc in range(u32(bounds[state]), u32(bounds[state + 1])):
-                total = totals[row, u32(sources[arc])] + arc_scores[arc]
-                choice = sources[arc] if total > best else choice
+            best_source = 0
+            for arc in range(u32(arc_bounds[state]), u32(arc_bounds[state + 1])):
+                total = totals[source_row, u32(arc_sources[arc])] + arc_scores[arc]
+                best_source = arc_sources[arc] if total > best else best_source
                 best = max(best, total)
-            totals[now, state] = best + table[step, u32(columns[state])]
-            if len(choices):
-                choices[step, state - low] = choice
-    if len(table) % 2:
+            totals[current_row, state] = best + step_scores[step, u32(columns[state])]
+            if keeps_back_pointers:
+                back_pointers[step, state - low] = best_source
+    if len(step_scores) % 2:
         for state in range(low, high):
             totals[0, state] = totals[1, state]
 
 
 @kernel
-def trace_back(choices: Array, takes_frame: Array, low: int, state: int, path: Array) -> int:
+def trace_back(back_pointers: Array, takes_frame: Array, low: int, state: int, path: Array) -> int:
     """Fills in the state of each step's frame, from the last state. Returns the one before them."""
-    for step in range(len(choices) - 1, -1, -1):
+    for step in range(len(back_pointers) - 1, -1, -1):
         while not takes_frame[state]:
-            state = choices[step, state - low]
+            state = back_pointers[step, state - low]
         path[step] = state
-        state = choices[step, state - low]
+        state = back_pointers[step, state - low]
     return state

@@ -198,3 +198,12 @@ def test_the_case_of_a_list():
     assert case_of(["<unk>", "GO"])("ill") == "ILL"
     assert case_of(["İKİ"])("ılik") == "ILİK"
     assert case_of(["go", "Go"])("iLl") == "iLl"
+
+
+def test_a_remembered_spelling_serves_only_its_own_tokens():
+    first = Tokens(["<blank>", "|", "a", "b"])
+    second = Tokens(["<blank>", "|", "b", "a"])
+    for _ in range(2):
+        assert Speller(first, None).shortest("ab") == (2, 3)
+        assert Speller(first, Lexicon({"ab": "b b"})).shortest("ab") == (3, 3)
+        assert Speller(second, None).shortest("ab") == (3, 2)

@@ -22,9 +22,10 @@ def _check_spelt(words: Sequence[Word], stretches: Sequence[Stretch], has_lexico
     if len(words) <= 2 or any(stretch.spellings for stretch in stretches):
         return
     if any(letter.isalpha() for word in words if not is_tag(word.text) for letter in word.text):
-        problem = "has no word that can be spelt with these tokens; phones need a lexicon"
         if has_lexicon:
             problem = "has no word that is in the lexicon"
+        else:
+            problem = "has no word that can be spelt with these tokens; phones need a lexicon"
         raise ArgumentError(ValueError, problem, "text")
 
 

@@ -13,8 +13,10 @@ from gtnpy.speech.alignment.states import ANYTHING, TranscriptStates
 
 
 def _fewest_frames(states: TranscriptStates) -> int:
+    """The length of the shortest path. No arc leads back, so one pass finds it."""
     arcs = states.arcs()
-    frames = [len(states.labels)] * len(states.labels)
+    unreached = len(states.labels)
+    frames = [unreached] * len(states.labels)
     frames[0] = 0
     for source, target in zip(arcs.sources.tolist(), arcs.targets.tolist(), strict=True):
         frames[target] = min(frames[target], frames[source] + 1)

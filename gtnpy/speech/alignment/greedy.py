@@ -1,13 +1,16 @@
-"""What the frames say when no text guides them: the best token of each."""
+"""CTC's greedy path, which has each frame's best token, whatever the text says.
+
+It scores fillers and wildcards, shows where the pauses are, and gives unmatched speech its text.
+"""
 
 import functools
-import itertools
 import math
 from typing import NamedTuple
 
 import numpy as np
 
 from gtnpy.core.constants import Array
+from gtnpy.speech.alignment.runs import find_runs
 from gtnpy.speech.emissions import Frames
 from gtnpy.speech.text.alphabet import BOUNDARY
 from gtnpy.speech.text.letters import is_all_punctuation, is_unspaced
@@ -19,14 +22,26 @@ _WILDCARD_COST = math.log(2)
 _WILDCARD_BLANK_COST = 0.01
 
 
-class _TokenRun(NamedTuple):
-    start: int
-    end: int
-    token: int
+class _TokenKind(NamedTuple):
+    has_letters: bool
+    boundary_before: bool
+    boundary_after: bool
+    is_unspaced: bool  # In a script without spaces, each letter counts as a word.
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _kind_of(text: str) -> _TokenKind:
+    has_letters = not is_all_punctuation(text)
+    return _TokenKind(
+        has_letters=has_letters,
+        boundary_before=text.startswith(BOUNDARY),
+        boundary_after=text.endswith(BOUNDARY),
+        is_unspaced=has_letters and is_unspaced(text[0]),
+    )
 
 
 class Spikes(NamedTuple):
-    """The tokens that write letters, each over frames [start, end)."""
+    """The greedy path's tokens that write letters, each over frames [start, end)."""
 
     starts: Array
     ends: Array
@@ -44,69 +59,77 @@ class Spikes(NamedTuple):
         word_starts = self.starts[self.begins_word]
         if len(word_starts) < 2:
             return np.zeros(len(self.starts[1:]))
-        word_frames = np.sort(np.diff(word_starts))
-        return (self.starts[1:] - self.ends[:-1]) / word_frames[len(word_frames) // 2]
+        word_lengths = np.sort(word_starts[1:] - word_starts[:-1])
+        median_length = word_lengths[len(word_lengths) // 2]
+        return (self.starts[1:] - self.ends[:-1]) / median_length
 
 
 class GreedyPath:
-    """`best` has each frame's best token, and `tops` its score."""
+    """Each frame's best token and its score, with the frames themselves. The blank wins a tie."""
 
     def __init__(self, frames: Frames, tokens: Tokens) -> None:
         self.tokens = tokens
         self.blank = tokens.blank or 0
         self.best_tokens = frames.scores.argmax(axis=1)
-        self.best_scores = frames.scores[np.arange(len(self.best_tokens)), self.best_tokens]
+        self.best_scores = frames.scores[np.arange(len(frames.scores)), self.best_tokens]
         self.best_tokens[frames.scores[:, self.blank] == self.best_scores] = self.blank
         self.frames = self._with_spare_delimiters_silent(frames)
 
-    def _with_spare_delimiters_silent(self, frames: Frames) -> Frames:
+    def _spare_delimiters(self, frames: Frames) -> list[slice]:
         """A special token such as <noise> has a delimiter on each side, where the text has one."""
         delimiter = self.tokens.delimiter
         is_special = (self.best_tokens == self.blank) & (frames.silent != self.blank)
         if delimiter is None or not is_special.any():
+            return []
+        spare = []
+        previous_end = None  # Of the token before, if that is a delimiter.
+        for start, end, token in find_runs(self.best_tokens):
+            if token == delimiter:
+                if previous_end is not None and is_special[previous_end:start].any():
+                    spare.append(slice(start, end))
+                previous_end = end
+            elif token != self.blank:
+                previous_end = None
+        return spare
+
+    def _with_spare_delimiters_silent(self, frames: Frames) -> Frames:
+        spare = self._spare_delimiters(frames)
+        if not spare:
             return frames
-        spare = [
-            slice(run.start, run.end)
-            for before, run in itertools.pairwise(self._runs)
-            if before.token == run.token == delimiter and is_special[before.end : run.start].any()
-        ]
-        if spare:
-            frames = frames._replace(scores=frames.scores.copy(), silent=frames.silent.copy())
+        scores = frames.scores.copy()
+        silent = frames.silent.copy()
         for rows in spare:
-            frames.scores[rows, self.blank] = self.best_scores[rows]
-            frames.silent[rows] = delimiter
-        return frames
+            scores[rows, self.blank] = self.best_scores[rows]
+            silent[rows] = self.tokens.delimiter
+        return frames._replace(scores=scores, silent=silent)
 
     def wildcard_scores(self) -> Array:
         silence = self.frames.scores[:, self.blank] - _WILDCARD_BLANK_COST
         return np.maximum(self.best_scores - _WILDCARD_COST, silence)
 
     @functools.cached_property
-    def _runs(self) -> list[_TokenRun]:
-        """Without those of the blank."""
-        edges = np.flatnonzero(np.diff(self.best_tokens, prepend=-1, append=-1))
-        runs = np.column_stack((edges[:-1], edges[1:], self.best_tokens[edges[:-1]]))
-        return list(map(_TokenRun._make, runs[runs[:, 2] != self.blank].tolist()))
-
-    @functools.cached_property
     def spikes(self) -> Spikes:
         starts = []
         ends = []
         begins_word = []
-        is_parted = True
-        for start, end, token in self._runs:
-            text = self.tokens.texts[token]
-            is_parted = is_parted or text.startswith(BOUNDARY)
-            if not is_all_punctuation(text):
+        each_token_is_a_word = not self.tokens.has_boundaries
+        follows_boundary = True
+        for start, end, token in find_runs(self.best_tokens):
+            if token == self.blank:
+                continue
+            kind = _kind_of(self.tokens.texts[token])
+            if kind.boundary_before:
+                follows_boundary = True
+            if kind.has_letters:
                 starts.append(start)
                 ends.append(end)
-                begins_word.append(is_parted or is_unspaced(text[0]))
-                is_parted = not self.tokens.has_boundaries
-            is_parted = is_parted or text.endswith(BOUNDARY)
+                begins_word.append(follows_boundary or kind.is_unspaced or each_token_is_a_word)
+                follows_boundary = False
+            if kind.boundary_after:
+                follows_boundary = True
         return Spikes(np.array(starts, int), np.array(ends, int), np.array(begins_word, bool))
 
     def text(self, start: int, end: int) -> str:
-        """What the best tokens of some frames write."""
-        best = self.best_tokens[start:end]
-        tokens = best[np.diff(best, prepend=-1) != 0].tolist()
+        """What the best tokens of frames [start, end) write."""
+        tokens = [token for _, _, token in find_runs(self.best_tokens[start:end])]
         return " ".join(Writer(self.tokens).text_of(tokens).split())

@@ -2,7 +2,7 @@
 
 Between two words a path may switch away from the text, skip words, spend frames on a filler, and
 switch back. Costs are in natural logarithms. They are high enough that a true text is followed even
-where the model hears it badly. `benchmarks/alignment.py` measures both sides of that.
+where the model scores it badly. `benchmarks/alignment.py` measures both sides of that.
 """
 
 from collections.abc import Sequence
@@ -13,19 +13,20 @@ import numpy as np
 from gtnpy.core.constants import Array
 from gtnpy.speech.alignment.greedy import GreedyPath
 from gtnpy.speech.alignment.states import FILLER, JUNCTION, SWITCH, States, TranscriptStates
-from gtnpy.speech.text.spelling import Spelling, Stretch
+from gtnpy.speech.text.spelling import Stretch
 from gtnpy.speech.text.tokens import Tokens
 from gtnpy.speech.text.words import WILDCARD, Word, is_tag
 
 
 class _SkipCosts(NamedTuple):
-    run: float
-    token: float
+    run: float  # For a run of skipped words,
+    token: float  # and for each of its tokens.
 
 
 # Skipped words cost the less of these. A few words that the model missed are likely to have been
-# said, but were each word of a long run as dear, it would rather be forced on to any speech nearby.
-_SKIP_COSTS = (_SkipCosts(run=10.0, token=6.0), _SkipCosts(run=70.0, token=3.5))
+# said, so they are dear. At that rate, a long run would be forced on to any speech nearby.
+_SHORT_SKIP = _SkipCosts(run=10.0, token=6.0)
+_LONG_SKIP = _SkipCosts(run=70.0, token=3.5)
 _FILLER_COST = 20.0  # For a stretch of unmatched speech,
 _FILLER_FRAME_COST = 1.5  # and for each of its frames that is not silent.
 # A switch costs more for each of these that holds.
@@ -40,40 +41,35 @@ def may_be_silent(word: Word) -> bool:
     return WILDCARD in word.text or is_tag(word.text)
 
 
-def _fewest_tokens(spelling: Spelling) -> int:
-    counts = {0: 0}
-    for arc in spelling.arcs:
-        count = counts[arc.start] + 1
-        if count < counts.get(arc.end, count + 1):
-            counts[arc.end] = count
-    return min(counts[end] for end in spelling.ends)
-
-
-def _size(stretch: Stretch, tokens: Tokens) -> int:
-    count = min(map(_fewest_tokens, stretch.spellings), default=1)
-    return count + (tokens.delimiter is not None)
+def _num_tokens(stretch: Stretch, tokens: Tokens) -> int:
+    """In its shortest spelling, with the delimiter. A wildcard counts as one token."""
+    count = min([spelling.fewest_tokens for spelling in stretch.spellings], default=1)
+    return count if tokens.delimiter is None else count + 1
 
 
 class LenientStates(TranscriptStates):
     """The transcript's states, with a way round each word and a filler in each gap."""
 
     def __init__(self, words: Sequence[Word], stretches: Sequence[Stretch], tokens: Tokens) -> None:
-        # In the gap before: where a path has just left the text, and where it is skipping words.
-        self._left: States = []
-        self._skipping: States = []
-        self.sizes = [_size(stretch, tokens) for stretch in stretches]
-        self.skip_costs = [_SKIP_COSTS[-1].token * size for size in self.sizes]
+        # Two kinds of state in the latest gap: where a path has just left the text, and where it is
+        # in a short or a long skip. The first gap has none of the latter.
+        self._leaving = 0
+        self._skipping: dict[_SkipCosts, int] = {}
+        self._token_counts = [_num_tokens(stretch, tokens) for stretch in stretches]
+        self.skip_costs = [_LONG_SKIP.token * count for count in self._token_counts]
         super().__init__(words, stretches, tokens)
 
     def add_gap(self, index: int, ends: States) -> States:
         ready = super().add_gap(index, ends)
         switch_cost = 0.0 if self._is_between_sentences(index) else _INSIDE_SENTENCE_COST
-        if index:
-            self._add_skips(self.sizes[index - 1])
-        self._left = [self.add(SWITCH, dict.fromkeys(ready + ends), -switch_cost)]
-        filler = self.add(FILLER, self._left + self._skipping, -_FILLER_COST)
-        back = self.add(SWITCH, [*self._skipping, filler], -switch_cost)
-        return [*ready, back]
+        if index > 0:
+            self._add_skips(self._token_counts[index - 1])
+        skipping = list(self._skipping.values())
+        in_text = list(dict.fromkeys(ready + ends))
+        self._leaving = self.add(SWITCH, in_text, -switch_cost)
+        filler = self.add(FILLER, [self._leaving, *skipping], -_FILLER_COST)
+        returning = self.add(SWITCH, [*skipping, filler], -switch_cost)
+        return [*ready, returning]
 
     def add_stretch(self, stretch: Stretch, after: States) -> States:
         ends = super().add_stretch(stretch, after)
@@ -82,14 +78,14 @@ class LenientStates(TranscriptStates):
             return [self.add(JUNCTION, after), *ends]
         return ends
 
-    def _add_skips(self, size: int) -> None:
-        """The ways round the stretch before, which has `size` tokens: one for each kind of run."""
-        before = self._skipping
-        self._skipping = []
-        for kind, costs in enumerate(_SKIP_COSTS):
-            cost = costs.token * size
-            self._skipping.append(self.add(JUNCTION, before[kind : kind + 1], -cost))
-            self.also_after(self._left, -cost - costs.run)
+    def _add_skips(self, num_tokens: int) -> None:
+        """The ways round the stretch before, each of which extends a skip or begins one."""
+        for costs in (_SHORT_SKIP, _LONG_SKIP):
+            cost = costs.token * num_tokens
+            extended = [self._skipping[costs]] if costs in self._skipping else []
+            state = self.add(JUNCTION, extended, -cost)
+            self.add_arc(self._leaving, state, -cost - costs.run)
+            self._skipping[costs] = state
 
     def _is_between_sentences(self, index: int) -> bool:
         if index == len(self.stretches):
@@ -98,6 +94,7 @@ class LenientStates(TranscriptStates):
 
 
 def filler_scores(greedy: GreedyPath) -> Array:
+    """For each frame: its best token at a cost, or silence for nothing."""
     scores = greedy.frames.scores
     silence = scores[:, greedy.blank]
     if greedy.tokens.delimiter is not None:
@@ -108,10 +105,12 @@ def filler_scores(greedy: GreedyPath) -> Array:
 def switch_scores(greedy: GreedyPath) -> Array:
     """For a switch before each frame, and after the last. Mismatches mostly start and end in pauses."""
     spikes = greedy.spikes
-    costs = np.zeros(len(spikes.starts) + 1)  # Before each sound.
-    costs[1:-1] = _NO_PAUSE_COST * np.maximum(1 - spikes.pauses() / _FULL_PAUSE, 0)
-    costs[1:-1] += _INSIDE_WORD_COST * ~spikes.begins_word[1:]
+    costs_before = np.zeros(len(spikes.starts) + 1)  # Before each spike, and after the last.
+    costs_between = costs_before[1:-1]
+    costs_between += _NO_PAUSE_COST * np.maximum(1 - spikes.pauses() / _FULL_PAUSE, 0)
+    costs_between[~spikes.begins_word[1:]] += _INSIDE_WORD_COST
     times = np.arange(len(greedy.best_tokens) + 1)
-    begun = spikes.starts.searchsorted(times)
-    ended = spikes.ends.searchsorted(times, "right")
-    return -np.where(begun > ended, _NO_PAUSE_COST + _INSIDE_WORD_COST, costs[begun])
+    num_begun = spikes.starts.searchsorted(times)
+    num_ended = spikes.ends.searchsorted(times, "right")
+    is_inside_spike = num_begun > num_ended
+    return -np.where(is_inside_spike, _NO_PAUSE_COST + _INSIDE_WORD_COST, costs_before[num_begun])

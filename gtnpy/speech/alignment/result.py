@@ -11,6 +11,8 @@ from gtnpy.speech.alignment.greedy import GreedyPath
 from gtnpy.speech.alignment.runs import Run, moved_apart, widened
 from gtnpy.speech.alignment.states import ANYTHING, FILLER, TranscriptStates
 from gtnpy.speech.spans import Span, confidence
+from gtnpy.speech.text.spelling import Stretch
+from gtnpy.speech.text.tokens import Tokens
 from gtnpy.speech.text.words import WILDCARD, join_words
 
 _GUESS = 0.5  # What a guessed span's confidence is multiplied by.
@@ -19,7 +21,7 @@ _GUESS = 0.5  # What a guessed span's confidence is multiplied by.
 class Alignment(NamedTuple):
     """The best path's log-probability, its token for each frame, and its words' and tokens' spans.
 
-    `unmatched` has the stretches of speech that the text lacks, each with what the model heard.
+    `unmatched` has the stretches of speech that the text lacks, each with what the model recognised.
     """
 
     score: float
@@ -39,7 +41,8 @@ def unspoken_runs(alignment: Alignment) -> list[Span]:
     return runs
 
 
-def _running_total(values: Array) -> list[float]:
+def _running_totals(values: Array) -> list[float]:
+    """The sum of the values before each index, up to their number."""
     return [0, *values.cumsum().tolist()]
 
 
@@ -48,124 +51,156 @@ def _share(run: Run, word: int) -> range:
     if len(run.words) == 1:
         return range(run.start, run.end)
     place = word - run.words.start
-    start = run.start + (run.end - run.start) * place // len(run.words)
-    end = run.start + (run.end - run.start) * (place + 1) // len(run.words)
+    length = run.end - run.start
+    start = run.start + length * place // len(run.words)
+    end = run.start + length * (place + 1) // len(run.words)
     return range(start, max(end, start + 1))
 
 
-class _Reader:
-    def __init__(self, runs: Sequence[Run], states: TranscriptStates, greedy: GreedyPath) -> None:
-        self.runs = runs
-        self.states = states
-        self.greedy = greedy
-        self.path = np.full(len(greedy.best_tokens), greedy.blank)
-        self.own_runs: list[list[Run]] = [[] for _ in states.words]
-        is_in_word = np.zeros(len(self.path), bool)
-        for run in runs:
-            frames = slice(run.start, run.end)
-            self.path[frames] = run.label if run.label >= 0 else greedy.best_tokens[frames]
-            is_in_word[frames] = bool(run.words)
-            for word in run.words:
-                self.own_runs[word].append(run)
-        scores = greedy.frames.scores[np.arange(len(self.path)), self.path]
+class _PathScores:
+    """The token of each frame on a path, and the confidence of any part of it."""
+
+    def __init__(self, runs: Sequence[Run], greedy: GreedyPath) -> None:
+        num_frames = len(greedy.best_tokens)
+        self.tokens = np.full(num_frames, greedy.blank)
+        is_in_word = np.zeros(num_frames, bool)
+        for start, end, label, words, _ in runs:
+            if label >= 0:
+                self.tokens[start:end] = label
+            else:
+                self.tokens[start:end] = greedy.best_tokens[start:end]
+            is_in_word[start:end] = bool(words)
+        scores = greedy.frames.scores[np.arange(num_frames), self.tokens]
         log_probabilities = scores - greedy.frames.shifts
-        self.totals = _running_total(log_probabilities)
+        self._totals = _running_totals(log_probabilities)
+        self.total = float(self._totals[-1])
+        # Outside the words' tokens, only frames in which the path overrules the model count.
         # Blanks that agree with their frames say nothing of a word, and would only hide its faults.
         is_overruled = (scores < greedy.best_scores) & ~is_in_word
-        self.overruled_totals = _running_total(np.where(is_overruled, log_probabilities, 0))
-        self.overruled_counts = _running_total(is_overruled)
+        self._overruled_totals = _running_totals(np.where(is_overruled, log_probabilities, 0))
+        self._overruled_counts = _running_totals(is_overruled)
 
-    def total(self, start: int, end: int) -> float:
-        return self.totals[end] - self.totals[start]
-
-    def token_span(self, run: Run) -> Span:
-        is_wildcard = run.label == ANYTHING
-        text = WILDCARD if is_wildcard else self.states.tokens[run.label]
-        value = confidence(self.total(run.start, run.end), run.end - run.start)
-        return Span(text, run.start, run.end, value * (_GUESS if run.is_guess else 1), is_wildcard)
-
-    def unmatched(self) -> list[Span]:
-        spans = []
-        for run in self.runs:
-            if run.label != FILLER:
-                continue
-            spikes = self.greedy.spikes.within(run.start, run.end)
-            if len(spikes.starts):
-                start = int(spikes.starts[0])
-                end = int(spikes.ends[-1])
-                value = confidence(self.total(start, end), end - start)
-                spans.append(Span(self.greedy.text(start, end), start, end, value))
-        return spans
-
-    def word_frames(self, unmatched: Sequence[Span]) -> dict[int, range]:
-        """For each spoken word. Words that share a token take the blanks beside it if they must."""
-        frames = {
-            word: range(_share(runs[0], word).start, _share(runs[-1], word).stop)
-            for word, runs in enumerate(self.own_runs)
-            if runs
-        }
-        shared = [each.words for each in self.states.stretches if len(each.words) > 1]
-        if not shared:
-            return frames
-        is_taken = np.zeros(len(self.path), bool)
-        for span in [*frames.values(), *(range(each.start, each.end) for each in unmatched)]:
-            is_taken[span.start : span.stop] = True
-        for words in shared:
-            if not all(word in frames for word in words):
-                continue
-            spans = [frames[word] for word in words]
-            room = widened(range(spans[0].start, spans[-1].stop), is_taken, len(words))
-            for word, span in zip(words, moved_apart(spans, room), strict=True):
-                frames[word] = span
-                is_taken[span.start : span.stop] = True
-        return frames
+    def confidence(self, start: int, end: int) -> float:
+        return confidence(self._totals[end] - self._totals[start], end - start)
 
     def word_confidence(self, runs: Sequence[Run], start: int, end: int) -> float:
         """From its tokens' frames, and from the others in [start, end) that the path overrules."""
-        total = self.overruled_totals[end] - self.overruled_totals[start]
-        count = int(self.overruled_counts[end] - self.overruled_counts[start])
+        total = self._overruled_totals[end] - self._overruled_totals[start]
+        count = int(self._overruled_counts[end] - self._overruled_counts[start])
         for run in runs:
-            total += self.total(run.start, run.end)
+            total += self._totals[run.end] - self._totals[run.start]
             count += run.end - run.start
-        return confidence(total, count) * (_GUESS if runs[0].is_guess else 1)
+        value = confidence(total, count)
+        return value * _GUESS if runs[0].is_guess else value
 
-    def word_spans(self, unmatched: Sequence[Span]) -> list[Span]:
-        frames = self.word_frames(unmatched)
-        next_starts = [*(span.start for span in frames.values()), len(self.path)][1:]
-        limits = dict(zip(frames, next_starts, strict=True))
-        spans = []
-        reached = 0
-        for index, word in enumerate(self.states.words):
-            runs = self.own_runs[index]
-            if not runs:
-                spans.append(
-                    Span(word.text, reached, reached, 0.0, spoken=False, joined=word.joined)
-                )
-                continue
-            own = frames[index]
-            value = self.word_confidence(
-                runs, min(reached, own.start), max(limits[index], own.stop)
+
+def _token_spans(runs: Sequence[Run], tokens: Tokens, scores: _PathScores) -> list[Span]:
+    spans = []
+    for start, end, label, _, is_guess in runs:
+        if label == FILLER:
+            continue
+        value = scores.confidence(start, end)
+        if is_guess:
+            value *= _GUESS
+        if label == ANYTHING:
+            spans.append(Span(WILDCARD, start, end, value, wildcard=True))
+        else:
+            spans.append(Span(tokens.symbols[label], start, end, value))
+    return spans
+
+
+def _unmatched_spans(runs: Sequence[Run], greedy: GreedyPath, scores: _PathScores) -> list[Span]:
+    """The speech in each filler that has any, without the silence round it."""
+    spans = []
+    for run in runs:
+        if run.label != FILLER:
+            continue
+        spikes = greedy.spikes.within(run.start, run.end)
+        if len(spikes.starts):
+            start = int(spikes.starts[0])
+            end = int(spikes.ends[-1])
+            spans.append(Span(greedy.text(start, end), start, end, scores.confidence(start, end)))
+    return spans
+
+
+def _runs_by_word(runs: Sequence[Run], num_words: int) -> list[list[Run]]:
+    by_word: list[list[Run]] = [[] for _ in range(num_words)]
+    for run in runs:
+        for word in run.words:
+            by_word[word].append(run)
+    return by_word
+
+
+def _word_frames(
+    runs_by_word: list[list[Run]],
+    stretches: Sequence[Stretch],
+    unmatched: Sequence[Span],
+    num_frames: int,
+) -> dict[int, range]:
+    """For each spoken word. Words that share a token take the blanks beside it if they must."""
+    frames = {
+        word: range(_share(runs[0], word).start, _share(runs[-1], word).stop)
+        for word, runs in enumerate(runs_by_word)
+        if runs
+    }
+    spelt_together = [stretch.words for stretch in stretches if len(stretch.words) > 1]
+    if not spelt_together:
+        return frames
+    is_taken = np.zeros(num_frames, bool)
+    for span in frames.values():
+        is_taken[span.start : span.stop] = True
+    for speech in unmatched:
+        is_taken[speech.start : speech.end] = True
+    for words in spelt_together:
+        if not all(word in frames for word in words):
+            continue
+        spans = [frames[word] for word in words]
+        room = widened(range(spans[0].start, spans[-1].stop), is_taken, len(words))
+        for word, span in zip(words, moved_apart(spans, room), strict=True):
+            frames[word] = span
+            is_taken[span.start : span.stop] = True
+    return frames
+
+
+def _word_spans(
+    runs: Sequence[Run], states: TranscriptStates, unmatched: Sequence[Span], scores: _PathScores
+) -> list[Span]:
+    num_frames = len(scores.tokens)
+    runs_by_word = _runs_by_word(runs, len(states.words))
+    frames = _word_frames(runs_by_word, states.stretches, unmatched, num_frames)
+    starts = [span.start for span in frames.values()] + [num_frames]
+    next_starts = dict(zip(frames, starts[1:], strict=True))
+    unspelt = {word for each in states.stretches if not each.spellings for word in each.words}
+    spans = []
+    previous_end = 0
+    for index, word in enumerate(states.words):
+        own_runs = runs_by_word[index]
+        is_wildcard = index in unspelt
+        if own_runs:
+            start = frames[index].start
+            end = frames[index].stop
+            # The gaps on both sides count, since they hold any speech that the word fails to cover.
+            value = scores.word_confidence(
+                own_runs, min(previous_end, start), max(next_starts[index], end)
             )
-            is_wildcard = runs[0].label == ANYTHING
-            spans.append(
-                Span(word.text, own.start, own.stop, value, is_wildcard, True, word.joined)
-            )
-            reached = own.stop
-        for stretch in self.states.stretches:
-            if not stretch.spellings:
-                for index in stretch.words:
-                    spans[index] = spans[index]._replace(wildcard=True)
-        return spans
+            is_wildcard = is_wildcard or own_runs[0].label == ANYTHING
+        else:
+            start = previous_end
+            end = previous_end
+            value = 0.0
+        spans.append(Span(word.text, start, end, value, is_wildcard, bool(own_runs), word.joined))
+        previous_end = end
+    return spans
 
 
 def read_alignment(runs: Sequence[Run], states: TranscriptStates, greedy: GreedyPath) -> Alignment:
-    reader = _Reader(runs, states, greedy)
-    unmatched = reader.unmatched()
-    columns = np.where(reader.path == greedy.blank, greedy.frames.silent, reader.path)
+    scores = _PathScores(runs, greedy)
+    unmatched = _unmatched_spans(runs, greedy, scores)
+    columns = np.where(scores.tokens == greedy.blank, greedy.frames.silent, scores.tokens)
     return Alignment(
-        score=float(reader.totals[-1]),
+        score=scores.total,
         path=columns.tolist(),
-        words=reader.word_spans(unmatched),
-        tokens=[reader.token_span(run) for run in runs if run.label != FILLER],
+        words=_word_spans(runs, states, unmatched, scores),
+        tokens=_token_spans(runs, states.tokens, scores),
         unmatched=unmatched,
     )

@@ -1,6 +1,6 @@
 """A path as runs of frames, each in one state."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,21 +19,26 @@ class Run(NamedTuple):
     is_guess: bool = False  # Whether nothing shows that its edges are right.
 
 
-def runs_of(path: Array, states: TranscriptStates) -> list[Run]:
-    """Without those of the blank."""
-    edges = np.flatnonzero(np.diff(path, prepend=-1, append=-1))
+def find_runs(values: Array) -> Iterator[tuple[int, int, int]]:
+    """The start, the end and the value of each run of equal values."""
+    is_edge = np.ones(len(values) + 1, bool)
+    is_edge[1:-1] = values[1:] != values[:-1]
+    edges = is_edge.nonzero()[0]
     starts = edges[:-1]
+    return zip(starts.tolist(), edges[1:].tolist(), values[starts].tolist(), strict=True)
+
+
+def runs_of(path: Array, states: TranscriptStates) -> list[Run]:
+    """The runs of a path's states, without those of the blank."""
     return [
         Run(start, end, states.labels[state], states.state_words[state])
-        for start, end, state in zip(
-            starts.tolist(), edges[1:].tolist(), path[starts].tolist(), strict=True
-        )
+        for start, end, state in find_runs(path)
         if states.labels[state] != states.blank
     ]
 
 
 def widened(frames: range, is_taken: Array, most: int) -> range:
-    """With the free frames on both sides, up to `most` on each."""
+    """The frames with the free ones on both sides, up to `most` on each."""
     start = frames.start
     while start > max(frames.start - most, 0) and not is_taken[start - 1]:
         start -= 1
@@ -53,7 +58,8 @@ def moved_apart(spans: Sequence[range], room: range) -> list[range]:
     moved = []
     reached = room.start
     for index, span in enumerate(spans):
-        limit = room.stop - (len(spans) - 1 - index)
+        num_later = len(spans) - 1 - index
+        limit = room.stop - num_later
         start = min(max(span.start, reached), limit - 1)
         reached = min(max(span.stop, start + 1), limit)
         moved.append(range(start, reached))

@@ -79,7 +79,8 @@ def textgrid(name: str, alignment: Alignment, frame_seconds: float) -> str:
     ]
     if alignment.unmatched:
         tiers.append(grid.interval_tier("unmatched", alignment.unmatched))
-    if unspoken := unspoken_runs(alignment):
+    unspoken = unspoken_runs(alignment)
+    if unspoken:
         tiers.append(grid.point_tier("unspoken", unspoken))
     lines = ['File type = "ooTextFile"', 'Object class = "TextGrid"', ""]
     lines += [*grid.limits(0, grid.frames), "tiers? <exists>", f"size = {len(tiers)}", "item []:"]

@@ -25,8 +25,10 @@ def table(name: str, alignment: Alignment, frame_seconds: float) -> str:
     for word in alignment.words:
         if not word.spoken:
             words.append(noted(word, "not spoken"))
+        elif word.wildcard:
+            words.append(noted(word, "wildcard"))
         else:
-            words.append(noted(word, "wildcard") if word.wildcard else word)
+            words.append(word)
     unmatched = [noted(span, "not in the text") for span in alignment.unmatched]
     return "".join(
         f"{name} {span.start * frame_seconds:8.2f} {span.end * frame_seconds:8.2f}  "
@@ -82,9 +84,9 @@ class Format(NamedTuple):
 
 
 FORMATS = {
-    "table": Format(table, ".txt", True),
-    "json": Format(json_line, ".json", True),
-    "ctm": Format(ctm, ".ctm", True),
-    "textgrid": Format(textgrid, ".TextGrid", False),
-    "srt": Format(srt, ".srt", False),
+    "table": Format(table, ".txt", joins=True),
+    "json": Format(json_line, ".json", joins=True),
+    "ctm": Format(ctm, ".ctm", joins=True),
+    "textgrid": Format(textgrid, ".TextGrid", joins=False),
+    "srt": Format(srt, ".srt", joins=False),
 }

@@ -1,14 +1,19 @@
-"""Giving wildcards their speech. The search finds only where a row of them starts and ends."""
+"""Giving wildcards their speech.
+
+Wildcards all score alike, so the search finds only where a row of them starts and ends. The greedy
+path's words and pauses then divide the row's frames, and show which wildcards nobody says.
+"""
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from gtnpy.core.constants import Array
 from gtnpy.speech.alignment.greedy import GreedyPath, Spikes
 from gtnpy.speech.alignment.mismatch import may_be_silent
-from gtnpy.speech.alignment.runs import Run, moved_apart, widened
+from gtnpy.speech.alignment.runs import Run, find_runs, moved_apart, widened
 from gtnpy.speech.alignment.states import ANYTHING, FILLER, NO_WORDS, TranscriptStates
 from gtnpy.speech.text.letters import is_unspaced, without_outer_punctuation
 from gtnpy.speech.text.words import Word, is_tag
@@ -19,22 +24,37 @@ _WORDS_FOR_A_CHARACTER = 2
 _TOKENS_FOR_A_CHARACTER = 8
 
 
-def _rows(runs: Sequence[Run], states: TranscriptStates) -> Iterator[tuple[range, list[Run]]]:
-    """Each row of wildcard words that has any frames, with its runs."""
-    wild_runs = {run.words.start: run for run in runs if run.label == ANYTHING}
-    if not wild_runs:
+class _Row(NamedTuple):
+    """Wildcard words with no other word between them."""
+
+    words: range
+    runs: list[Run]  # Of those that the search gave any frames. There is one at least.
+
+    @property
+    def frames(self) -> range:
+        return range(self.runs[0].start, self.runs[-1].end)
+
+
+def _rows(runs: Sequence[Run], states: TranscriptStates) -> Iterator[_Row]:
+    wildcard_runs = {run.words.start: run for run in runs if run.label == ANYTHING}
+    if not wildcard_runs:
         return
+    # A word that may be a wildcard is none if the path spells it.
+    possible = {word for each in states.stretches if each.wildcard for word in each.words}
     spelt = {word for run in runs if run.label != ANYTHING for word in run.words}
-    wild = {word for each in states.stretches if each.wildcard for word in each.words} - spelt
-    for is_wild, group in itertools.groupby(range(len(states.words)), wild.__contains__):
-        row = list(group)
-        own = [wild_runs[word] for word in row if word in wild_runs]
-        if is_wild and own:
-            yield range(row[0], row[-1] + 1), own
+    wildcards = possible - spelt
+    for is_wildcard, group in itertools.groupby(range(len(states.words)), wildcards.__contains__):
+        words = list(group)
+        own_runs = [wildcard_runs[word] for word in words if word in wildcard_runs]
+        if is_wildcard and own_runs:
+            yield _Row(range(words[0], words[-1] + 1), own_runs)
 
 
 def with_guesses_marked(runs: list[Run], states: TranscriptStates) -> list[Run]:
-    guesses = {run for row, own in _rows(runs, states) if len(row) > 1 for run in own}
+    """The edges between the wildcards of a row are guesses."""
+    guesses = {run for row in _rows(runs, states) if len(row.words) > 1 for run in row.runs}
+    if not guesses:
+        return runs
     return [run._replace(is_guess=True) if run in guesses else run for run in runs]
 
 
@@ -42,39 +62,50 @@ def _size(word: Word) -> int:
     return len(without_outer_punctuation(word.text)) or 1
 
 
-def _cuts(spikes: Spikes, sizes: Sequence[int]) -> list[int]:
-    """The first sound of each word but the first: near its share by size, and after a pause."""
-    choices: Array = np.flatnonzero(spikes.begins_word[1:]) + 1
-    if len(choices) < len(sizes) - 1:
-        choices = np.arange(1, len(spikes.starts))
+def _word_starts(spikes: Spikes) -> Array:
+    """The indexes of the spikes that begin a word, but for the first spike."""
+    return np.flatnonzero(spikes.begins_word[1:]) + 1
+
+
+def _first_spikes(spikes: Spikes, sizes: Sequence[int]) -> list[int]:
+    """Where each word starts: so that it gets about its share by size, and after a pause."""
+    candidates = _word_starts(spikes)
+    if len(candidates) < len(sizes) - 1:
+        candidates = np.arange(1, len(spikes.starts))
     pauses = np.minimum(spikes.pauses(), 1)
-    cuts = [0]
+    firsts = [0]
     for index, size in enumerate(sizes[:-1]):
-        share = (len(spikes.starts) - cuts[-1]) * size / sum(sizes[index:])
-        still_needed = len(sizes) - 2 - index
-        possible = choices[choices.searchsorted(cuts[-1], "right") : len(choices) - still_needed]
-        misfits = np.abs(np.log((possible - cuts[-1]) / share))
-        cuts.append(int(possible[(misfits - pauses[possible - 1] / 2).argmin()]))
-    return cuts[1:]
+        first = firsts[-1]
+        fair_share = (len(spikes.starts) - first) * size / sum(sizes[index:])
+        needed_later = len(sizes) - 2 - index
+        ends = candidates[candidates.searchsorted(first, "right") : len(candidates) - needed_later]
+        misfits = np.abs(np.log((ends - first) / fair_share))
+        costs = misfits - pauses[ends - 1] / 2
+        firsts.append(int(ends[costs.argmin()]))
+    return firsts
 
 
 def _divided(row: range, words: Sequence[Word], room: range, spikes: Spikes) -> list[Run] | None:
-    """None if there are too few spikes or frames. Beside other wildcards, a tag gets one frame."""
-    speakers = [word for word in row if not is_tag(words[word].text)] or list(row)
-    if len(spikes.starts) < len(speakers) or len(room) < len(row):
+    """A run for each word of a row, or None if there are too few spikes or frames.
+
+    Beside other wildcards, a tag gets one frame.
+    """
+    sharing = [word for word in row if not is_tag(words[word].text)] or list(row)
+    if len(spikes.starts) < len(sharing) or len(room) < len(row):
         return None
-    sizes = [_size(words[word]) for word in speakers]
-    edges = itertools.pairwise([0, *_cuts(spikes, sizes), len(spikes.starts)])
+    sizes = [_size(words[word]) for word in sharing]
+    edges = itertools.pairwise([*_first_spikes(spikes, sizes), len(spikes.starts)])
     shares = {
         word: range(spikes.starts[first], spikes.ends[stop - 1])
-        for word, (first, stop) in zip(speakers, edges, strict=True)
+        for word, (first, stop) in zip(sharing, edges, strict=True)
     }
     spans = []
-    tags_before = speakers[0] - row.start
+    tags_before = sharing[0] - row.start
     reached = spikes.starts[0] - tags_before
     for word in row:
-        spans.append(shares.get(word, range(reached, reached + 1)))
-        reached = spans[-1].stop
+        span = shares.get(word, range(reached, reached + 1))
+        spans.append(span)
+        reached = span.stop
     return [
         Run(span.start, span.stop, ANYTHING, range(word, word + 1), is_guess=True)
         for word, span in zip(row, moved_apart(spans, room), strict=True)
@@ -107,42 +138,42 @@ def _believable(frames: range, row: Sequence[Word], greedy: GreedyPath, keeps_en
     text = greedy.text(frames.start, frames.stop)
     has_words = greedy.tokens.has_boundaries and not any(map(is_unspaced, text))
     rate = _WORDS_FOR_A_CHARACTER if has_words else _TOKENS_FOR_A_CHARACTER
-    most = rate * (sum(map(_size, row)) + 1)
+    most_words = rate * (sum(map(_size, row)) + 1)
     spikes = greedy.spikes.within(frames.start, frames.stop)
-    cuts = np.flatnonzero(spikes.begins_word[1:]) + 1
-    if len(cuts) < most:
+    cuts = _word_starts(spikes)
+    if len(cuts) < most_words:
         return frames
-    cuts = cuts[::-1][:most] if keeps_end else cuts[:most]
-    cut = cuts[(spikes.starts[cuts] - spikes.ends[cuts - 1]).argmax()]
+    if keeps_end:
+        cuts = cuts[::-1]
+    cuts = cuts[:most_words]
+    pauses = spikes.starts[cuts] - spikes.ends[cuts - 1]
+    cut = cuts[pauses.argmax()]
     if keeps_end:
         return range(spikes.starts[cut], frames.stop)
     return range(frames.start, spikes.ends[cut - 1])
 
 
 def _settled(
-    row: range,
-    own: list[Run],
-    words: Sequence[Word],
-    greedy: GreedyPath,
-    spoken: set[int],
-    is_taken: Array,
+    row: _Row, words: Sequence[Word], greedy: GreedyPath, spoken: set[int], is_taken: Array
 ) -> list[Run]:
     """The runs of those of a row's words that are spoken."""
-    if _is_stranded(row, words, spoken):
+    if _is_stranded(row.words, words, spoken):
         return []
-    found = range(own[0].start, own[-1].end)
-    keeps_end = _leans_forward(row, words, spoken)
-    frames = _believable(found, words[row.start : row.stop], greedy, keeps_end)
-    if len(row) > 1 or frames != found:
-        room = widened(frames, is_taken, len(row))
-        if divided := _divided(row, words, room, greedy.spikes.within(frames.start, frames.stop)):
+    has_several = len(row.words) > 1
+    keeps_end = _leans_forward(row.words, words, spoken)
+    frames = _believable(row.frames, words[row.words.start : row.words.stop], greedy, keeps_end)
+    if has_several or frames != row.frames:
+        room = widened(frames, is_taken, len(row.words))
+        spikes = greedy.spikes.within(frames.start, frames.stop)
+        divided = _divided(row.words, words, room, spikes)
+        if divided is not None:
             return divided
-    return [
-        run._replace(is_guess=len(row) > 1)
-        for run in own
-        if may_be_silent(words[run.words.start])
-        or len(greedy.spikes.within(run.start, run.end).starts)
-    ]
+    kept = []
+    for run in row.runs:
+        has_speech = len(greedy.spikes.within(run.start, run.end).starts) > 0
+        if has_speech or may_be_silent(words[run.words.start]):
+            kept.append(run._replace(is_guess=has_several))
+    return kept
 
 
 def _covered(runs: Iterable[Run], num_frames: int) -> Array:
@@ -153,8 +184,9 @@ def _covered(runs: Iterable[Run], num_frames: int) -> Array:
 
 
 def _fillers(is_filled: Array) -> list[Run]:
-    edges = np.flatnonzero(np.diff(is_filled, prepend=False, append=False))
-    return [Run(start, end, FILLER, NO_WORDS) for start, end in edges.reshape(-1, 2).tolist()]
+    return [
+        Run(start, end, FILLER, NO_WORDS) for start, end, filled in find_runs(is_filled) if filled
+    ]
 
 
 def with_wildcards_settled(
@@ -173,14 +205,14 @@ def with_wildcards_settled(
     is_used = _covered(runs, num_frames)
     is_in_row = np.zeros(num_frames, bool)
     settled = []
-    for row, own in rows:
-        is_in_row[own[0].start : own[-1].end] = True
-        for run in _settled(row, own, states.words, greedy, spoken, is_taken):
+    for row in rows:
+        is_in_row[row.frames.start : row.frames.stop] = True
+        for run in _settled(row, states.words, greedy, spoken, is_taken):
             is_taken[run.start : run.end] = True
             is_in_row[run.start : run.end] = True
             settled.append(run)
-    settled += [
-        run for run in runs if run.label != FILLER and not is_in_row[run.start : run.end].any()
-    ]
+    for run in runs:
+        if run.label != FILLER and not is_in_row[run.start : run.end].any():
+            settled.append(run)
     fillers = _fillers((is_used | is_in_row) & ~_covered(settled, num_frames))
     return sorted(settled + fillers, key=lambda run: run.start)

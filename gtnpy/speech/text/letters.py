@@ -66,10 +66,14 @@ def is_punctuation(letter: str) -> bool:
 
 
 def is_all_punctuation(text: str) -> bool:
+    if text.isalpha():
+        return False
     return all(letter == " " or is_punctuation(letter) for letter in text)
 
 
 def without_outer_punctuation(word: str) -> str:
+    if word.isalpha():
+        return word
     outer = {letter for letter in word if letter == " " or is_punctuation(letter)}
     return word.strip("".join(outer))
 

@@ -42,7 +42,9 @@ def hyphenated_parts(word: str) -> list[str]:
 def without_delimiters(spelling: tuple[int, ...], tokens: Tokens) -> tuple[int, ...]:
     """Some lexicons end each word with the delimiter. Alignment and decoding add their own."""
     inner = [i for i, token in enumerate(spelling) if token != tokens.delimiter]
-    return spelling[inner[0] : inner[-1] + 1] if inner else ()
+    if not inner:
+        return ()
+    return spelling[inner[0] : inner[-1] + 1]
 
 
 class Pronunciations:
@@ -52,35 +54,42 @@ class Pronunciations:
         self.tokens = tokens
         self.listed: dict[str, list[Pronunciation]] = {}
         for word, spelling, score in lexicon.indexed(tokens):
-            if spelling := without_delimiters(spelling, tokens):
+            spelling = without_delimiters(spelling, tokens)
+            if spelling:
                 self.listed.setdefault(word, []).append(Pronunciation(spelling, score))
         self.finder = WordFinder(self.listed)
         self.longest = max(map(len, self.listed), default=0)
 
     def matches(self, word: str) -> list[str]:
         """The lexicon's words for this one, with or without its punctuation, in any case."""
-        for form in filter(None, (word, without_outer_punctuation(word))):
-            if found := self.finder.alike(form) or self.finder.find(form, ignore_marks=True):
-                return found
-            if is_tag(word):
-                break
-        return []
+        found = self._matches(word)
+        if found or is_tag(word):
+            return found
+        return self._matches(without_outer_punctuation(word))
+
+    def _matches(self, form: str) -> list[str]:
+        if not form:
+            return []
+        return self.finder.alike(form) or self.finder.find(form, ignore_marks=True)
 
     def of(self, word: str) -> list[Pronunciation]:
         return [each for match in self.matches(word) for each in self.listed[match]]
 
     def of_compound(self, word: str) -> list[Pronunciation]:
         """For a hyphenated word, from those of its parts."""
-        gap = () if self.tokens.delimiter is None else (self.tokens.delimiter,)
         choices = [self.of(part) for part in hyphenated_parts(word)]
-        return [
-            Pronunciation(
-                sum((gap + part.tokens for part in parts), ())[len(gap) :],
-                sum(part.score for part in parts),
-            )
-            for parts in itertools.islice(itertools.product(*choices), _MOST_COMPOUNDS)
-            if parts
-        ]
+        if not choices:
+            return []
+        combinations = itertools.islice(itertools.product(*choices), _MOST_COMPOUNDS)
+        return [self._joined(parts) for parts in combinations]
+
+    def _joined(self, parts: Sequence[Pronunciation]) -> Pronunciation:
+        tokens: list[int] = []
+        for part in parts:
+            if tokens and self.tokens.delimiter is not None:
+                tokens.append(self.tokens.delimiter)
+            tokens += part.tokens
+        return Pronunciation(tuple(tokens), sum(part.score for part in parts))
 
     def longest_match(self, words: Sequence[Word], first: int) -> int:
         """How many words from `first` on, with no space between them, make one of the lexicon's."""
@@ -99,5 +108,6 @@ _indexed: weakref.WeakKeyDictionary[Lexicon, Pronunciations] = weakref.WeakKeyDi
 def pronunciations(tokens: Tokens, lexicon: Lexicon) -> Pronunciations:
     found = _indexed.get(lexicon)
     if found is None or found.tokens != tokens:
-        found = _indexed[lexicon] = Pronunciations(tokens, lexicon)
+        found = Pronunciations(tokens, lexicon)
+        _indexed[lexicon] = found
     return found

@@ -18,6 +18,7 @@ WILDCARD = "*"
 
 _TAG = r"\[[^\[\]\n]{1,60}\]|<[^<>\s][^<>\n]{0,60}>"
 _TAG_WITH_PUNCTUATION = re.compile(rf"\W*?(?:{_TAG})\W*")
+# What lies between spaces. A tag in square brackets may have spaces inside it.
 _CHUNK = re.compile(r"(?:\[[^\[\]\n]{1,60}\]|\S)+")
 _UNIT = re.compile(rf"({_TAG})")
 _OPENERS = "\u00bf\u00a1"  # Spanish opens with these, but Unicode does not say so.
@@ -47,9 +48,8 @@ class Written(Protocol):
 
 
 def join_words(words: Iterable[Written]) -> str:
-    return "".join(word.text if word.joined else " " + word.text for word in words).removeprefix(
-        " "
-    )
+    parts = [word.text if word.joined else " " + word.text for word in words]
+    return "".join(parts).removeprefix(" ")
 
 
 def is_tag(word: str) -> bool:
@@ -68,6 +68,8 @@ def opens(punctuation: str) -> bool:
 
 def ends_sentence(word: str, following: str) -> bool:
     """Whether a full stop or its like parts two words, and is not that of an abbreviation."""
+    if word.isalpha():
+        return False
     bare = without_outer_punctuation(word)
     ending = word[word.rfind(bare) + len(bare) :] if bare else word
     stops = {letter for letter in ending if letter in _FULL_STOPS}
@@ -79,25 +81,39 @@ def ends_sentence(word: str, following: str) -> bool:
     return not (is_initial or is_dotted or goes_on or _TITLES.fullmatch(bare.lower()))
 
 
-def _units(chunk: str) -> Iterator[str]:
-    """The parts of a text without spaces that can have times of their own."""
-    if chunk.isascii() or not any(map(is_unspaced, chunk)):
-        yield chunk
-        return
-    for part in filter(None, _UNIT.split(chunk)):
-        if is_tag(part):
-            yield part
+def _unspaced_units(text: str) -> Iterator[str]:
+    """Each letter of a script without spaces, and whatever stands between two of them."""
+    run = ""  # Digits, or letters of a script that has spaces.
+    for cluster in clusters(text):
+        if is_unspaced(cluster[0]) or cluster == WILDCARD:
+            stands_alone = True
+        elif is_punctuation(cluster[0]):
+            # ASCII punctuation may be part of a run, as in 3.5 or don't.
+            stands_alone = not run or not cluster.isascii()
+        else:
+            stands_alone = False
+        if not stands_alone:
+            run += cluster
             continue
-        run = ""  # Digits, or letters of a script that has spaces.
-        for cluster in clusters(part):
-            stands_alone = is_unspaced(cluster[0]) or cluster == WILDCARD
-            if stands_alone or (is_punctuation(cluster[0]) and (not run or not cluster.isascii())):
-                yield from filter(None, (run, cluster))
-                run = ""
-            else:
-                run += cluster
         if run:
             yield run
+            run = ""
+        yield cluster
+    if run:
+        yield run
+
+
+def _units(chunk: str) -> list[str]:
+    """The parts of a text without spaces that can have times of their own."""
+    if chunk.isascii() or not any(map(is_unspaced, chunk)):
+        return [chunk]
+    units = []
+    for part in _UNIT.split(chunk):
+        if is_tag(part):
+            units.append(part)
+        else:
+            units += _unspaced_units(part)
+    return units
 
 
 def _with_punctuation_attached(parts: Iterable[Word]) -> list[Word]:
@@ -119,12 +135,12 @@ def _with_punctuation_attached(parts: Iterable[Word]) -> list[Word]:
 
 
 def _with_sentences(words: list[Word]) -> list[Word]:
-    return [
-        word._replace(starts_sentence=True)
-        if index == 0 or ends_sentence(words[index - 1].text, word.text)
-        else word
-        for index, word in enumerate(words)
-    ]
+    marked = []
+    for index, word in enumerate(words):
+        if index == 0 or ends_sentence(words[index - 1].text, word.text):
+            word = word._replace(starts_sentence=True)
+        marked.append(word)
+    return marked
 
 
 def split_words(text: str) -> list[Word]:
@@ -133,12 +149,14 @@ def split_words(text: str) -> list[Word]:
     Punctuation stays with its word, and a tag such as [long pause] is one word. In a script without
     spaces, each letter counts as a word.
     """
-    parts = (
-        Word(" ".join(unit.split()), joined=place > 0, starts_sentence=place == number == 0)
-        for line in text.splitlines()
-        for number, chunk in enumerate(_CHUNK.findall(line))
-        for place, unit in enumerate(_units(chunk))
-    )
+    parts = []
+    for line in text.splitlines():
+        starts_line = True
+        for chunk in _CHUNK.findall(line):
+            for place, unit in enumerate(_units(chunk)):
+                single_spaced = " ".join(unit.split())
+                parts.append(Word(single_spaced, joined=place > 0, starts_sentence=starts_line))
+                starts_line = False
     return _with_sentences(_with_punctuation_attached(parts))
 
 
@@ -148,7 +166,8 @@ def as_words(value: Any) -> list[Word]:
         return split_words(value)
     if not isinstance(value, list | tuple):
         raise wrong_type("a string or a list of words", value)
-    return _with_sentences([Word(word) for word in list_of(instance_of(str))(value)])
+    texts = list_of(instance_of(str))(value)
+    return _with_sentences([Word(text) for text in texts])
 
 
 Words: TypeAlias = Annotated[Any, as_words]
