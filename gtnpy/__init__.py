@@ -7,7 +7,8 @@ from gtnpy.alias import install_as_gtn
 from gtnpy.autograd import backward, grad, no_grad
 from gtnpy.core.constants import EPSILON as epsilon
 from gtnpy.core.constants import FAILURE as failure
-from gtnpy.custom import Function, checkpoint
+from gtnpy.custom.checkpoint import checkpoint
+from gtnpy.custom.function import Function
 from gtnpy.device import CPU, CUDA, Device, DeviceType
 from gtnpy.formats.dot import draw, write_dot
 from gtnpy.formats.gtn_binary import load, save

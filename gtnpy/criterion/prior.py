@@ -19,7 +19,7 @@ from gtnpy.core.constants import Array
 from gtnpy.criterion import prior_rule
 from gtnpy.criterion.frames import frame_scores, softmax
 from gtnpy.criterion.prior_rule import Fraction
-from gtnpy.custom import Function
+from gtnpy.custom.function import Function
 from gtnpy.graph import Graph
 from gtnpy.ops.creations import emissions_graph
 

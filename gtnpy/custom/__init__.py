@@ -1,0 +1,1 @@
+"""Ops that users write: `Function`, with its own gradient, and `checkpoint`, which recomputes."""
