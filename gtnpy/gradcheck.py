@@ -1,8 +1,12 @@
-"""Checking gradients against finite differences."""
+"""Checking gradients against central finite differences.
+
+The outputs are reduced to one number, their dot product with random seeds. Its gradient from a
+backward pass is then compared with its slope along each arc of each input.
+"""
 
 import functools
 from collections.abc import Callable
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,124 +18,181 @@ from gtnpy.graph import Graph, snapshot, wrap
 from gtnpy.ops.arithmetic import add, dot
 from gtnpy.tape.nodes import Node
 
-Inputs: TypeAlias = Annotated[Any, lambda x: [x] if isinstance(x, Graph) else as_items(x)]
-_OTHER_SCALE = -2.0  # A power of two changes no rounding.
+_SEED_FACTOR = -2.0  # A power of two changes no rounding.
+_LEAST_RELATIVE_STEP = 1e-9  # A smaller step would be lost in the rounding of a large weight.
 
 
 class GradcheckError(AssertionError, RuntimeError):
     """A gradient is wrong. The message names the input, the arc and both values."""
 
 
-def _like(graph: Graph, weights: Array, calc_grad: bool) -> Graph:
-    shape = snapshot(graph).topology
-    return wrap(Value(shape, np.array(weights, FLOAT64), Node() if calc_grad else None))
+def _as_inputs(value: Any) -> list[Any]:
+    return [value] if isinstance(value, Graph) else as_items(value)
+
+
+Inputs: TypeAlias = Annotated[Any, _as_inputs]
+
+
+class _Tolerances(NamedTuple):
+    eps: float
+    atol: float
+    rtol: float
+
+
+def _leaf_like(graph: Graph, weights: Array, calc_grad: bool) -> Graph:
+    """The graph's nodes and arcs, with these weights in float64 and no history."""
+    node = Node() if calc_grad else None
+    return wrap(Value(snapshot(graph).topology, np.array(weights, FLOAT64), node))
 
 
 def _copies(inputs: list[Any]) -> list[Any]:
     """New float64 leaves, so that the check changes nothing of the caller's."""
-    return [
-        _like(item, item.weights_to_numpy(), item.calc_grad) if isinstance(item, Graph) else item
-        for item in inputs
-    ]
+    copies = list(inputs)
+    for position, item in enumerate(inputs):
+        if isinstance(item, Graph):
+            copies[position] = _leaf_like(item, item.weights_to_numpy(), item.calc_grad)
+    return copies
 
 
-def _checked_positions(inputs: list[Any]) -> list[int]:
-    positions = [i for i, item in enumerate(inputs) if isinstance(item, Graph) and item.calc_grad]
-    if not positions:
-        raise ArgumentError(
-            ValueError, "has no graph with calc_grad=True, so nothing to check", "graphs"
-        )
-    return positions
+def _input_names(inputs: list[Any]) -> dict[int, str]:
+    """The positions of the inputs to check, and what a message calls each."""
+    names = {}
+    for position, item in enumerate(inputs):
+        if isinstance(item, Graph) and item.calc_grad:
+            names[position] = f"input {position}"
+    if not names:
+        problem = "has no graph with calc_grad=True, so nothing to check"
+        raise ArgumentError(ValueError, problem, "graphs")
+    return names
 
 
 def _outputs(function: Callable[..., Any], inputs: list[Any]) -> list[Graph]:
+    """The graphs among what the function returns."""
     returned = function(*inputs)
     items = returned if isinstance(returned, list | tuple) else [returned]
     outputs = [item for item in items if isinstance(item, Graph)]
     if not outputs:
-        raise ArgumentError(
-            TypeError, f"must return a Graph, not {type(returned).__name__}", "function"
-        )
+        problem = f"must return a Graph, not {type(returned).__name__}"
+        raise ArgumentError(TypeError, problem, "function")
     return outputs
 
 
-def _seeds(outputs: list[Graph], seed: int) -> list[Array]:
+def _random_seeds(outputs: list[Graph], random_state: int) -> list[Array]:
     """Of mixed signs, and never near 0 or 1, so that a seed that is lost or misplaced shows."""
-    random = np.random.default_rng(seed)
-    sizes = [output.num_arcs() for output in outputs]
-    return [random.uniform(1.25, 2.5, size) * random.choice((-1, 1), size) for size in sizes]
+    random = np.random.default_rng(random_state)
+    seeds = []
+    for output in outputs:
+        magnitudes = random.uniform(1.25, 2.5, output.num_arcs())
+        signs = random.choice((-1, 1), output.num_arcs())
+        seeds.append(magnitudes * signs)
+    return seeds
+
+
+def _seed_graphs(outputs: list[Graph], seeds: list[Array], calc_grad: bool) -> list[Graph]:
+    pairs = zip(outputs, seeds, strict=True)
+    return [_leaf_like(output, seed, calc_grad) for output, seed in pairs]
 
 
 def _gradients(
-    outputs: list[Graph], seeds: list[Graph], inputs: list[Graph], twice: bool
+    outputs: list[Graph], seeds: list[Graph], inputs: list[Graph], create_graph: bool
 ) -> list[Graph]:
     total = functools.reduce(add, map(dot, outputs, seeds))
     if not total.calc_grad:
-        return [_like(item, np.zeros(item.num_arcs()), False) for item in inputs]
-    return grad(total, inputs, retain_graph=True, create_graph=twice)
+        return [_leaf_like(graph, np.zeros(graph.num_arcs()), calc_grad=False) for graph in inputs]
+    return grad(total, inputs, retain_graph=True, create_graph=create_graph)
 
 
 class _Check:
+    """One function at one point. Gradients are kept by their input's position."""
+
     def __init__(
-        self, name: str, function: Callable[..., Any], inputs: list[Any], seed: int
+        self,
+        name: str,
+        function: Callable[..., Any],
+        inputs: list[Any],
+        input_names: dict[int, str],
+        random_state: int,
     ) -> None:
-        self.name, self.function, self.inputs = name, function, _copies(inputs)
-        self.positions = _checked_positions(inputs)
-        self.labels = [f"input {position}" for position in self.positions]
+        self.name = name
+        self.function = function
+        self.inputs = _copies(inputs)
+        self.input_names = input_names
         self.outputs = _outputs(function, self.inputs)
-        self.seeds = _seeds(self.outputs, seed)
+        self.seeds = _random_seeds(self.outputs, random_state)
 
-    def analytic(self, scale: float) -> list[Array]:
-        seeds = [_like(o, scale * s, False) for o, s in zip(self.outputs, self.seeds, strict=True)]
-        wanted = [self.inputs[position] for position in self.positions]
-        return [g.weights_to_numpy() for g in _gradients(self.outputs, seeds, wanted, False)]
+    def run(self, tolerances: _Tolerances) -> None:
+        gradients = self._by_backward(seed_factor=1)
+        self._check_second_pass(gradients)
+        self._check_scaled_seed(gradients, tolerances)
+        self._check_differences(gradients, tolerances)
 
-    def _moved(self, position: int, arc: int, weight: float) -> Array:
+    def _check_second_pass(self, gradients: dict[int, Array]) -> None:
+        message = (
+            "backward is not re-entrant: one pass gave {!r}, and the next over the same tape {!r}"
+        )
+        for position, second in self._by_backward(seed_factor=1).items():
+            first = gradients[position]
+            same_bits = first.view(np.int64) == second.view(np.int64)
+            self._require(same_bits, position, message, first, second)
+
+    def _check_scaled_seed(self, gradients: dict[int, Array], tolerances: _Tolerances) -> None:
+        message = (
+            f"the seed is not multiplied in: times {_SEED_FACTOR} it should give {{!r}}, not {{!r}}"
+        )
+        for position, found in self._by_backward(_SEED_FACTOR).items():
+            expected = _SEED_FACTOR * gradients[position]
+            close = np.isclose(expected, found, tolerances.rtol, tolerances.atol, equal_nan=True)
+            self._require(close, position, message, expected, found)
+
+    def _check_differences(self, gradients: dict[int, Array], tolerances: _Tolerances) -> None:
+        message = "the gradient is {!r}, but numerically it is {!r}"
+        all_slopes = {position: self._slopes(position, tolerances.eps) for position in gradients}
+        for position, slopes in all_slopes.items():
+            close = np.isclose(gradients[position], slopes, tolerances.rtol, tolerances.atol)
+            self._require(close, position, message, gradients[position], slopes)
+
+    def _require(self, agree: Array, position: int, message: str, one: Array, other: Array) -> None:
+        """Raises for the first arc that does not agree, with its two values in the message."""
+        if agree.all():
+            return
+        arc = int(agree.argmin())
+        details = message.format(float(one[arc]), float(other[arc]))
+        raise GradcheckError(f"{self.name}: {self.input_names[position]}, arc {arc}: {details}")
+
+    def _by_backward(self, seed_factor: float) -> dict[int, Array]:
+        scaled = [seed_factor * seed for seed in self.seeds]
+        seeds = _seed_graphs(self.outputs, scaled, calc_grad=False)
+        inputs = [self.inputs[position] for position in self.input_names]
+        gradients = _gradients(self.outputs, seeds, inputs, create_graph=False)
+        pairs = zip(self.input_names, gradients, strict=True)
+        return {position: gradient.weights_to_numpy() for position, gradient in pairs}
+
+    def _slopes(self, position: int, eps: float) -> Array:
+        """An input's gradient by central differences. It is 0 where a weight is not finite."""
+        weights = self.inputs[position].weights_to_numpy()
+        seed = np.concatenate(self.seeds)
+        slopes = np.zeros(len(weights))
+        for arc in np.flatnonzero(np.isfinite(weights)).tolist():
+            step = max(eps, abs(weights[arc]) * _LEAST_RELATIVE_STEP)
+            above = self._outputs_with(position, arc, weights[arc] + step)
+            below = self._outputs_with(position, arc, weights[arc] - step)
+            moved = above != below  # An infinite output stays where it is.
+            slopes[arc] = (above[moved] - below[moved]) @ seed[moved] / (2 * step)
+        return slopes
+
+    def _outputs_with(self, position: int, arc: int, weight: float) -> Array:
+        """The outputs' weights, end to end, when one arc of one input has this weight."""
         inputs = _copies(self.inputs)
         weights = inputs[position].weights_to_numpy()
         weights[arc] = weight
         inputs[position].set_weights(weights)
         outputs = [output.weights_to_numpy() for output in _outputs(self.function, inputs)]
-        if list(map(len, outputs)) != list(map(len, self.seeds)):
+        if [len(output) for output in outputs] != [len(seed) for seed in self.seeds]:
             raise GradcheckError(
-                f"{self.name}: a small change to input {position}, arc {arc}, changes the number of "
-                "arcs in the result, so there is no gradient to check at these weights"
+                f"{self.name}: a small change to input {position}, arc {arc}, changes the number "
+                "of arcs in the result, so there is no gradient to check at these weights"
             )
         return np.concatenate(outputs)
-
-    def numerical(self, position: int, eps: float) -> Array:
-        weights, seed = self.inputs[position].weights_to_numpy(), np.concatenate(self.seeds)
-        slopes = np.zeros(len(weights))
-        for arc in np.flatnonzero(np.isfinite(weights)).tolist():
-            step = max(eps, abs(weights[arc]) * 1e-9)
-            above, below = (self._moved(position, arc, weights[arc] + s) for s in (step, -step))
-            moves = above != below  # An infinite output stays where it is.
-            slopes[arc] = (above[moves] - below[moves]) @ seed[moves] / (2 * step)
-        return slopes
-
-    def compare(self, ours: list[Array], theirs: list[Array], same: Any, message: str) -> None:
-        for label, one, other in zip(self.labels, ours, theirs, strict=True):
-            for arc in np.flatnonzero(~same(one, other))[:1]:
-                details = message.format(float(one[arc]), float(other[arc]))
-                raise GradcheckError(f"{self.name}: {label}, arc {arc}: {details}")
-
-    def run(self, eps: float, atol: float, rtol: float) -> bool:
-        first, close = self.analytic(1), functools.partial(np.isclose, atol=atol, rtol=rtol)
-        self.compare(
-            first,
-            self.analytic(1),
-            lambda one, other: one.view(np.int64) == other.view(np.int64),
-            "backward is not re-entrant: one pass gave {!r}, and the next over the same tape {!r}",
-        )
-        self.compare(
-            [_OTHER_SCALE * each for each in first],
-            self.analytic(_OTHER_SCALE),
-            functools.partial(close, equal_nan=True),
-            f"the seed is not multiplied in: times {_OTHER_SCALE} it should give {{!r}}, not {{!r}}",
-        )
-        numerical = [self.numerical(position, eps) for position in self.positions]
-        self.compare(first, numerical, close, "the gradient is {!r}, but numerically it is {!r}")
-        return True
 
 
 @checked
@@ -144,7 +205,9 @@ def gradcheck(
     seed, and have the same bits on a second pass. Inputs are numbered from 0 in the message.
     """
     with grad_mode(True):
-        return _Check("gradcheck", function, graphs, seed=0).run(eps, atol, rtol)
+        check = _Check("gradcheck", function, graphs, _input_names(graphs), random_state=0)
+        check.run(_Tolerances(eps, atol, rtol))
+    return True
 
 
 @checked
@@ -152,15 +215,19 @@ def gradgradcheck(
     function: Task, graphs: Inputs, *, eps: Number = 1e-6, atol: Number = 1e-6, rtol: Number = 1e-4
 ) -> bool:
     """`gradcheck` for the gradient of `function`, as a function of the graphs and of the seed."""
-    positions, count = _checked_positions(graphs), len(graphs)
+    input_names = _input_names(graphs)
 
-    def gradients(*inputs: Any) -> list[Graph]:
-        outputs = _outputs(function, list(inputs[:count]))
-        return _gradients(outputs, list(inputs[count:]), [inputs[i] for i in positions], True)
+    def gradient_function(*inputs_and_seeds: Any) -> list[Graph]:
+        inputs = list(inputs_and_seeds[: len(graphs)])
+        seeds = list(inputs_and_seeds[len(graphs) :])
+        wanted = [inputs[position] for position in input_names]
+        return _gradients(_outputs(function, inputs), seeds, wanted, create_graph=True)
 
     with grad_mode(True):
         outputs = _outputs(function, _copies(graphs))
-        seeds = [_like(o, s, True) for o, s in zip(outputs, _seeds(outputs, 0), strict=True)]
-        check = _Check("gradgradcheck", gradients, [*graphs, *seeds], seed=1)
-        check.labels[len(positions) :] = [f"the seed of output {i}" for i in range(len(seeds))]
-        return check.run(eps, atol, rtol)
+        seeds = _seed_graphs(outputs, _random_seeds(outputs, random_state=0), calc_grad=True)
+        seed_names = {len(graphs) + i: f"the seed of output {i}" for i in range(len(seeds))}
+        names = input_names | seed_names
+        check = _Check("gradgradcheck", gradient_function, graphs + seeds, names, random_state=1)
+        check.run(_Tolerances(eps, atol, rtol))
+    return True
