@@ -5,9 +5,10 @@ import sys
 
 def install_as_gtn() -> None:
     """Makes `import gtn`, and `import gtn.criterion` and the like, give gtnpy in this process."""
-    present = sys.modules.get("gtn")
-    if present is not None and present is not sys.modules["gtnpy"]:
+    imported = sys.modules.get("gtn")
+    if imported is not None and imported is not sys.modules["gtnpy"]:
         raise RuntimeError("install_as_gtn(): GTN itself is already imported; call this before")
     for name, module in list(sys.modules.items()):
-        if name.partition(".")[0] == "gtnpy":
-            sys.modules["gtn" + name.removeprefix("gtnpy")] = module
+        package, dot, submodule = name.partition(".")
+        if package == "gtnpy":
+            sys.modules[f"gtn{dot}{submodule}"] = module

@@ -1,4 +1,4 @@
-"""The names in GTN's `creations` module."""
+"""GTN's `creations` module: linear and scalar graphs."""
 
 from gtnpy.ops.creations import linear_graph, scalar_graph
 

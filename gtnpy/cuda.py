@@ -1,8 +1,10 @@
-"""GTN's `cuda` module, for a library that has no CUDA."""
+"""GTN's `cuda` module: queries about CUDA, which gtnpy does not have."""
 
 from typing import NoReturn
 
 from gtnpy.device import CudaError
+
+__all__ = ["device_count", "get_device", "is_available", "set_device", "synchronize"]
 
 
 def is_available() -> bool:

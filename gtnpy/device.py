@@ -1,12 +1,14 @@
-"""GTN's device names. Graphs live on the CPU, and asking for CUDA is an error."""
+"""GTN's `device` module: where a graph lives, which in gtnpy is always the CPU."""
 
 import enum
 
 from gtnpy.core.arguments import Count, checked
 
+__all__ = ["CPU", "CUDA", "Device", "DeviceType"]
+
 
 class CudaError(ValueError, RuntimeError):
-    """GTN raises one of these and tests for the other, so it is both."""
+    """CUDA was asked for. Programs written for GTN may expect either base class."""
 
     def __init__(self, message: str = "gtnpy runs on the CPU only; CUDA is not available") -> None:
         super().__init__(message)
@@ -17,7 +19,8 @@ class DeviceType(enum.IntEnum):
     CUDA = 1
 
 
-CPU, CUDA = DeviceType.CPU, DeviceType.CUDA
+CPU = DeviceType.CPU
+CUDA = DeviceType.CUDA
 
 
 class Device:
@@ -28,13 +31,14 @@ class Device:
     @checked
     def __init__(self, type: DeviceType, index: Count | None = None) -> None:
         if type is CUDA and index is None:
-            raise CudaError
-        self._type, self._index = type, index or 0
+            raise CudaError  # That means the current CUDA device, and there is none.
+        self._type = type
+        self._index = 0 if index is None else index
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Device):
             return NotImplemented
-        return (self._type, self._index) == (other._type, other._index)
+        return self._type == other._type and self._index == other._index
 
     def __repr__(self) -> str:
         return f"Device({self._type.name}, {self._index})"

@@ -1,4 +1,4 @@
-"""The names in GTN's `functions` module."""
+"""GTN's `functions` module: the ops on graphs that GTN has."""
 
 from gtnpy.ops.arithmetic import add, negate, subtract
 from gtnpy.ops.best import viterbi_path, viterbi_score

@@ -1,4 +1,4 @@
-"""The names in GTN's `utils` module."""
+"""GTN's `utils` module: comparing, drawing, saving and loading graphs."""
 
 from gtnpy.formats.dot import draw, write_dot
 from gtnpy.formats.gtn_binary import load, save
