@@ -13,10 +13,14 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 _PROCESS = Path("/proc/self")
-_VERSION_2 = ""  # Its one hierarchy is listed with no controller.
+# Version 1 has a hierarchy of groups for each controller, such as "cpu". Version 2 has a single
+# hierarchy, which is listed with no controller.
+_VERSION_2 = ""
 
 
 class _Mount(NamedTuple):
+    """Where a hierarchy of groups appears as folders."""
+
     controllers: list[str]
     group: PurePosixPath  # A container sees only the groups from this one down.
     folder: Path
@@ -24,16 +28,22 @@ class _Mount(NamedTuple):
 
 def cpu_limit() -> int | None:
     """How many cores' worth of time the process may use, rounded up."""
-    return _least("cpu", _cores_in_version_1, _cores_in_version_2)
+    limits = _limits("cpu", _cores_in_version_1) + _limits(_VERSION_2, _cores_in_version_2)
+    return min(limits, default=None)
 
 
 def memory_limit() -> int | None:
-    """In bytes."""
-    return _least(
-        "memory",
-        lambda folder: int((folder / "memory.limit_in_bytes").read_text()),
-        lambda folder: int((folder / "memory.max").read_text()),
-    )
+    """How many bytes the process may use."""
+    limits = _limits("memory", _bytes_in_version_1) + _limits(_VERSION_2, _bytes_in_version_2)
+    return min(limits, default=None)
+
+
+def _bytes_in_version_1(folder: Path) -> int:
+    return int((folder / "memory.limit_in_bytes").read_text())
+
+
+def _bytes_in_version_2(folder: Path) -> int:
+    return int((folder / "memory.max").read_text())
 
 
 def _cores_in_version_1(folder: Path) -> int:
@@ -47,16 +57,14 @@ def _cores_in_version_2(folder: Path) -> int:
     return math.ceil(int(quota) / int(period))
 
 
-def _least(
-    controller: str, read_version_1: Callable[[Path], int], read_version_2: Callable[[Path], int]
-) -> int | None:
+def _limits(controller: str, read_limit: Callable[[Path], int]) -> list[int]:
+    """The limit of each group that binds the process in one hierarchy."""
     limits = []
-    for hierarchy, read in ((controller, read_version_1), (_VERSION_2, read_version_2)):
-        for folder in _group_folders(hierarchy):
-            # A group without a limit has no file, or "max" in it, or -1.
-            with contextlib.suppress(OSError, ValueError):
-                limits.append(read(folder))
-    return min((limit for limit in limits if limit > 0), default=None)
+    for folder in _group_folders(controller):
+        # A group without a limit has no file, or "max" in it, or -1.
+        with contextlib.suppress(OSError, ValueError):
+            limits.append(read_limit(folder))
+    return [limit for limit in limits if limit > 0]
 
 
 def _group_folders(controller: str) -> Iterator[Path]:
@@ -66,8 +74,9 @@ def _group_folders(controller: str) -> Iterator[Path]:
         return
     for mount in _mounts():
         if controller in mount.controllers and group.is_relative_to(mount.group):
-            below = group.relative_to(mount.group)
-            yield from (mount.folder / path for path in (below, *below.parents))
+            own_path = group.relative_to(mount.group)
+            for path in (own_path, *own_path.parents):
+                yield mount.folder / path
 
 
 def _own_group(controller: str) -> PurePosixPath | None:
@@ -79,13 +88,18 @@ def _own_group(controller: str) -> PurePosixPath | None:
 
 
 def _mounts() -> Iterator[_Mount]:
+    """Reads lines of the form `ID PARENT DEVICE GROUP FOLDER ... - TYPE SOURCE OPTIONS`."""
     for line in _lines("mountinfo"):
-        place, _, system = line.partition(" - ")
-        if system.startswith(("cgroup ", "cgroup2 ")):
-            group, folder = map(_unescape, place.split(" ")[3:5])
-            options = system.rpartition(" ")[2].split(",")
-            controllers = [_VERSION_2] if system.startswith("cgroup2") else options
-            yield _Mount(controllers, PurePosixPath(group), Path(folder))
+        place, _, file_system = line.partition(" - ")
+        if file_system.startswith("cgroup2 "):
+            controllers = [_VERSION_2]
+        elif file_system.startswith("cgroup "):
+            options = file_system.split(" ")[-1]
+            controllers = options.split(",")
+        else:
+            continue
+        _id, _parent, _device, group, folder, *_rest = place.split(" ")
+        yield _Mount(controllers, PurePosixPath(_unescape(group)), Path(_unescape(folder)))
 
 
 def _unescape(path: str) -> str:

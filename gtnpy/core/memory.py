@@ -13,24 +13,30 @@ from gtnpy.core import cgroups
 
 @functools.cache
 def _installed() -> int:
-    limits = [sys.maxsize]  # Windows has none of these, but grants no more than it has.
+    """The machine's memory in bytes, or the container's or job's if that is less."""
+    limits = [sys.maxsize]  # Windows reports neither, but grants no more than it has.
     with contextlib.suppress(AttributeError, ValueError, OSError):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    limits.append(cgroups.memory_limit() or sys.maxsize)
-    return min(limit for limit in limits if limit > 0)
+    group_limit = cgroups.memory_limit()
+    if group_limit is not None:
+        limits.append(group_limit)
+    return min(size for size in limits if size > 0)  # sysconf gives -1 for what it does not know.
 
 
 def limit() -> int:
     """In bytes: the least of the machine's memory, the container's or job's, and `ulimit -v`."""
     if sys.platform == "win32":
         return _installed()
-    import resource
+    import resource  # Windows lacks it.
 
-    allowed = resource.getrlimit(resource.RLIMIT_AS)[0]
-    return min(_installed(), allowed) if allowed > 0 else _installed()
+    soft_limit, _hard_limit = resource.getrlimit(resource.RLIMIT_AS)
+    if soft_limit <= 0:  # Unlimited.
+        return _installed()
+    return min(_installed(), soft_limit)
 
 
 def exhausted(name: str, what: str) -> MemoryError:
+    """The error for the function `name` to raise in place of building `what`."""
     return MemoryError(
         f"{name}(): {what} would not fit in the {limit() / 2**30:.1f} GiB of memory "
         "that this process may use"

@@ -21,6 +21,8 @@ from gtnpy.core.values import Value
 from gtnpy.tape.nodes import Node
 
 PICKLE_FORMAT = 1
+_BYTES_PER_ARC = 32  # The columns that were given, and their stacked copy.
+_UNSORTED = 0
 
 
 def topology_from_arrays(
@@ -32,20 +34,25 @@ def topology_from_arrays(
     accept: Array,
     num_nodes: int | None,
 ) -> Topology:
-    """From int32 vectors without negative nodes. Checks that they agree with each other."""
+    """Builds a topology from int32 vectors with no negative node, and checks that they agree.
+
+    If `num_nodes` is None, the last node is the highest that the vectors name.
+    """
     for name, column in (("dst", dst), ("ilabels", ilabels), ("olabels", olabels)):
         if len(column) != len(src):
             raise ArgumentError(
                 ValueError, f"has {len(column)} entries, but src has {len(src)}", name
             )
-    limit, needed = MAX_COUNT if num_nodes is None else num_nodes, 0
+    limit = MAX_COUNT if num_nodes is None else num_nodes
+    needed = 0
     for name, nodes in (("src", src), ("dst", dst), ("start", start), ("accept", accept)):
         needed = max(needed, int(nodes.max(initial=-1)) + 1)
         if needed > limit:
             problem = f"is {needed - 1}, but the graph has {limit} nodes"
             raise ArgumentError(RangeError, problem, name).at(int(nodes.argmax()))
-    num_nodes = needed if num_nodes is None else num_nodes
-    check_size("from_arrays", num_nodes, len(src), 32)
+    if num_nodes is None:
+        num_nodes = needed
+    check_size("from_arrays", num_nodes, len(src), _BYTES_PER_ARC)
     node_flags = np.zeros(num_nodes, np.uint8)
     node_flags[start] = START
     node_flags[accept] |= ACCEPT
@@ -53,49 +60,66 @@ def topology_from_arrays(
 
 
 def to_state(value: Value) -> dict[str, Any]:
-    """Only built-in types and arrays, so that a pickle does not depend on our classes."""
-    topology = value.topology
-    state = {"format": PICKLE_FORMAT, "calc_grad": value.node is not None}
+    """What pickle stores: only built-in types and arrays, so that it does not depend on our classes.
+
+    The keys are part of the stored format, and cannot be renamed.
+    """
+    return {
+        "format": PICKLE_FORMAT,
+        "calc_grad": value.node is not None,
+        **_topology_to_state(value.topology),
+        "weights": value.weights.copy(),
+    }
+
+
+def _topology_to_state(topology: Topology) -> dict[str, Any]:
     if isinstance(topology, LinearTopology):
-        shape: dict[str, Any] = {"frames": topology.num_frames, "classes": topology.num_classes}
-    else:
-        shape = {
-            "arcs": topology.arcs.copy(),
-            "num_nodes": topology.num_nodes,
-            "start": topology.nodes_with(START),
-            "accept": topology.nodes_with(ACCEPT),
-            "sorted_by": topology.sorted_by,
-            "claims": topology.sorted_flags,
-        }
-    return state | shape | {"weights": value.weights.copy()}
+        return {"frames": topology.num_frames, "classes": topology.num_classes}
+    return {
+        "arcs": topology.arcs.copy(),
+        "num_nodes": topology.num_nodes,
+        "start": topology.nodes_with(START),
+        "accept": topology.nodes_with(ACCEPT),
+        "sorted_by": topology.sorted_by,
+        "claims": topology.sorted_flags,
+    }
 
 
 def from_state(state: dict[str, Any]) -> Value:
+    """The inverse of `to_state`. It checks every field, since kernels trust what they are given."""
     try:
-        if (version := as_count(state["format"])) != PICKLE_FORMAT:
-            raise ValueError(f"this graph was pickled in format {version}, by a newer gtnpy")
-        topology = _topology_from_state(state)
-        weights = as_numbers(state["weights"])
-        weights = own_floats(weights, as_dtype(weights.dtype.newbyteorder("=")))
-        if len(weights) != topology.num_arcs or topology.sorted_by not in (0, ILABEL, OLABEL):
-            raise ArgumentError(ValueError, "does not match the arcs")
-        return Value(topology, weights, Node() if as_flag(state["calc_grad"]) else None)
+        return _value_from_state(state)
     except ArgumentError as error:
         raise ValueError(f"this pickled graph is damaged: one field {error.problem}") from None
     except KeyError as error:
         raise ValueError(f"this pickled graph is damaged: it lacks the field {error}") from None
 
 
+def _value_from_state(state: dict[str, Any]) -> Value:
+    version = as_count(state["format"])
+    if version != PICKLE_FORMAT:
+        raise ValueError(f"this graph was pickled in format {version}, by a newer gtnpy")
+    topology = _topology_from_state(state)
+    stored_weights = as_numbers(state["weights"])
+    # The pickle may come from a machine with the other byte order.
+    dtype = as_dtype(stored_weights.dtype.newbyteorder("="))
+    weights = own_floats(stored_weights, dtype)
+    if len(weights) != topology.num_arcs or topology.sorted_by not in (_UNSORTED, ILABEL, OLABEL):
+        raise ArgumentError(ValueError, "does not match the arcs")
+    node = Node() if as_flag(state["calc_grad"]) else None
+    return Value(topology, weights, node)
+
+
 def _topology_from_state(state: dict[str, Any]) -> Topology:
     if "frames" in state:
         linear = LinearTopology(as_count(state["frames"]), as_count(state["classes"]))
-        check_size("linear_graph", linear.num_nodes, 0)
+        check_size("linear_graph", linear.num_nodes, 0)  # Its arcs are not stored.
         return linear
     arcs = as_numbers(state["arcs"])
-    if arcs.shape[:1] != (4,):
+    if arcs.ndim == 0 or len(arcs) != 4:
         raise ArgumentError(ValueError, "must have four rows")
     src, dst, ilabels, olabels = arcs
-    return topology_from_arrays(
+    topology = topology_from_arrays(
         as_ints(src),
         as_ints(dst),
         as_labels(ilabels),
@@ -103,4 +127,5 @@ def _topology_from_state(state: dict[str, Any]) -> Topology:
         as_ints(state["start"]),
         as_ints(state["accept"]),
         as_count(state["num_nodes"]),
-    ).with_sorting(as_count(state["sorted_by"]), as_count(state["claims"]))
+    )
+    return topology.with_sorting(as_count(state["sorted_by"]), as_count(state["claims"]))

@@ -1,4 +1,8 @@
-"""The thread pool: runs a function on items, and hands over the results in item order."""
+"""The thread pool: runs a function on items, and hands over the results in item order.
+
+The calling thread works too, and the pool's workers help it. Waking them costs more than quick items
+take, so the pool remembers which kinds of work were quick, and starts those on the caller alone.
+"""
 
 import contextvars
 import itertools
@@ -12,46 +16,34 @@ from typing import Any
 from gtnpy.core.cores import default_threads
 
 # Quicker items are mostly Python, which other threads cannot run alongside while there is a GIL.
-_WORTH_A_THREAD = 100e-6
-_GRACE = 1.0  # How long Ctrl-C waits for the items that other threads are running.
-_MOST_REMEMBERED = 1024
-_FAILED = object()
+_QUICK_SECONDS = 100e-6
+_GRACE_SECONDS = 1.0  # How long Ctrl-C waits for the items that other threads are running.
+_MOST_KINDS_REMEMBERED = 1024
+_FAILED = object()  # Stands for the result of an item that raised.
 
 
-class _Thread(threading.local):
-    in_item = False
+class _ThreadState(threading.local):
+    in_item = False  # Whether this thread is running an item, so that a new run would be nested.
 
 
 class Pool:
     def __init__(self) -> None:
         self.chosen_size: int | None = None
-        self.quick: dict[Hashable, bool] = {}
-        self.thread = _Thread()
+        self._was_quick: dict[Hashable, bool] = {}
+        self._thread = _ThreadState()
         self.forget_workers()
 
     def forget_workers(self) -> None:
-        """A forked child has none of its parent's threads."""
-        self.jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self.workers = 0
-        self.lock = threading.Lock()
+        """Starts afresh, as a forked child must: it has none of its parent's threads."""
+        self._requests: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._num_workers = 0
+        self._lock = threading.Lock()
 
     def size(self) -> int:
+        """How many threads share a run, counting the one that calls."""
         if self.chosen_size is None:
             self.chosen_size = default_threads()
         return self.chosen_size
-
-    def recruit(self, work: Callable[[], None], count: int) -> None:
-        with self.lock:
-            while self.workers < count:
-                threading.Thread(target=self._serve, name="gtnpy", daemon=True).start()
-                self.workers += 1
-        for _ in range(count):
-            self.jobs.put(work)
-
-    def _serve(self) -> None:
-        self.thread.in_item = True
-        while True:
-            self.jobs.get()()
 
     def run(
         self,
@@ -65,44 +57,81 @@ class Pool:
         An item's error stops no other item, and the first is raised at the end. Items that were
         quick the last time that this `kind` of work ran stay on this thread until they slow down.
         """
-        nested = self.thread.in_item
-        helpers = 0 if nested else self.size() - 1
+        is_nested = self._thread.in_item
+        num_helpers = 0 if is_nested else self.size() - 1
         errors: list[BaseException] = []
-        self.thread.in_item = True
+        self._thread.in_item = True
         try:
-            done, began = 0, time.perf_counter()
-            alone = not helpers or len(items) < 2 or self.quick.get(kind, False)
-            deadline = began + _WORTH_A_THREAD
-            for item in items if alone else ():
-                try:
-                    result = function(item)
-                except Exception as error:
-                    errors.append(error)
-                else:
-                    consume(result)
-                done += 1
-                deadline += _WORTH_A_THREAD
-                if helpers and time.perf_counter() > deadline:
-                    break
-            threads = min(helpers + 1, len(items) - done)
-            if threads:
-                _Job(function, items, done, errors).lead(self, threads - 1, consume)
-            if helpers and items:
-                if len(self.quick) > _MOST_REMEMBERED:
-                    self.quick.clear()
-                each = (time.perf_counter() - began) / len(items)
-                self.quick[kind] = each < _WORTH_A_THREAD
+            began = time.perf_counter()
+            num_done = 0
+            if num_helpers == 0 or len(items) < 2 or self._was_quick.get(kind, False):
+                num_done = _run_alone(function, items, consume, errors, num_helpers > 0)
+            num_left = len(items) - num_done
+            if num_left:
+                job = _SharedJob(function, items, num_done, errors)
+                self._recruit(job.help, min(num_helpers, num_left - 1))
+                job.lead(consume)
+            if num_helpers and items:
+                self._remember(kind, (time.perf_counter() - began) / len(items))
         finally:
-            self.thread.in_item = nested
+            self._thread.in_item = is_nested
         if errors:
             try:
                 raise errors[0]
             finally:
                 errors.clear()  # Or the traceback's frames would keep the items alive in a cycle.
 
+    def _remember(self, kind: Hashable, seconds_per_item: float) -> None:
+        if len(self._was_quick) > _MOST_KINDS_REMEMBERED:
+            self._was_quick.clear()
+        self._was_quick[kind] = seconds_per_item < _QUICK_SECONDS
 
-class _Job:
-    """The items from `first` on, which the calling thread and its helpers take in turn."""
+    def _recruit(self, work: Callable[[], None], count: int) -> None:
+        """Asks `count` workers to call `work`, and starts any that the pool lacks."""
+        with self._lock:
+            while self._num_workers < count:
+                threading.Thread(target=self._serve, name="gtnpy", daemon=True).start()
+                self._num_workers += 1
+        for _ in range(count):
+            self._requests.put(work)
+
+    def _serve(self) -> None:
+        self._thread.in_item = True
+        while True:
+            # No variable holds the request, or an idle worker would keep its last job alive.
+            self._requests.get()()
+
+
+def _run_alone(
+    function: Callable[[Any], Any],
+    items: Sequence[Any],
+    consume: Callable[[Any], None],
+    errors: list[BaseException],
+    stop_if_slow: bool,
+) -> int:
+    """Runs items in order on this thread, and returns how many it ran."""
+    num_done = 0
+    deadline = time.perf_counter() + _QUICK_SECONDS
+    for item in items:
+        try:
+            result = function(item)
+        except Exception as error:
+            errors.append(error)
+        else:
+            consume(result)
+        num_done += 1
+        deadline += _QUICK_SECONDS
+        if stop_if_slow and time.perf_counter() > deadline:
+            break
+    return num_done
+
+
+class _SharedJob:
+    """The items from `first` on. The calling thread leads, and workers help.
+
+    Each thread claims the next index from a shared counter. Helpers put their results in a queue,
+    and the leader holds each result until all those before it have been consumed.
+    """
 
     def __init__(
         self,
@@ -111,58 +140,75 @@ class _Job:
         first: int,
         errors: list[BaseException],
     ) -> None:
-        self.function, self.items, self.first, self.errors = function, items, first, errors
-        self.tickets = itertools.count(first)
+        self.function = function
+        self.items = items
+        self.first = first
+        self.errors = errors
+        self.unclaimed = itertools.count(first)
         self.finished: queue.SimpleQueue[tuple[int, Any]] = queue.SimpleQueue()
-        self.context = contextvars.copy_context()
+        self.context = contextvars.copy_context()  # So that `no_grad` holds for helpers too.
         self.stopped = False
 
-    def _run(self, index: int, catch: type[BaseException]) -> Any:
-        try:
-            return self.function(self.items[index])
-        except catch as error:
-            self.errors.append(error)
-            return _FAILED
-
-    def _help(self) -> None:
+    def help(self) -> None:
+        """A worker's part. It passes on any exception at all, as the leader waits for each result."""
         context = self.context.copy()
-        while not self.stopped and (index := next(self.tickets)) < len(self.items):
-            self.finished.put((index, context.run(self._run, index, BaseException)))
+        while not self.stopped:
+            index = next(self.unclaimed)
+            if index >= len(self.items):
+                return
+            self.finished.put((index, context.run(self._run_item, index, BaseException)))
 
-    def lead(self, pool: Pool, helpers: int, consume: Callable[[Any], None]) -> None:
-        early: dict[int, Any] = {}
-        due, taken, total = self.first, 0, len(self.items)
-        pool.recruit(self._help, helpers)
+    def lead(self, consume: Callable[[Any], None]) -> None:
+        """The calling thread's part: it runs items too, and consumes every result in order."""
+        num_items = len(self.items)
+        held: dict[int, Any] = {}
+        next_to_consume = self.first
+        last_claimed = 0
         try:
-            while due < total:
-                if taken < total and (taken := next(self.tickets)) < total:
-                    early[taken] = self._run(taken, Exception)
+            while next_to_consume < num_items:
+                if last_claimed < num_items:
+                    last_claimed = next(self.unclaimed)
+                if last_claimed < num_items:
+                    held[last_claimed] = self._run_item(last_claimed, Exception)
                 else:
-                    self._collect(early, None)
+                    self._collect(held, timeout=None)
                 while not self.finished.empty():
-                    self._collect(early, None)
-                while due in early:
-                    result, due = early.pop(due), due + 1
+                    self._collect(held, timeout=None)
+                while next_to_consume in held:
+                    result = held.pop(next_to_consume)
+                    next_to_consume += 1
                     if result is not _FAILED:
                         consume(result)
         except BaseException:
             self.stopped = True
-            self._wait_briefly(early, min(next(self.tickets), total) - due - (taken < total))
+            num_expected = min(next(self.unclaimed), num_items) - next_to_consume
+            if last_claimed < num_items:
+                num_expected -= 1  # This thread's own item, which will never finish.
+            self._wait_briefly(held, num_expected)
             raise
         # A helper that has not woken yet still holds this job, and must not keep the items alive.
         self.stopped = True
         self.items = ()
         del self.function
 
-    def _collect(self, early: dict[int, Any], timeout: float | None) -> None:
-        index, result = self.finished.get(timeout=timeout)
-        early[index] = result
-
-    def _wait_briefly(self, early: dict[int, Any], expected: int) -> None:
-        deadline = time.perf_counter() + _GRACE
+    def _run_item(self, index: int, catch: type[BaseException]) -> Any:
         try:
-            while len(early) < expected:
-                self._collect(early, max(deadline - time.perf_counter(), 0))
+            return self.function(self.items[index])
+        except catch as error:
+            self.errors.append(error)
+            return _FAILED
+
+    def _collect(self, held: dict[int, Any], timeout: float | None) -> None:
+        """Waits for one result from a helper."""
+        index, result = self.finished.get(timeout=timeout)
+        held[index] = result
+
+    def _wait_briefly(self, held: dict[int, Any], num_expected: int) -> None:
+        """Gives helpers a moment to finish their items, so that none runs on after an interrupt."""
+        deadline = time.perf_counter() + _GRACE_SECONDS
+        try:
+            while len(held) < num_expected:
+                self._collect(held, timeout=max(deadline - time.perf_counter(), 0))
         except queue.Empty:
             pass
 
