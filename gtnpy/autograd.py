@@ -6,8 +6,9 @@ from typing import Annotated, Any, TypeAlias, overload
 
 import numpy as np
 
-from gtnpy.core.arguments import ArgumentError, Flag, Signature, checked, instance_of, list_of
+from gtnpy.core.arguments import ArgumentError, Flag, checked, instance_of, list_of
 from gtnpy.core.constants import FLOAT32, FLOAT64
+from gtnpy.core.signature import Signature
 from gtnpy.core.values import Value
 from gtnpy.graph import Graph, snapshot, wrap
 from gtnpy.parallel import ListForm, has_list_first

@@ -6,16 +6,8 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Concatenate, ParamSpec, Protocol, TypeVar, overload
 
-from gtnpy.core.arguments import (
-    ArgumentError,
-    Items,
-    Signature,
-    Task,
-    as_int,
-    as_items,
-    checked,
-    list_of,
-)
+from gtnpy.core.arguments import ArgumentError, Items, Task, as_int, as_items, checked, list_of
+from gtnpy.core.signature import Signature
 from gtnpy.core.threads import pool
 from gtnpy.graph import Graph
 from gtnpy.tape import storage

@@ -7,7 +7,7 @@ import pytest
 
 import gtnpy as gtn
 from gtnpy import criterion, speech
-from gtnpy.core.arguments import Signature
+from gtnpy.core.signature import Signature
 
 
 def checked_functions():

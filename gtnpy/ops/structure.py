@@ -6,8 +6,9 @@ from typing import Any, overload
 
 import numpy as np
 
-from gtnpy.core.arguments import Signature, checked
+from gtnpy.core.arguments import checked
 from gtnpy.core.constants import ACCEPT, DST, EPSILON, FLOAT32, ILABEL, OLABEL, SRC, START, Array
+from gtnpy.core.signature import Signature
 from gtnpy.core.topology import EMPTY, LinearTopology, Topology, chain, check_size, is_acceptor
 from gtnpy.core.values import Value
 from gtnpy.graph import Graph, snapshot, wrap
