@@ -10,7 +10,8 @@ import gtnpy
 from gtnpy.cli import align, console, convert, decode, demo, draw, info, warmup
 
 # What a shell reports for a program that SIGINT or SIGPIPE ends.
-_INTERRUPTED, _PIPE_CLOSED = 130, 141
+_INTERRUPTED = 130
+_PIPE_CLOSED = 141
 
 
 def _parser() -> argparse.ArgumentParser:

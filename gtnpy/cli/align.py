@@ -1,16 +1,18 @@
 """Find when each word of a transcript is spoken."""
 
 import argparse
+import functools
 import os
 import sys
 from pathlib import Path
 
 from gtnpy.cli import speech_inputs
 from gtnpy.cli.corpus import Utterance
-from gtnpy.cli.jobs import Aligning
+from gtnpy.cli.jobs import Aligned, Aligning
+from gtnpy.cli.progress import work_through
 from gtnpy.cli.streams import STANDARD, output_file
 from gtnpy.formats.files import writing
-from gtnpy.speech import Alignment
+from gtnpy.speech import Tokens
 from gtnpy.speech.alignment.timings import FORMATS
 from gtnpy.speech.plot import plot_alignment, plot_format
 
@@ -63,6 +65,27 @@ def _check(options: argparse.Namespace, corpus: list[Utterance]) -> None:
     speech_inputs.protect_inputs(options, corpus, [options.text], dict.fromkeys(outputs))
 
 
+def _show(
+    options: argparse.Namespace, tokens: Tokens, utterance: Utterance, result: Aligned
+) -> None:
+    if options.output == STANDARD:
+        sys.stdout.write(result.text)
+    else:
+        with writing(_output_name(options, utterance)) as file:
+            file.write(result.text.encode(errors="backslashreplace"))
+    if result.alignment is not None:
+        name = _plot_name(options, utterance)
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        plot_alignment(
+            output_file(name),
+            utterance.emissions(),
+            result.alignment,
+            tokens,
+            options.frame_seconds,
+            title=utterance.id,
+        )
+
+
 def run(options: argparse.Namespace) -> int:
     options.output = options.output or STANDARD
     corpus = speech_inputs.find_corpus(options.emissions)
@@ -71,21 +94,13 @@ def run(options: argparse.Namespace) -> int:
     corpus = speech_inputs.with_texts(corpus, options.text, options.plain)
     if options.output != STANDARD:
         os.makedirs(options.output, exist_ok=True)
-
-    def show(utterance: Utterance, result: tuple[str, Alignment | None]) -> None:
-        text, alignment = result
-        if options.output == STANDARD:
-            sys.stdout.write(text)
-        else:
-            with writing(_output_name(options, utterance)) as file:
-                file.write(text.encode(errors="backslashreplace"))
-        if alignment is not None:
-            name = _plot_name(options, utterance)
-            Path(name).parent.mkdir(parents=True, exist_ok=True)
-            emissions = utterance.emissions()
-            seconds = options.frame_seconds
-            plot_alignment(output_file(name), emissions, alignment, tokens, seconds, utterance.id)
-
-    keep = bool(options.plot)
-    job = Aligning(tokens, lexicon, options.format, options.frame_seconds, keep, options.exact)
-    return speech_inputs.work_through(job, corpus, options.scheduler, show)
+    job = Aligning(
+        tokens,
+        lexicon,
+        options.format,
+        options.frame_seconds,
+        keeps_alignment=bool(options.plot),
+        exact=options.exact,
+    )
+    show = functools.partial(_show, options, tokens)
+    return work_through(job, corpus, options.scheduler, show)

@@ -24,6 +24,7 @@ from gtnpy.cli.corpus import (
     Job,
     Results,
     Utterance,
+    Wait,
     batches,
     in_order,
     run_batch,
@@ -73,7 +74,8 @@ def _portable(utterance: Utterance) -> tuple[str, str | None, bytes]:
     return utterance.path.name, utterance.text, utterance.read()
 
 
-def _start(client: Any, load_job: Any, batch: Batch) -> Callable[[], list[Any]]:
+def _start(client: Any, load_job: Any, batch: Batch) -> Wait:
+    """Reads a batch's files here and sends them off. Those that cannot be read fail at once."""
     loaded = run_batch(_portable, batch)
     readable = [each for each in loaded if not isinstance(each, Failure)]
     failures = [each if isinstance(each, Failure) else None for each in loaded]
@@ -90,7 +92,7 @@ def _start(client: Any, load_job: Any, batch: Batch) -> Callable[[], list[Any]]:
             results = iter(pickle.loads(future.result()))
         except distributed.KilledWorker:
             results = iter([Failure("each worker that tried its batch of files died")] * count)
-        return [failure or next(results) for failure in failures]
+        return [next(results) if failure is None else failure for failure in failures]
 
     return wait
 

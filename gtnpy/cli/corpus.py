@@ -1,25 +1,18 @@
-"""Running one job on many emissions files, with results in order and in bounded memory."""
+"""A corpus of emissions files, and running a job on it in batches, in order and in bounded memory."""
 
 import collections
-import functools
-import itertools
-import multiprocessing
 import os
-import signal
-import sys
-import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from gtnpy.core.constants import Array
 from gtnpy.formats.files import unpacked
 from gtnpy.formats.npy import is_npy_name, parse_npy, stem_of
-from gtnpy.parallel import get_num_threads
 
 # Small files travel together, since handing one over costs as much as decoding it.
-_BATCH_FILES, _BATCH_BYTES = 16, 1 << 20
+_BATCH_FILES = 16
+_BATCH_BYTES = 1 << 20
 AHEAD = 4  # How many batches a worker may have been given whose results are still unread.
 
 
@@ -54,6 +47,7 @@ class Failure(NamedTuple):
 
 Job: TypeAlias = Callable[[Utterance], Any]
 Batch: TypeAlias = list[Utterance]
+Wait: TypeAlias = Callable[[], list[Any]]  # Waits for the results of a batch.
 Results: TypeAlias = Generator[tuple[Utterance, Any], None, None]
 
 
@@ -96,90 +90,34 @@ def _size(utterance: Utterance) -> int:
         return 0
 
 
+def is_small(utterance: Utterance) -> bool:
+    return _size(utterance) < _BATCH_BYTES
+
+
 def batches(corpus: Sequence[Utterance], workers: int) -> Iterator[Batch]:
-    most = min(_BATCH_FILES, len(corpus) // (AHEAD * workers))
-    batch, size = [], 0
+    """A small corpus gets small batches, so that every worker has some."""
+    most_files = min(_BATCH_FILES, len(corpus) // (AHEAD * workers))
+    batch = []
+    size = 0
     for utterance in corpus:
         batch.append(utterance)
         size += _size(utterance)
-        if len(batch) >= most or size >= _BATCH_BYTES:
+        if len(batch) >= most_files or size >= _BATCH_BYTES:
             yield batch
-            batch, size = [], 0
+            batch = []
+            size = 0
     if batch:
         yield batch
 
 
-def in_order(
-    start: Callable[[Batch], Callable[[], list[Any]]], waiting: Iterator[Batch], ahead: int
-) -> Results:
-    """`start` begins a batch, and returns a function that waits for its results."""
-    started = ((batch, start(batch)) for batch in waiting)
-    running = collections.deque(itertools.islice(started, ahead))
+def in_order(start: Callable[[Batch], Wait], waiting: Iterator[Batch], ahead: int) -> Results:
+    """The results of the batches, which `start` begins with up to `ahead` running at a time."""
+    running: collections.deque[tuple[Batch, Wait]] = collections.deque()
+    for batch in waiting:
+        running.append((batch, start(batch)))
+        if len(running) == ahead:
+            oldest, wait = running.popleft()
+            yield from zip(oldest, wait(), strict=True)
     while running:
-        batch, wait = running.popleft()
-        yield from zip(batch, wait(), strict=True)
-        running.extend(itertools.islice(started, 1))
-
-
-_inherited: Job
-
-
-def _become_worker(job: Job, lifeline: int, parents_end: int) -> None:
-    global _inherited
-    _inherited = job
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    os.close(parents_end)
-
-    def leave_with_parent() -> None:
-        os.read(lifeline, 1)
-        os._exit(0)
-
-    threading.Thread(target=leave_with_parent, daemon=True).start()
-
-
-def _run_inherited(batch: Batch) -> list[Any]:
-    return run_batch(_inherited, batch)
-
-
-def _in_processes(job: Job, waiting: Iterator[Batch], workers: int) -> Results:
-    """Closing the pipe ends the workers, even in the middle of a file or if this one is killed."""
-    ends = os.pipe()
-    pool = ProcessPoolExecutor(
-        workers, multiprocessing.get_context("fork"), _become_worker, (job, *ends)
-    )
-    try:
-        yield from in_order(
-            lambda b: pool.submit(_run_inherited, b).result, waiting, AHEAD * workers
-        )
-        pool.shutdown()
-    except BrokenExecutor:
-        problem = "a worker process was killed; if memory ran out, set GTNPY_NUM_THREADS lower"
-        raise RuntimeError(problem) from None
-    finally:
-        for end in ends:
-            os.close(end)
-        pool.shutdown()  # Quick by now. Left to Python's exit, it can race and print a traceback.
-
-
-def _in_threads(job: Job, waiting: Iterator[Batch], workers: int) -> Results:
-    pool, run = ThreadPoolExecutor(workers), functools.partial(run_batch, job)
-    try:
-        yield from in_order(lambda batch: pool.submit(run, batch).result, waiting, AHEAD * workers)
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-
-
-def run_locally(job: Job, corpus: Sequence[Utterance]) -> Results:
-    """Each utterance with its result or its `Failure`, computed on all cores.
-
-    Much of a short file's work holds the GIL, so where forking is safe the workers are processes,
-    which share the model's arrays with this one.
-    """
-    workers = min(get_num_threads(), len(corpus))
-    # Workers inherit the kernels that a first file loads or compiles, unless it would hold them up.
-    alone = len(corpus) if workers < 2 else int(_size(corpus[0]) < _BATCH_BYTES)
-    for utterance in corpus[:alone]:
-        yield utterance, run_batch(job, [utterance])[0]
-    if rest := corpus[alone:]:
-        spread = _in_processes if sys.platform == "linux" else _in_threads
-        yield from spread(job, batches(rest, workers), min(workers, len(rest)))
+        oldest, wait = running.popleft()
+        yield from zip(oldest, wait(), strict=True)

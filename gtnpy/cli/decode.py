@@ -1,13 +1,14 @@
 """Turn emissions into text."""
 
 import argparse
-import collections
 import re
 import sys
+from dataclasses import dataclass
 
 from gtnpy.cli import speech_inputs
 from gtnpy.cli.corpus import Utterance
-from gtnpy.cli.jobs import Decoding
+from gtnpy.cli.jobs import Decoded, Decoding
+from gtnpy.cli.progress import work_through
 from gtnpy.cli.streams import STANDARD, input_file
 from gtnpy.speech import Decoder, NgramLM
 from gtnpy.speech.text.words import split_words
@@ -60,11 +61,24 @@ def _make_decoder(options: argparse.Namespace) -> Decoder:
     lm = None
     if options.lm is not None:
         lm = NgramLM.load(input_file(options.lm), encoding=options.lm_encoding)
-    given = {name: value for name in _NUMBERS if (value := getattr(options, name)) is not None}
+    numbers = {name: getattr(options, name) for name in _NUMBERS}
+    given = {name: value for name, value in numbers.items() if value is not None}
     hotwords = _COMMA.split(",".join(options.hotwords))
     return Decoder(
         tokens, lm=lm, lexicon=lexicon, hotwords=hotwords, closed=options.closed, **given
     )
+
+
+@dataclass
+class _ErrorCounts:
+    errors: int = 0
+    words: int = 0
+    files: int = 0
+
+    def summary(self, num_files: int) -> str:
+        rate = f"{self.errors / self.words:.2%}" if self.words else "undefined"
+        counts = f"errors {self.errors}, words {self.words}, files {self.files} of {num_files}"
+        return f"WER {rate} ({counts})"
 
 
 def run(options: argparse.Namespace) -> int:
@@ -73,22 +87,20 @@ def run(options: argparse.Namespace) -> int:
     if options.ref:
         corpus = speech_inputs.with_texts(corpus, options.ref, options.plain)
     decoder = _make_decoder(options)
-    totals: collections.Counter[str] = collections.Counter()
+    counts = _ErrorCounts()
 
-    def show(utterance: Utterance, result: tuple[list[str], int | None]) -> None:
-        texts, errors = result
-        for text in texts:
-            print(f"{utterance.id} {text}".rstrip())
-        if utterance.text is not None and errors is not None:
-            totals.update(errors=errors, words=len(split_words(utterance.text)), files=1)
+    def show(utterance: Utterance, result: Decoded) -> None:
+        for sentence in result.sentences:
+            print(f"{utterance.id} {sentence}".rstrip())
+        if utterance.text is not None and result.errors is not None:
+            counts.errors += result.errors
+            counts.words += len(split_words(utterance.text))
+            counts.files += 1
         elif options.ref:
             raise ValueError(f"{input_file(options.ref)} has no line for {utterance.id!r}")
 
     job = Decoding(decoder, options.nbest)
-    status = speech_inputs.work_through(job, corpus, options.scheduler, show)
-    if totals["files"]:
-        errors, words = totals["errors"], totals["words"]
-        rate = f"{errors / words:.2%}" if words else "undefined"
-        counts = f"errors {errors}, words {words}, files {totals['files']} of {len(corpus)}"
-        print(f"WER {rate} ({counts})", file=sys.stderr)
+    status = work_through(job, corpus, options.scheduler, show)
+    if counts.files:
+        print(counts.summary(len(corpus)), file=sys.stderr)
     return status

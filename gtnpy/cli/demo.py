@@ -10,12 +10,14 @@ from gtnpy.formats.transcripts import read_transcripts
 from gtnpy.speech import Decoder, Tokens, align
 
 DATA = Path(gtn.__file__).parent / "data"
-WORD_END, FRAME_SECONDS = "|", 0.02
+WORD_END = "|"
+FRAME_SECONDS = 0.02
 
 
 def run(options: argparse.Namespace) -> int:
     tokens = Tokens.load(DATA / "vocab.json")
-    texts = read_transcripts(str(DATA / "transcripts.txt"), [p.stem for p in DATA.glob("*.npy")])
+    names = [path.stem for path in DATA.glob("*.npy")]
+    texts = read_transcripts(str(DATA / "transcripts.txt"), names)
     emissions = [gtn.emissions_graph(np.load(DATA / f"{name}.npy")) for name in texts]
     targets = [
         [tokens.index(letter) for word in text.split() for letter in word + WORD_END]
@@ -30,7 +32,7 @@ def run(options: argparse.Namespace) -> int:
         print(f"{name}: CTC loss {loss.item():.4f}, gradient norm {norm:.2f}")
         print(f"  decoded: {decoder.decode(scores).text}")
         for word in align(scores, text, tokens).words:
-            print(
-                f"  {word.start * FRAME_SECONDS:5.2f} {word.end * FRAME_SECONDS:5.2f}  {word.text}"
-            )
+            start = word.start * FRAME_SECONDS
+            end = word.end * FRAME_SECONDS
+            print(f"  {start:5.2f} {end:5.2f}  {word.text}")
     return 0

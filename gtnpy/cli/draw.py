@@ -21,8 +21,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _picture_format(options: argparse.Namespace) -> str:
-    default = "dot" if options.picture == STANDARD else os.path.splitext(options.picture)[1][1:]
-    kind: str = options.format or default
+    if options.format:
+        kind: str = options.format
+    elif options.picture == STANDARD:
+        kind = "dot"
+    else:
+        _, extension = os.path.splitext(options.picture)
+        kind = extension.removeprefix(".")
     if not kind:
         raise ValueError(
             f"{options.picture}: the name must end in a format, such as .svg or .dot, "

@@ -30,10 +30,10 @@ def _unlabelled(g: gtn.Graph) -> gtn.Graph:
 
 
 def _facts(g: gtn.Graph) -> dict[str, object]:
-    has_failure_arcs = g.ilabels == gtn.failure
+    is_failure = g.ilabels == gtn.failure
     structure = _unlabelled(g)
     # A failure arc has no output, whether that is written as epsilon or as failure.
-    acceptor = ((g.ilabels == g.olabels) | (has_failure_arcs & (g.olabels < 0))).all()
+    acceptor = ((g.ilabels == g.olabels) | (is_failure & (g.olabels < 0))).all()
     facts: dict[str, object] = {
         "kind": "acceptor" if acceptor else "transducer",
         "nodes": g.num_nodes(),
@@ -49,8 +49,8 @@ def _facts(g: gtn.Graph) -> dict[str, object]:
         "useful nodes": gtn.connect(structure).num_nodes(),
         "useful cycles": "no" if is_acyclic(snapshot(structure).topology) else "yes",
     }
-    if has_failure_arcs.any():
-        facts["failure arcs"] = np.count_nonzero(has_failure_arcs)
+    if is_failure.any():
+        facts["failure arcs"] = np.count_nonzero(is_failure)
     return facts
 
 

@@ -1,6 +1,7 @@
 """What is done to each file of a corpus. A job holds its models, and can be pickled."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from gtnpy.cli.corpus import Utterance
 from gtnpy.speech.alignment.aligner import align
@@ -13,18 +14,26 @@ from gtnpy.speech.text.lexicon import Lexicon
 from gtnpy.speech.text.tokens import Tokens
 
 
+class Aligned(NamedTuple):
+    text: str  # In one of `FORMATS`.
+    alignment: Alignment | None  # Only if the job keeps it.
+
+
+class Decoded(NamedTuple):
+    sentences: list[str]  # The best first.
+    errors: int | None  # The best one's word errors, if there is a reference.
+
+
 @dataclass(frozen=True)
 class Aligning:
-    """Gives the text in one of `FORMATS`, and if asked to `keep` it, the alignment."""
-
     tokens: Tokens
     lexicon: Lexicon | None
     form: str
     frame_seconds: float
-    keep: bool
+    keeps_alignment: bool
     exact: bool
 
-    def __call__(self, utterance: Utterance) -> tuple[str, Alignment | None]:
+    def __call__(self, utterance: Utterance) -> Aligned:
         emissions = utterance.emissions()
         if utterance.text is None:
             raise ValueError(f"the transcripts have no line for {utterance.id!r}")
@@ -34,16 +43,17 @@ class Aligning:
         if not self.exact:
             check_fit(found)
         text = FORMATS[self.form].write(utterance.id, found, self.frame_seconds)
-        return text, found if self.keep else None
+        return Aligned(text, found if self.keeps_alignment else None)
 
 
 @dataclass(frozen=True)
 class Decoding:
-    """Gives up to `n` sentences, and the first one's word errors if there is a reference."""
-
     decoder: Decoder
-    n: int
+    num_sentences: int
 
-    def __call__(self, utterance: Utterance) -> tuple[list[str], int | None]:
-        texts = [each.text for each in self.decoder.nbest(utterance.emissions(), self.n)]
-        return texts, None if utterance.text is None else word_errors(utterance.text, texts[0])
+    def __call__(self, utterance: Utterance) -> Decoded:
+        hypotheses = self.decoder.nbest(utterance.emissions(), self.num_sentences)
+        sentences = [hypothesis.text for hypothesis in hypotheses]
+        if utterance.text is None:
+            return Decoded(sentences, errors=None)
+        return Decoded(sentences, word_errors(utterance.text, sentences[0]))

@@ -1,25 +1,13 @@
-"""What `align` and `decode` share: their inputs, and the report on a corpus as it is worked through."""
+"""The options and the input files that `align` and `decode` share."""
 
 import argparse
-import contextlib
-import logging
 import math
 import os
-import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from gtnpy.cli import console
-from gtnpy.cli.corpus import (
-    Failure,
-    Job,
-    Results,
-    Utterance,
-    distinct,
-    find_utterances,
-    run_locally,
-)
+from gtnpy.cli.corpus import Utterance, distinct, find_utterances
 from gtnpy.cli.streams import STANDARD, check_files, input_file
 from gtnpy.core.arguments import ArgumentError
 from gtnpy.formats.files import as_encoding, read_stored
@@ -33,7 +21,8 @@ _STANDARD_INPUT = Path("stdin")  # Its stem is the id of emissions that come fro
 
 def positive(kind: type[int] | type[float]) -> Callable[[str], Any]:
     def number(text: str) -> Any:
-        if not 0 < (value := kind(text)) < math.inf:
+        value = kind(text)
+        if not 0 < value < math.inf:
             raise argparse.ArgumentTypeError(f"must be above 0, not {text}")
         return value
 
@@ -115,7 +104,7 @@ def load_tokens_and_lexicon(options: argparse.Namespace) -> tuple[Tokens, Lexico
         comments=options.comments,
         encoding=options.lexicon_encoding,
     )
-    lexicon.indexed(tokens)
+    lexicon.indexed(tokens)  # This raises if the lexicon uses a token that the model lacks.
     return tokens, lexicon
 
 
@@ -126,48 +115,3 @@ def with_texts(corpus: Sequence[Utterance], name: str, plain: bool) -> list[Utte
         return [corpus[0]._replace(text=read_transcript(file, corpus[0].path, plain=plain))]
     texts = read_transcripts(file, [utterance.stem for utterance in corpus])
     return [utterance._replace(text=texts.get(utterance.stem)) for utterance in corpus]
-
-
-def _results(job: Job, corpus: Sequence[Utterance], scheduler: str | None) -> Results:
-    if not scheduler:
-        return run_locally(job, corpus)
-    from gtnpy.cli.cluster import run_on_cluster
-
-    # Dask logs tracebacks for faults that it recovers from, or that it also raises.
-    for name in ("distributed", "distributed.client", "tornado"):
-        logging.getLogger(name).setLevel(logging.CRITICAL)
-    return run_on_cluster(job, corpus, scheduler)
-
-
-def work_through(
-    job: Job,
-    corpus: Sequence[Utterance],
-    scheduler: str | None,
-    show: Callable[[Utterance, Any], None],
-) -> int:
-    """Shows each result as it is ready, and names each file that fails. Returns the exit status."""
-    failed, bar = 0, None
-    with contextlib.ExitStack() as stack:
-        results = stack.enter_context(contextlib.closing(_results(job, corpus, scheduler)))
-        if sys.stderr.isatty() and len(corpus) > 1:
-            from tqdm import tqdm
-
-            tqdm.monitor_interval = 0  # No thread, since workers are about to be forked.
-            bar = stack.enter_context(tqdm(total=len(corpus), unit="file", leave=False))
-        for utterance, result in results:
-            in_the_way = sys.stdout.isatty() or isinstance(result, Failure)
-            with bar.external_write_mode() if bar and in_the_way else contextlib.nullcontext():
-                try:
-                    if not isinstance(result, Failure):
-                        show(utterance, result)
-                except ValueError as error:
-                    result = Failure(console.described(error))
-                if isinstance(result, Failure):
-                    console.complain(f"{utterance.path}: {result.reason}")
-                    failed += 1
-                sys.stdout.flush()
-            if bar:
-                bar.update()
-    if failed and len(corpus) > 1:
-        console.complain(f"{failed} of {len(corpus)} files failed")
-    return int(failed > 0)

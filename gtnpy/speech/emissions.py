@@ -24,9 +24,11 @@ def as_matrix(value: Any) -> Array:
         return frame_scores(value, "emissions")
     if hasattr(value, "requires_grad"):  # A tensor, on any device and in any precision.
         value = value.detach().cpu()
-        value = value if value.element_size() == 8 else value.float()
+        if value.element_size() != FLOAT64.itemsize:
+            value = value.float()
     array = as_numbers(value)
-    array = array[0] if array.ndim == 3 and len(array) == 1 else array
+    if array.ndim == 3 and len(array) == 1:  # A batch of one.
+        array = array[0]
     if array.ndim != 2:
         raise ArgumentError(ValueError, f"must be frames x tokens, not of shape {array.shape}")
     dtype = FLOAT64 if array.dtype == FLOAT64 else FLOAT32
@@ -40,15 +42,18 @@ Emissions: TypeAlias = Annotated[Any, as_matrix]
 def _as_tokens(value: Any) -> Tokens:
     if isinstance(value, Tokens):
         tokens = value
+    elif is_source(value):
+        tokens = Tokens.load(value)
     else:
-        tokens = Tokens.load(value) if is_source(value) else Tokens(value)
+        tokens = Tokens(value)
     if tokens.blank is None:
         problem = "has no token that is plainly the blank; give it with Tokens(..., blank=INDEX)"
         raise ArgumentError(ValueError, problem)
-    if tokens[tokens.blank].isalpha() and len(tokens[tokens.blank]) == 1:
+    blank_symbol = tokens[tokens.blank]
+    if len(blank_symbol) == 1 and blank_symbol.isalpha():
         named = Tokens(tokens.symbols).blank
         if named is not None and len(tokens[named]) > 1:
-            problem = f"the blank is given as {tokens[tokens.blank]!r}, but {tokens[named]!r}"
+            problem = f"the blank is given as {blank_symbol!r}, but {tokens[named]!r}"
             warnings.warn(f"{problem}, at index {named}, looks like it", stacklevel=5)
     return tokens
 
@@ -70,10 +75,10 @@ class Frames(NamedTuple):
 
 def _log_totals(scores: Array) -> tuple[Array, Array]:
     """Each frame's highest score (inf for NaN), and the log of its total."""
-    tops, totals = np.empty((2, len(scores)))
-    if -np.inf < log_sum_rows(scores, np.arange(len(scores)), tops, totals) < np.inf:
-        return tops, tops + np.log(totals)
-    return tops, tops + np.log(np.fmax(totals, 1))
+    best_scores, totals = np.empty((2, len(scores)))
+    if -np.inf < log_sum_rows(scores, np.arange(len(scores)), best_scores, totals) < np.inf:
+        return best_scores, best_scores + np.log(totals)
+    return best_scores, best_scores + np.log(np.fmax(totals, 1))
 
 
 def _is_empty(scores: Array) -> Array:
@@ -88,7 +93,8 @@ def _is_star(scores: Array, column: int) -> Array:
         others = np.delete(scores[is_zero], column, axis=1)
         # A real token that is certain has a score of 0 too, but leaves nothing for the others.
         is_padding = others.max(axis=1, initial=-np.inf) == _IN_EMPTY_FRAME
-        is_zero[is_zero] = (_log_totals(others)[1] > -1) | is_padding
+        _, log_totals = _log_totals(others)
+        is_zero[is_zero] = (log_totals > -1) | is_padding
     return is_zero
 
 
@@ -112,15 +118,16 @@ def _with_a_column_each(scores: Array, tokens: Tokens) -> Array:
         needed = [i for i in unused if i not in tokens.special and tokens[i] != WILDCARD]
         if not needed:
             return _widened(scores, len(unused))
-    hint = "; it looks transposed" if len(scores) == len(tokens) else ""
+    problem = f"has {width} columns, but there are {len(tokens)} tokens"
     if width == len(tokens) + 1:
-        hint = f"; if the last is the blank, give blank={len(tokens)} with the tokens"
-    problem = f"has {width} columns, but there are {len(tokens)} tokens{hint}"
+        problem += f"; if the last is the blank, give blank={len(tokens)} with the tokens"
+    elif len(scores) == len(tokens):
+        problem += "; it looks transposed"
     raise ArgumentError(ValueError, problem, "emissions")
 
 
 def _widened(scores: Array, count: int) -> Array:
-    # A frame with no information stays one.
+    """With more columns, of probability 0. A frame with no information stays one."""
     is_empty = _is_empty(scores)[:, None]
     extra = np.where(is_empty, scores[:, :1], -np.inf).astype(scores.dtype)
     return np.hstack((scores, extra.repeat(count, axis=1)))
@@ -136,28 +143,34 @@ def _without_star(scores: Array, column: int) -> Array:
     return scores
 
 
-def _check_values(scores: Array, tops: Array, is_empty: Array) -> None:
+def _check_values(scores: Array, best_scores: Array, is_empty: Array) -> None:
     if not len(scores):
         return
-    if tops.max() == np.inf:
-        raise ArgumentError(ValueError, f"has NaN or +inf in frame {tops.argmax()}", "emissions")
+    if best_scores.max() == np.inf:
+        raise ArgumentError(
+            ValueError, f"has NaN or +inf in frame {best_scores.argmax()}", "emissions"
+        )
+    # The first frame with information spares most inputs a pass over all the others.
     first = int(is_empty.argmin())
-    if tops[first] > 0 and not is_empty[first] and scores[first].min() >= 0:
+    if best_scores[first] > 0 and not is_empty[first] and scores[first].min() >= 0:
         real = scores[~is_empty]
         if real.min() >= 0 and abs(real.sum(axis=1) - 1).max() < 0.02:
             problem = "holds probabilities; pass their logarithms, or logits"
             raise ArgumentError(ValueError, problem, "emissions")
 
 
-def _check_blank(scores: Array, tops: Array, is_empty: Array, tokens: Tokens) -> None:
+def _check_blank(scores: Array, best_scores: Array, is_empty: Array, tokens: Tokens) -> None:
     """Most frames of a CTC model are blank, and it is first or last if it has no name."""
     if len(scores) < _FEWEST_TO_DOUBT:
         return
     is_real = ~is_empty
-    if ((scores[:, tokens.blank] >= tops) & is_real).any() or is_real.sum() < _FEWEST_TO_DOUBT:
+    if (
+        (scores[:, tokens.blank] >= best_scores) & is_real
+    ).any() or is_real.sum() < _FEWEST_TO_DOUBT:
         return
     for column in (0, len(tokens) - 1):
-        wins = (scores[:, column] >= tops)[is_real]
+        wins = (scores[:, column] >= best_scores)[is_real]
+        # A blank comes and goes between the tokens, unlike a token that fills a long silence.
         if wins.mean() > 0.5 and np.count_nonzero(np.diff(wins)) > 10:
             problem = (
                 f"never has the blank, {tokens[tokens.blank or 0]!r}, but has {tokens[column]!r} in "
@@ -174,20 +187,21 @@ def read_frames(scores: Array, tokens: Tokens) -> Frames:
     """
     if scores.shape[1] != len(tokens):
         scores = _with_a_column_each(scores, tokens)
-    if WILDCARD in tokens and tokens[tokens.blank or 0] != WILDCARD:
+    blank = tokens.blank or 0
+    if WILDCARD in tokens and tokens[blank] != WILDCARD:
         scores = _without_star(scores, tokens.index(WILDCARD))
-    tops, shifts = _log_totals(scores)
+    best_scores, shifts = _log_totals(scores)
     silent = np.empty(len(scores), np.int32)
-    odd = find_silent_columns(scores, tokens.blank or 0, tokens.special_indexes, silent)
+    num_to_tidy = find_silent_columns(scores, blank, tokens.special_indexes, silent)
     is_empty = silent < 0
-    _check_values(scores, tops, is_empty)
-    if odd:
-        silent[is_empty] = tokens.blank or 0
+    _check_values(scores, best_scores, is_empty)
+    if num_to_tidy:
+        silent[is_empty] = blank
         scores = scores.copy()
-        scores[:, tokens.blank] = scores[np.arange(len(scores)), silent]
+        scores[:, blank] = scores[np.arange(len(scores)), silent]
         scores[is_empty] = _IN_EMPTY_FRAME
-        scores[is_empty, tokens.blank] = 0
+        scores[is_empty, blank] = 0
         shifts[is_empty] = 0
     if tokens.blank_is_guessed:
-        _check_blank(scores, tops, is_empty, tokens)
+        _check_blank(scores, best_scores, is_empty, tokens)
     return Frames(scores, shifts, silent, is_empty)

@@ -12,6 +12,7 @@ def find_silent_columns(scores: Array, blank: int, specials: Array, columns: Arr
 
     Returns how many frames have any other answer than the blank.
     """
+    num_columns = scores.shape[1]
     count = 0
     for frame in range(len(scores)):
         best = blank
@@ -19,10 +20,12 @@ def find_silent_columns(scores: Array, blank: int, specials: Array, columns: Arr
             if scores[frame, column] > scores[frame, best]:
                 best = column
         column = 0
-        while column < scores.shape[1] and scores[frame, column] == scores[frame, blank]:
+        while column < num_columns and scores[frame, column] == scores[frame, blank]:
             column += 1
-        if column == scores.shape[1] > 1 and scores[frame, blank] < np.inf:
+        all_are_equal = column == num_columns
+        if all_are_equal and num_columns > 1 and scores[frame, blank] < np.inf:
             best = -1
         columns[frame] = best
-        count += best != blank
+        if best != blank:
+            count += 1
     return count

@@ -19,6 +19,8 @@ _STRIP_FRAMES = 500
 _MOST_STRIPS = 6
 _MOST_TOKENS = 40
 _LONGEST_LABEL = 60
+_STRIP_INCHES = 3.6
+_OVERVIEW_INCHES = 1.5
 _FLOOR = -12.0  # The log-probability that is drawn white.
 _PATH_COLOUR = "#d95f02"
 _UNMATCHED_COLOUR = "#7570b3"
@@ -29,11 +31,11 @@ _STYLE = {"text.parse_math": False, "text.usetex": False, "font.size": 8, "svg.f
 
 def plot_format(path: File) -> str:
     """The picture format that a file's extension names. A file object gets PNG."""
-    known = require("matplotlib.backend_bases", "plot").FigureCanvasBase.get_supported_filetypes()
+    canvas = require("matplotlib.backend_bases", "plot").FigureCanvasBase
     if isinstance(path, Stream):
         return "png"
     kind = os.path.splitext(path)[1][1:].lower()
-    if kind not in known:
+    if kind not in canvas.get_supported_filetypes():
         raise ValueError(f"{path}: a plot's name must end in a format, such as .png, .svg or .pdf")
     return kind
 
@@ -53,7 +55,8 @@ def _strip_starts(alignment: Alignment) -> list[int]:
         worst[strip] = min(worst[strip], word.confidence)
     for span in alignment.unmatched:
         worst[span.start // _STRIP_FRAMES] = 0
-    return sorted((worst.argsort(kind="stable")[:_MOST_STRIPS] * _STRIP_FRAMES).tolist())
+    chosen = worst.argsort(kind="stable")[:_MOST_STRIPS]
+    return sorted((chosen * _STRIP_FRAMES).tolist())
 
 
 def _draw_frames(axes: Any, scores: Array, path: Array, tokens: Tokens, times: Array) -> Any:
@@ -61,7 +64,8 @@ def _draw_frames(axes: Any, scores: Array, path: Array, tokens: Tokens, times: A
     # Of thousands of word pieces, show those on the path and their strongest rivals.
     strength = scores.max(axis=0)
     strength[path] = np.inf
-    shown = np.sort((-strength).argsort()[: max(_MOST_TOKENS, len(set(path.tolist())))])
+    num_shown = max(_MOST_TOKENS, len(set(path.tolist())))
+    shown = np.sort((-strength).argsort()[:num_shown])
     picture = axes.imshow(
         np.maximum(scores[:, shown].T, _FLOOR),
         cmap="Blues",
@@ -91,48 +95,56 @@ def _cut_to(strip: range, spans: list[Span]) -> list[Span]:
     ]
 
 
-def _draw_words(axes: Any, alignment: Alignment, strip: range, step: float) -> None:
+def _draw_words(axes: Any, alignment: Alignment, strip: range, frame_seconds: float) -> None:
     for number, word in enumerate(_cut_to(strip, alignment.words)):
         axes.axvspan(
-            word.start * step,
-            word.end * step,
+            word.start * frame_seconds,
+            word.end * frame_seconds,
             facecolor="none",
             edgecolor="0.4",
             linewidth=0.5,
             linestyle="--" if word.wildcard else "-",
         )
-        _label(axes, (word.start + word.end) / 2 * step, number % 2, word.text)
+        _label(axes, (word.start + word.end) / 2 * frame_seconds, number % 2, word.text)
 
 
-def _draw_mismatches(axes: Any, alignment: Alignment, strip: range, step: float) -> None:
+def _draw_mismatches(axes: Any, alignment: Alignment, strip: range, frame_seconds: float) -> None:
     for span in _cut_to(strip, alignment.unmatched):
-        axes.axvspan(span.start * step, span.end * step, color=_UNMATCHED_COLOUR, alpha=0.2)
-        middle = (span.start + span.end) / 2 * step
+        start = span.start * frame_seconds
+        end = span.end * frame_seconds
+        axes.axvspan(start, end, color=_UNMATCHED_COLOUR, alpha=0.2)
+        middle = (span.start + span.end) / 2 * frame_seconds
         _label(axes, middle, 2, "not in the text", color=_UNMATCHED_COLOUR)
     unspoken = [run for run in unspoken_runs(alignment) if strip.start <= run.start <= strip.stop]
     for number, run in enumerate(unspoken):
-        axes.axvline(run.start * step, color=_UNSPOKEN_COLOUR, linewidth=1.5, clip_on=False)
+        time = run.start * frame_seconds
+        axes.axvline(time, color=_UNSPOKEN_COLOUR, linewidth=1.5, clip_on=False)
         side = "left" if run.start < (strip.start + strip.stop) / 2 else "right"
         text = f"not spoken: {run.text}"
-        _label(axes, run.start * step, 3 + number % 2, text, color=_UNSPOKEN_COLOUR, ha=side)
+        _label(axes, time, 3 + number % 2, text, color=_UNSPOKEN_COLOUR, ha=side)
 
 
-def _draw_overview(axes: Any, alignment: Alignment, starts: list[int], step: float) -> None:
+def _draw_overview(
+    axes: Any, alignment: Alignment, starts: list[int], frame_seconds: float
+) -> None:
     spoken = [word for word in alignment.words if word.spoken]
-    times = [(word.start + word.end) / 2 * step for word in spoken]
+    times = [(word.start + word.end) / 2 * frame_seconds for word in spoken]
     axes.plot(times, [word.confidence for word in spoken], ".", markersize=2)
     for start in starts:
-        axes.axvspan(start * step, (start + _STRIP_FRAMES) * step, color=_PATH_COLOUR, alpha=0.3)
+        end = start + _STRIP_FRAMES
+        axes.axvspan(start * frame_seconds, end * frame_seconds, color=_PATH_COLOUR, alpha=0.3)
     if alignment.unmatched:
-        edges = np.array([(span.start, span.end) for span in alignment.unmatched]).T * step
+        edges = np.array([(span.start, span.end) for span in alignment.unmatched]).T * frame_seconds
         heights = np.zeros(len(alignment.unmatched))
         axes.hlines(heights, *edges, color=_UNMATCHED_COLOUR, linewidth=5, label="not in the text")
-    unspoken = [run.start * step for run in unspoken_runs(alignment)]
+    unspoken = [run.start * frame_seconds for run in unspoken_runs(alignment)]
     if unspoken:
         axes.plot(unspoken, [0] * len(unspoken), "x", color=_UNSPOKEN_COLOUR, label="not spoken")
     if unspoken or alignment.unmatched:
         axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, borderpad=0)
-    axes.set(xlim=(0, len(alignment.path) * step), ylim=(-0.05, 1.05), ylabel="word confidence")
+    axes.set(
+        xlim=(0, len(alignment.path) * frame_seconds), ylim=(-0.05, 1.05), ylabel="word confidence"
+    )
     axes.set_title("The whole recording. The least certain stretches, shaded, are drawn below.")
 
 
@@ -152,13 +164,16 @@ def plot_alignment(
         raise ValueError("there are no frames to plot")
     starts = _strip_starts(alignment)
     width = min(len(scores), _STRIP_FRAMES)
-    heights = [1.5] * (len(scores) > _MOST_STRIPS * _STRIP_FRAMES) + [3.6] * len(starts)
+    heights = [_STRIP_INCHES] * len(starts)
+    has_overview = len(scores) > _MOST_STRIPS * _STRIP_FRAMES
+    if has_overview:
+        heights.insert(0, _OVERVIEW_INCHES)
     with require("matplotlib", "plot").rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         size = max(8, 16 * width / _STRIP_FRAMES), sum(heights) + 0.4
         figure = require("matplotlib.figure", "plot").Figure(size, layout="constrained")
         panels = list(figure.subplots(len(heights), squeeze=False, height_ratios=heights)[:, 0])
-        if len(panels) > len(starts):
+        if has_overview:
             _draw_overview(panels.pop(0), alignment, starts, frame_seconds)
         for axes, start in zip(panels, starts, strict=True):
             strip = range(start, start + width)

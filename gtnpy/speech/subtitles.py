@@ -118,6 +118,7 @@ def _cues(words: Sequence[Span], frame_seconds: float) -> Iterator[list[Span]]:
 
 
 def _balanced(cue: list[Span]) -> str:
+    """The text in the narrowest lines that do not make more of them."""
     count = len(_lines(cue))
     narrower = (_lines(cue, width) for width in range(_LINE_WIDTH // 2, _LINE_WIDTH + 1))
     return "\n".join(next(lines for lines in narrower if len(lines) <= count))
@@ -125,9 +126,9 @@ def _balanced(cue: list[Span]) -> str:
 
 def _clock(seconds: float) -> str:
     minutes, milliseconds = divmod(round(1000 * seconds), 60_000)
-    return (
-        f"{minutes // 60:02}:{minutes % 60:02}:{milliseconds // 1000:02},{milliseconds % 1000:03}"
-    )
+    hours, minutes = divmod(minutes, 60)
+    whole_seconds, milliseconds = divmod(milliseconds, 1000)
+    return f"{hours:02}:{minutes:02}:{whole_seconds:02},{milliseconds:03}"
 
 
 def srt(words: Sequence[Span], frame_seconds: float, frames: int) -> str:
@@ -139,7 +140,8 @@ def srt(words: Sequence[Span], frame_seconds: float, frames: int) -> str:
     blocks = []
     for number, cue in enumerate(cues, 1):
         start = cue[0].start * frame_seconds
-        limit = (cues[number][0].start if number < len(cues) else frames) * frame_seconds
+        next_start = cues[number][0].start if number < len(cues) else frames
+        limit = next_start * frame_seconds
         end = max(cue[-1].end * frame_seconds, min(start + _SHORTEST, limit))
         text = _MARKUP.sub("\\g<0>\u2060", _balanced(cue))
         blocks.append(f"{number}\n{_clock(start)} --> {_clock(end)}\n{text}\n\n")

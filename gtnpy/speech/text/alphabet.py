@@ -53,20 +53,26 @@ class Alphabet:
         self.letters = frozenset("".join(self.keys))
         self._clusters = {cluster for text in folded for cluster in clusters(text.strip())}
         self._marks = set(filter(is_mark, set("".join(folded))))
-        self._plain = frozenset(c for c in self._clusters if len(c) == 1 and c.isascii())
+        self._plain = frozenset(
+            cluster for cluster in self._clusters if len(cluster) == 1 and cluster.isascii()
+        )
+        num_ending = sum(key.endswith(BOUNDARY) for key in self.keys)
+        num_starting = sum(key.startswith(BOUNDARY) for key in self.keys)
         # Whether a word's boundary comes with its last token, and not with its first.
-        ending = sum(key.endswith(BOUNDARY) for key in self.keys)
-        self.marks_ends = ending > sum(key.startswith(BOUNDARY) for key in self.keys)
+        self.marks_ends = num_ending > num_starting
         self._remembered: dict[str, str | None] = {}
+        self.foldings = self._foldings(has_capital_i="I" in everything)
 
-        self.foldings: list[Callable[[str], str]] = [caseless]
+    def _foldings(self, has_capital_i: bool) -> list[Callable[[str], str]]:
+        foldings: list[Callable[[str], str]] = [caseless]
         if self._is_turkic:
-            self.foldings.append(_dotless)
-            if "I" in everything and not self._is_dotless:
-                self.foldings.append(_capital_dotless)
+            foldings.append(_dotless)
+            if has_capital_i and not self._is_dotless:
+                foldings.append(_capital_dotless)
         if self.has_bytes:
-            recasings = (str, str.lower, str.capitalize, str.upper)
-            self.foldings += [functools.partial(_ascii_lowered, each) for each in recasings]
+            for recase in (str, str.lower, str.capitalize, str.upper):
+                foldings.append(functools.partial(_ascii_lowered, recase))
+        return foldings
 
     @functools.cached_property
     def tokens_by_prefix(self) -> dict[str, list[int]]:
@@ -81,6 +87,7 @@ class Alphabet:
 
     @functools.cached_property
     def _pairs(self) -> set[str]:
+        """Each two symbols that stand side by side in some token."""
         bare = [key.replace(BOUNDARY, "") for key in self.keys]
         return {key[i : i + 2] for key in bare for i in range(len(key) - 1)}
 
@@ -110,15 +117,18 @@ class Alphabet:
         return self._remembered[cluster]
 
     def _symbols(self, cluster: str) -> str | None:
-        if self.has_bytes:
-            if self.letters.issuperset(data := self._as_bytes(cluster)):
-                return data
-            found = self._nearest(unicodedata.normalize("NFD", cluster))
-            return found and self._as_bytes(found)
-        return self._nearest(cluster)
+        if not self.has_bytes:
+            return self._nearest(cluster)
+        data = self._as_bytes(cluster)
+        if self.letters.issuperset(data):
+            return data
+        nearest = self._nearest(unicodedata.normalize("NFD", cluster))
+        return None if nearest is None else self._as_bytes(nearest)
 
     def _nearest(self, cluster: str) -> str | None:
-        if (found := self._with_known_marks(cluster)) is not None:
+        """The letter itself if tokens write it, or else the first of its stand-ins that they do."""
+        found = self._with_known_marks(cluster)
+        if found is not None:
             return found
         for stand_in in stand_ins(cluster[0]):
             parts = [self._with_known_marks(part) for part in clusters(stand_in + cluster[1:])]

@@ -1,4 +1,4 @@
-"""Counting a decoder's mistakes."""
+"""Counting a decoder's mistakes, as the Levenshtein distance between two lists of words."""
 
 import unicodedata
 
@@ -9,15 +9,13 @@ from gtnpy.speech.text.letters import caseless, is_turkic
 from gtnpy.speech.text.words import Word, Words
 
 
-def _numbered(reference: list[Word], hypothesis: list[Word]) -> list[list[int]]:
+def _numbered(reference: list[Word], hypothesis: list[Word]) -> tuple[list[int], list[int]]:
     """The same number for words that differ only in letter case or in how they are stored."""
-    texts = [[word.text.replace(" ", "") for word in words] for words in (reference, hypothesis)]
-    dotless = is_turkic(unicodedata.normalize("NFC", "".join(texts[0] + texts[1])))
-    numbers: dict[str, int] = {}
-    return [
-        [numbers.setdefault(caseless(word, dotless).casefold(), len(numbers)) for word in words]
-        for words in texts
-    ]
+    texts = [word.text.replace(" ", "") for word in reference + hypothesis]
+    dotless = is_turkic(unicodedata.normalize("NFC", "".join(texts)))
+    by_key: dict[str, int] = {}
+    numbers = [by_key.setdefault(caseless(text, dotless).casefold(), len(by_key)) for text in texts]
+    return numbers[: len(reference)], numbers[len(reference) :]
 
 
 @checked
@@ -27,10 +25,14 @@ def word_errors(reference: Words, hypothesis: Words) -> int:
     In a script without spaces, each letter counts as a word.
     """
     wanted, found = _numbered(reference, hypothesis)
-    columns = np.array(found)
-    places = np.arange(len(found) + 1)
-    row = places
+    found_array = np.array(found)
+    lengths = np.arange(len(found) + 1)
+    # The distance from the wanted words so far to each prefix of those found.
+    distances = lengths
     for count, word in enumerate(wanted, 1):
-        row = np.append(count, np.minimum(row[:-1] + (columns != word), row[1:] + 1))
-        row = np.minimum.accumulate(row - places) + places  # Insertions, which run along the row.
-    return int(row[-1])
+        substituting = distances[:-1] + (found_array != word)
+        deleting = distances[1:] + 1
+        distances = np.append(count, np.minimum(substituting, deleting))
+        # Each insertion moves one place along the row and costs 1.
+        distances = np.minimum.accumulate(distances - lengths) + lengths
+    return int(distances[-1])

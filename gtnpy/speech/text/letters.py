@@ -11,6 +11,10 @@ DOTTED_CAPITAL_I = "\u0130"
 
 _SAME_LETTER = str.maketrans({DOTTED_CAPITAL_I: "i"} | dict.fromkeys("\u2018\u2019\u02bc`", "'"))
 _SPOKEN_SIGNS = "%&@#\uff05\uff06\uff20\uff03\u066a"  # Unicode calls these punctuation.
+_SIGMA = "\u03c3"
+_FINAL_SIGMA = "\u03c2"
+_DOT_ABOVE = "\u0307"
+_SHARP_S = "\xdf"  # It is lower case, but stays in many words that are put in capitals.
 _TATWEEL = "\u0640"  # It only stretches an Arabic word.
 _IDEOGRAPHIC = ("CJK ", "HIRAGANA", "KATAKANA", "HALFWIDTH KATAKANA", "IDEOGRAPHIC", "BOPOMOFO")
 _UNSPACED = (*_IDEOGRAPHIC, "THAI ", "LAO ", "KHMER ", "MYANMAR ", "TIBETAN ", "YI ", "TAI ")
@@ -31,7 +35,7 @@ def caseless(text: str, dotless: bool = False) -> str:
     if dotless:
         text = text.replace("I", DOTLESS_I)
     lowered = unicodedata.normalize("NFD", text.lower())
-    return lowered.replace("\u03c2", "\u03c3").replace("i\u0307", "i")  # A final sigma; a dot.
+    return lowered.replace(_FINAL_SIGMA, _SIGMA).replace("i" + _DOT_ABOVE, "i")
 
 
 def case_folded(text: str) -> str:
@@ -140,7 +144,7 @@ def case_of(words: Iterable[str]) -> Callable[[str], str]:
 
     Tags, and Kaldi's !SIL, do not count.
     """
-    text = "".join(word for word in words if word[:1] not in "<[!").replace("\xdf", "")
+    text = "".join(word for word in words if word[:1] not in "<[!").replace(_SHARP_S, "")
     if text.isupper():
         return _turkic_upper if DOTTED_CAPITAL_I in text else str.upper
     if text.islower():
@@ -171,4 +175,6 @@ class WordFinder:
         if word in self.words:
             return [word]
         found = self.alike(word) or self.alike(word, case_folded)
-        return found or (self.alike(word, unmarked) if ignore_marks else [])
+        if not found and ignore_marks:
+            return self.alike(word, unmarked)
+        return found

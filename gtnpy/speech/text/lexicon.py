@@ -19,7 +19,8 @@ from gtnpy.speech.text.tokens import Tokens
 
 def _pairs(mapping: Mapping[Any, Any]) -> Iterator[tuple[Any, Any]]:
     for word, spellings in mapping.items():
-        spellings = [spellings] if isinstance(spellings, str) else spellings
+        if isinstance(spellings, str):
+            spellings = [spellings]
         if not isinstance(spellings, list | tuple):
             raise wrong_type("a dict whose values are lists of pronunciations", spellings)
         if not spellings:
@@ -30,7 +31,8 @@ def _pairs(mapping: Mapping[Any, Any]) -> Iterator[tuple[Any, Any]]:
                 f"make each a list of tokens, as in {[list(spellings)]}"
             )
             raise ArgumentError(ValueError, problem)
-        yield from ((word, spelling) for spelling in spellings)
+        for spelling in spellings:
+            yield word, spelling
 
 
 def _as_entry(item: Any) -> Entry:
@@ -53,7 +55,8 @@ def _as_entry(item: Any) -> Entry:
 def _as_entries(value: Any) -> list[Entry]:
     if isinstance(value, str | bytes) or not isinstance(value, Iterable):
         raise wrong_type("a dict or a list of pairs (Lexicon.load reads a file)", value)
-    return [_as_entry(item) for item in (_pairs(value) if isinstance(value, Mapping) else value)]
+    items = _pairs(value) if isinstance(value, Mapping) else value
+    return [_as_entry(item) for item in items]
 
 
 def _as_words(value: Any) -> dict[int, str]:
@@ -137,33 +140,39 @@ class Lexicon:
         return self._indexed(tokens)
 
     def _indexed(self, tokens: Tokens) -> Iterator[tuple[str, tuple[int, ...], float]]:
+        index_of = self._token_indexes(tokens).__getitem__
+        return ((word, tuple(map(index_of, each)), score) for word, each, score in self.entries())
+
+    def _token_indexes(self, tokens: Tokens) -> dict[str, int]:
+        """For each token that the lexicon uses."""
         finder = WordFinder(tokens)
         used = {token for scores in self._scores.values() for each in scores for token in each}
         matches = {token: finder.find(token) for token in used}
-        indexes = {
-            token: tokens.index(found[0]) for token, found in matches.items() if len(found) == 1
-        }
-        if len(indexes) < len(used):
-            word, token = next((w, t) for w, s, _ in self.entries() for t in s if t not in indexes)
-            problem = f"lacks {token!r}, which the lexicon uses in the word {word!r}"
-            if matches[token]:
-                problem += f"; it could be {' or '.join(map(repr, matches[token]))}"
-            raise ArgumentError(ValueError, problem, "tokens")
-        index = indexes.__getitem__
-        return ((word, tuple(map(index, each)), score) for word, each, score in self.entries())
+        if any(len(found) != 1 for found in matches.values()):
+            self._refuse_first_unmatched(matches)
+        return {token: tokens.index(found[0]) for token, found in matches.items()}
+
+    def _refuse_first_unmatched(self, matches: dict[str, list[str]]) -> None:
+        for word, spelling, _ in self.entries():
+            for token in spelling:
+                if len(matches[token]) == 1:
+                    continue
+                problem = f"lacks {token!r}, which the lexicon uses in the word {word!r}"
+                if matches[token]:
+                    problem += f"; it could be {' or '.join(map(repr, matches[token]))}"
+                raise ArgumentError(ValueError, problem, "tokens")
 
     def _labels(self, words: Mapping[int, str]) -> dict[str, list[int]]:
         """Words that differ in case are paired, unless each has an exact match of its own."""
         theirs = {word: label for label, word in words.items()}
         finder = WordFinder(theirs)
-        labels = {
-            word: [
-                theirs[other]
-                for other in finder.alike(word) or finder.find(word)
-                if other == word or word not in theirs or other not in self._scores
-            ]
-            for word in self._scores
-        }
+        labels: dict[str, list[int]] = {}
+        for word in self._scores:
+            labels[word] = []
+            for other in finder.alike(word) or finder.find(word):
+                both_have_exact_matches = word in theirs and other in self._scores
+                if other == word or not both_have_exact_matches:
+                    labels[word].append(theirs[other])
         # Unrelated vocabularies often share <unk>.
         ordinary = [word for word in labels if not is_special(word)] or list(labels)
         if not any(labels[word] for word in ordinary):
@@ -198,10 +207,13 @@ class Lexicon:
         for word, spelling, score in self._indexed(tokens):
             for label in labels[word]:  # Entries that differed only in case must not count twice.
                 scores[label, spelling] = max(score, scores.get((label, spelling), score))
-        outputs, spellings = [label for label, _ in scores], [spelling for _, spelling in scores]
+        outputs = [label for label, _ in scores]
+        spellings = [spelling for _, spelling in scores]
         weights = list(scores.values())
         if disambiguate:
             spellings = disambiguated(spellings, len(tokens))
         if backoff is not None:
-            return word_loop([*spellings, (len(tokens),)], [*outputs, backoff], [*weights, 0.0])
+            spellings.append((len(tokens),))
+            outputs.append(backoff)
+            weights.append(0.0)
         return word_loop(spellings, outputs, weights)

@@ -3,7 +3,7 @@
 import math
 import re
 import sys
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from gtnpy.formats.fields import split_fields
 from gtnpy.formats.files import File, read_text
@@ -30,8 +30,11 @@ def _split_at_other_spaces(line: str, known_tokens: set[str]) -> list[str]:
     word, *rest = split_fields(line)
     tokens = []
     for field in rest:
-        is_token = field.isspace() and (field in word or field.strip(_NO_BREAK_SPACES))
-        tokens += [field] if is_token else field.split()
+        # Such a space by itself is a token, unless it is a no-break space that the word lacks.
+        if field.isspace() and (field in word or field.strip(_NO_BREAK_SPACES)):
+            tokens.append(field)
+        else:
+            tokens += field.split()
     if word.isspace() or any(token.isspace() and token in word for token in tokens):
         return [word, *tokens]
     parts = word.split()
@@ -58,33 +61,51 @@ def _split_rows(path: File, text: str, encoding: str) -> Rows:
     return {number: fields for number, fields in rows.items() if not fields[0].startswith(";;;")}
 
 
+class _Hash(NamedTuple):
+    """A lone # that may begin a comment."""
+
+    line: int
+    field: int
+    unknown: list[str]  # What stands between it and the next #, and is nowhere a token.
+
+    def starts_prose(self) -> bool:
+        return any(map(_PROSE.fullmatch, self.unknown))
+
+
+def _before_hash(fields: list[str]) -> list[str]:
+    return fields[: fields.index("#")] if "#" in fields else fields
+
+
+def _find_hashes(rows: Rows, comments: bool | None) -> list[_Hash]:
+    with_hashes = {line: fields for line, fields in rows.items() if "#" in fields[:-1]}
+    known_tokens: set[str] = set()
+    if with_hashes and comments is None:
+        for fields in rows.values():
+            known_tokens.update(_before_hash(fields)[1:])
+    hashes = []
+    for line, fields in with_hashes.items():
+        for place, field in enumerate(fields):
+            # Right after the word it is a token, since a pronunciation cannot be empty.
+            if field == "#" and place != 1:
+                following = _before_hash(fields[place + 1 :])
+                unknown = [each for each in following if each not in known_tokens]
+                hashes.append(_Hash(line, place, unknown))
+    return hashes
+
+
 def _cut_comments(rows: Rows, comments: bool | None) -> None:
     """A lone # may begin a comment, or be a word or a token. What follows it tells which."""
-    marked = {line: fields for line, fields in rows.items() if "#" in fields[:-1]}
-    known: set[str] = set()
-    if marked and comments is None:
-        for fields in rows.values():
-            known.update(fields[1 : fields.index("#")] if "#" in fields else fields[1:])
-
-    def strange(fields: list[str], at: int) -> list[str]:
-        """What stands between this # and the next, and is nowhere a token."""
-        following = [*fields[at + 1 :], "#"]
-        return [field for field in following[: following.index("#")] if field not in known]
-
-    # Right after the word it is a token, since a pronunciation cannot be empty.
-    signs = [
-        (line, at, strange(fields, at))
-        for line, fields in marked.items()
-        for at, field in enumerate(fields)
-        if field == "#" and at != 1
-    ]
-    if comments or any(_PROSE.fullmatch(field) for *_, after in signs for field in after):
-        for line, at, after in signs:
-            if after and (comments or at or any(map(_PROSE.fullmatch, after))):
-                del rows[line][at:]
+    hashes = _find_hashes(rows, comments)
+    if not comments and not any(sign.starts_prose() for sign in hashes):
+        return
+    for sign in hashes:
+        may_be_the_word = not comments and sign.field == 0 and not sign.starts_prose()
+        if sign.unknown and not may_be_the_word:
+            del rows[sign.line][sign.field :]
 
 
 def _leading_numbers(fields: list[str], most: int = MOST_COLUMNS) -> list[str]:
+    """Those that follow the word."""
     count = 0
     while count < most and count + 1 < len(fields) and _NUMBER.fullmatch(fields[count + 1]):
         count += 1
@@ -93,10 +114,17 @@ def _leading_numbers(fields: list[str], most: int = MOST_COLUMNS) -> list[str]:
 
 def _count_columns(path: File, rows: Rows) -> int:
     """Digits can be tokens, so the evidence for a column is a number that is more than digits."""
-    runs = [run for run in map(_leading_numbers, rows.values()) if run]
-    columns = max((k for run in runs for k, n in enumerate(run, 1) if not n.isdigit()), default=0)
-    if columns:
-        return columns if columns == 1 else max(columns, min(map(len, runs)))
+    numbers_by_line = [numbers for numbers in map(_leading_numbers, rows.values()) if numbers]
+    proven = 0
+    for numbers in numbers_by_line:
+        for column, number in enumerate(numbers, 1):
+            if column > proven and not number.isdigit():
+                proven = column
+    if proven == 1:
+        return 1
+    if proven > 1:  # Then whole numbers that each of these lines has are columns too.
+        return max(proven, min(map(len, numbers_by_line)))
+    # Kaldi's lexiconp.txt may give every word the probability 1.
     if not all(len(fields) > 2 and fields[1] == "1" for fields in rows.values()):
         return 0
     for line, (word, _, *rest) in rows.items():
@@ -119,12 +147,35 @@ def _refuse_csv(path: File, rows: Rows) -> None:
 
 
 def _log_probability(path: File, line: int, text: str) -> float:
-    if "," in text or not 0 <= (probability := float(text)) <= 1:
+    probability = math.nan if "," in text else float(text)
+    if not 0 <= probability <= 1:
         raise ValueError(
             f"{path}, line {line}: a probability must be a number from 0 to 1, not {text[:40]!r}; "
             "if this is a token, pass numeric_columns=0"
         )
     return math.log(probability) if probability else -math.inf
+
+
+def _entries(path: File, rows: Rows, fewest_numbers: int, most_numbers: int) -> list[Entry]:
+    entries = []
+    for line, fields in rows.items():
+        word = fields[0]
+        numbers = _leading_numbers(fields, most_numbers)
+        if len(numbers) < fewest_numbers:
+            raise ValueError(
+                f"{path}, line {line}: numeric_columns={fewest_numbers}, "
+                f"but {len(numbers)} numbers follow {word[:40]!r}"
+            )
+        tokens = tuple(map(sys.intern, fields[1 + len(numbers) :]))
+        if not tokens:
+            raise ValueError(f"{path}, line {line}: the word {word[:40]!r} has no tokens")
+        if word.endswith(")"):  # CMUdict numbers a word's pronunciations, as in read(2).
+            variant = _VARIANT.fullmatch(word)
+            if variant:
+                word = variant[1]
+        score = _log_probability(path, line, numbers[0]) if numbers else 0.0
+        entries.append((word, tokens, score))
+    return entries
 
 
 def read_lexicon(
@@ -138,20 +189,11 @@ def read_lexicon(
     if not rows:
         raise ValueError(f"{path}: the file holds no pronunciations")
     _refuse_csv(path, rows)
-    columns = _count_columns(path, rows) if numeric_columns is None else numeric_columns
-    entries = []
-    for line, fields in rows.items():
+    if numeric_columns is None:
         # The Montreal aligner's dictionaries leave the numbers out on some lines.
-        word, numbers = fields[0], _leading_numbers(fields, columns)
-        if len(numbers) < (numeric_columns or 0):
-            problem = f"numeric_columns={columns}, but {len(numbers)} numbers follow {word[:40]!r}"
-            raise ValueError(f"{path}, line {line}: {problem}")
-        tokens = tuple(map(sys.intern, fields[1 + len(numbers) :]))
-        if not tokens:
-            raise ValueError(f"{path}, line {line}: the word {word[:40]!r} has no tokens")
-        if word.endswith(")") and (variant := _VARIANT.fullmatch(word)):
-            word = variant[1]
-        entries.append((word, tokens, _log_probability(path, line, numbers[0]) if numbers else 0.0))
+        entries = _entries(path, rows, fewest_numbers=0, most_numbers=_count_columns(path, rows))
+    else:
+        entries = _entries(path, rows, fewest_numbers=numeric_columns, most_numbers=numeric_columns)
     if has_undecoded_bytes(text):
         spoilt = [
             word for word, tokens, _ in entries if has_undecoded_bytes("".join((word, *tokens)))

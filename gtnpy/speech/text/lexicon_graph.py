@@ -28,17 +28,24 @@ def disambiguated(spellings: list[tuple[int, ...]], base: int) -> list[tuple[int
 def word_loop(spellings: list[tuple[int, ...]], labels: list[int], scores: list[float]) -> Graph:
     """A cycle through node 0 for each spelling, with its label and score on the first arc."""
     lengths = np.fromiter(map(len, spellings), np.int64, len(spellings))
-    ends, size = lengths.cumsum(), int(lengths.sum())
-    firsts, inner = ends - lengths, np.ones(size, bool)
-    inner[ends - 1] = False
-    arcs = np.empty((4, size), np.int32)
-    arcs[DST] = inner.cumsum() * inner
+    num_arcs = int(lengths.sum())
+    ends = lengths.cumsum()
+    first_arcs = ends - lengths
+    last_arcs = ends - 1
+
+    # The last arc of a cycle returns to node 0, and each of the others enters a new node.
+    enters_new_node = np.ones(num_arcs, bool)
+    enters_new_node[last_arcs] = False
+    arcs = np.empty((4, num_arcs), np.int32)
+    arcs[DST] = enters_new_node.cumsum()
+    arcs[DST, last_arcs] = 0
     arcs[SRC] = np.roll(arcs[DST], 1)
-    arcs[ILABEL] = np.fromiter(itertools.chain.from_iterable(spellings), np.int32, size)
+    arcs[ILABEL] = np.fromiter(itertools.chain.from_iterable(spellings), np.int32, num_arcs)
     arcs[OLABEL] = EPSILON
-    weights = np.zeros(size, np.float32)
+    arcs[OLABEL, first_arcs] = labels
+    weights = np.zeros(num_arcs, np.float32)
     with np.errstate(over="ignore"):
-        arcs[OLABEL, firsts], weights[firsts] = labels, scores
-    marks = np.zeros(1 + size - len(spellings), np.uint8)
-    marks[0] = START | ACCEPT
-    return leaf(Topology(arcs, marks), weights, calc_grad=False)
+        weights[first_arcs] = scores
+    node_flags = np.zeros(1 + num_arcs - len(spellings), np.uint8)
+    node_flags[0] = START | ACCEPT
+    return leaf(Topology(arcs, node_flags), weights, calc_grad=False)

@@ -61,8 +61,9 @@ def files_read(path: str) -> list[str]:
 
 def read_tokens(path: File, language: str | None) -> TokenList:
     path = _token_file(path)
-    if kind := _NOT_TOKEN_FILES.get(os.path.splitext(str(path))[1].lower()):
-        raise ValueError(f"{path}: this is {kind}")
+    extension = os.path.splitext(str(path))[1].lower()
+    if extension in _NOT_TOKEN_FILES:
+        raise ValueError(f"{path}: this is {_NOT_TOKEN_FILES[extension]}")
     data = read_bytes(path)
     if openfst_binary.is_fst(data):
         return TokenList(symbols_of(path, fst_entries(path, data, "input")))

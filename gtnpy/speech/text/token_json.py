@@ -124,7 +124,8 @@ def _with_added_beside(
     path: File, symbols: tuple[str, ...], settings: dict[str, Any]
 ) -> tuple[str, ...]:
     """Newer versions list the added tokens in the settings, and older ones in a file of their own."""
-    if in_settings := _members(settings.get("added_tokens_decoder")):
+    in_settings = _members(settings.get("added_tokens_decoder"))
+    if in_settings:
         name = _SETTINGS
         pairs = [
             (_token_text(token), int(key) if key.isdecimal() else key)

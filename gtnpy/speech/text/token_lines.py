@@ -62,28 +62,30 @@ def _from_speechbrain(path: File, lines: list[_Line]) -> TokenList:
     return TokenList(symbols_of(path, entries), blank=blank)
 
 
-def _scored_pieces(lines: list[_Line]) -> list[Entry]:
-    """Empty unless the lines are those of SentencePiece's `.vocab`."""
+def _scored_pieces(lines: list[_Line]) -> list[Entry] | None:
+    """None unless the lines are those of SentencePiece's `.vocab`."""
     entries: list[Entry] = []
     has_negative_score = False
     for place, text in lines:
         fields = _SCORED_LINE.fullmatch(text)
         if fields is None:
-            return []
+            return None
         entries.append(Entry(place, fields["piece"], len(entries)))
-        has_negative_score |= fields["score"].startswith("-")
-    return entries if has_negative_score else []
+        if fields["score"].startswith("-"):
+            has_negative_score = True
+    return entries if has_negative_score else None
 
 
-def _counted(lines: list[_Line]) -> list[_Counted]:
-    """Empty unless every line ends in a number."""
+def _counted(lines: list[_Line]) -> list[_Counted] | None:
+    """None unless every line ends in a number."""
     rows = []
     for place, text in lines:
         fields = _FAIRSEQ_LINE.fullmatch(text)
         if fields is None or len(split_fields(fields[1])) > 1:
-            return []
-        symbol = fields[1].strip(" \t") or fields[1][:1]
-        rows.append(_Counted(place, symbol, int(fields[2]), fields[3] is not None))
+            return None
+        before, number, overwrite = fields.groups()
+        symbol = before.strip(" \t") or before[:1]  # The symbol may itself be a space.
+        rows.append(_Counted(place, symbol, int(number), overwrites=overwrite is not None))
     return rows
 
 
@@ -151,10 +153,11 @@ def read_lines(path: File, text: str) -> TokenList:
     ]
     if lines and _SPEECHBRAIN_LINE.fullmatch(lines[0].text):
         return _from_speechbrain(path, lines)
-    if pieces := _scored_pieces(lines):
+    pieces = _scored_pieces(lines)
+    if pieces is not None:
         return sentencepiece_list(path, pieces)
     rows = _counted(lines)
-    if _are_counts(path, rows):
+    if rows is not None and _are_counts(path, rows):
         return _from_counts(path, rows)
     symbols = symbols_of(path, _with_espnet_ends(list(line_entries(path, text))))
     _refuse_nemo_vocabulary(path, symbols)

@@ -59,7 +59,7 @@ def _find_blank(listed: TokenList, word_mark: str | None) -> int | None:
             return found[0] if len(found) == 1 else None
     if listed.padding in symbols:
         return symbols.index(listed.padding)
-    # Among the letters, these are more likely to be punctuation.
+    # A sign is the blank only at either end. Among the letters it is more likely punctuation.
     signs = _BLANK_SIGNS if word_mark is None else {"_"} - {word_mark}
     found = [index for index in {0, len(symbols) - 1} if symbols[index] in signs]
     return found[0] if len(found) == 1 else None
@@ -98,6 +98,20 @@ def _find_special(listed: TokenList, has_pieces: bool) -> set[int]:
     return {index for index, symbol in enumerate(listed.symbols) if symbol in special}
 
 
+def _texts(
+    listed: TokenList, convention: Convention | None, special: set[int], delimiter: int | None
+) -> tuple[str, ...]:
+    texts = []
+    for index, symbol in enumerate(listed.symbols):
+        if index == delimiter:
+            texts.append(BOUNDARY)
+        elif index in special:
+            texts.append("")
+        else:
+            texts.append(written_by(symbol, convention))
+    return tuple(texts)
+
+
 @dataclass(frozen=True, init=False, repr=False)
 class Tokens:
     """The symbol for each column of a model's output.
@@ -134,19 +148,14 @@ class Tokens:
         special = _find_special(listed, has_pieces) - {delimiter}
         if blank is not None:
             special.add(blank)
-        texts = [
-            "" if index in special else written_by(symbol, convention)
-            for index, symbol in enumerate(listed.symbols)
-        ]
-        if delimiter is not None:
-            texts[delimiter] = BOUNDARY
+        # The dataclass is frozen, so its fields cannot be assigned.
         vars(self).update(
             symbols=listed.symbols,
             blank=blank,
             delimiter=delimiter,
             word_mark=word_mark,
             special=frozenset(special),
-            texts=tuple(texts),
+            texts=_texts(listed, convention, special, delimiter),
             blank_is_guessed=blank_is_guessed,
             _listed=listed,
             _indexes={symbol: index for index, symbol in enumerate(listed.symbols)},

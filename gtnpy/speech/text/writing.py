@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from gtnpy.speech.spans import Span, confidence
@@ -64,14 +65,22 @@ class _Word(NamedTuple):
         return Span(self.text, start, end, confidence(log_probability, frames), joined=self.joined)
 
 
+def _first_opening(signs: Sequence[str]) -> int:
+    """The index of the first that belongs to the word after, or else their number."""
+    for place, sign in enumerate(signs):
+        if opens(sign):
+            return place
+    return len(signs)
+
+
 def _shared_out(gap: str) -> tuple[str, str]:
     """The punctuation between two words, as what ends the first and what begins the second."""
     if " " not in gap:
-        cut = next((place for place, letter in enumerate(gap) if opens(letter)), len(gap))
+        cut = _first_opening(gap)
         return gap[:cut], gap[cut:]
-    first, *alone, last = gap.split(" ")
-    alone = list(filter(None, alone))
-    cut = next((place for place, signs in enumerate(alone) if opens(signs)), len(alone))
+    first, *between, last = gap.split(" ")
+    alone = [signs for signs in between if signs]
+    cut = _first_opening(alone)
     return " ".join([first, *alone[:cut]]), " ".join([*alone[cut:], last])
 
 
@@ -114,8 +123,10 @@ class Writer:
         if not gap.strip():
             return gap
         if self._last is not None:
-            gap = gap.removeprefix(parted(self._last.text)[2])
-        return gap.removesuffix(parted(word)[0])
+            _, _, ending = parted(self._last.text)
+            gap = gap.removeprefix(ending)
+        opening, _, _ = parted(word)
+        return gap.removesuffix(opening)
 
     def add_word(self, letters: str, timing: Timing) -> list[Span]:
         """Returns the spans that are now complete."""
@@ -123,7 +134,7 @@ class Writer:
         gap = self._gap_before(letters)
         self._gap = ""
         if last is None:
-            self._last = _Word(gap.lstrip() + letters, timing, False)
+            self._last = _Word(gap.lstrip() + letters, timing, joined=False)
             return []
         if " " in gap and self._needs_no_space(last.text[-1] + gap.replace(" ", "") + letters[0]):
             gap = gap.replace(" ", "")
@@ -147,6 +158,6 @@ class Writer:
             return []
         gap = self._gap_before("")
         ending = " ".join(filter(None, gap.split(" ")))
-        is_apart = ending and gap.startswith(" ")
-        space = " " if is_apart and not self._needs_no_space(ending[0]) else ""
-        return [self._last._replace(text=self._last.text + space + ending).span()]
+        if ending and gap.startswith(" ") and not self._needs_no_space(ending[0]):
+            ending = " " + ending
+        return [self._last._replace(text=self._last.text + ending).span()]
