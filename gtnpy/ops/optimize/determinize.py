@@ -1,4 +1,4 @@
-"""Determinisation."""
+"""Determinisation, by the weighted subset construction. It has no gradient."""
 
 from typing import Annotated, Any
 
@@ -6,67 +6,34 @@ import numpy as np
 
 from gtnpy.core import memory
 from gtnpy.core.arguments import ArgumentError, as_float, as_int
-from gtnpy.core.constants import DST, FLOAT32, ILABEL, SRC
+from gtnpy.core.constants import FLOAT32, ILABEL, OLABEL, Array
 from gtnpy.core.topology import most_arcs
 from gtnpy.core.values import Value
 from gtnpy.graph import Graph
 from gtnpy.ops.distances.distances import Semiring
-from gtnpy.ops.optimize import determinize_kernels as subsets
+from gtnpy.ops.optimize import determinize_kernels as kernels
 from gtnpy.ops.optimize.conversion import to_graph, to_machine
+from gtnpy.ops.optimize.expansion import Options
 from gtnpy.ops.optimize.machine import Machine
 from gtnpy.ops.results import finite_operand
 from gtnpy.parallel import operation
 
-BASE_WORK, WORK_AN_ARC, MOST_WORK = 10_000_000, 20, 500_000_000
-_STEP_BYTES = 64
+# Not every graph can be determinised, so the construction stops after a number of steps.
+_BASE_WORK = 10_000_000
+_WORK_PER_ARC = 20
+_HIGHEST_WORK_LIMIT = 500_000_000
+_BYTES_PER_STEP = 64
 
 
 def _as_delta(value: Any) -> float:
-    if not 0 < (delta := as_float(value)) < np.inf:
+    delta = as_float(value)
+    if not 0 < delta < np.inf:
         raise ArgumentError(ValueError, f"must be above 0, not {delta}")
     return delta
 
 
 Delta = Annotated[float, _as_delta]
-Work = Annotated[int, lambda work: as_int(work, 1, MOST_WORK)]
-
-
-def default_delta(value: Value) -> float:
-    return 2e-5 if value.dtype == FLOAT32 else 1e-10
-
-
-def determinized(machine: Machine, semiring: str, delta: float, max_work: int | None) -> Machine:
-    if not len(machine.starts):
-        return machine
-    limit, status = (
-        max_work or min(BASE_WORK + WORK_AN_ARC * len(machine.weights), MOST_WORK),
-        np.zeros(2, int),
-    )
-    affordable = most_arcs(_STEP_BYTES)
-    options = (
-        np.array_equal(*machine.arcs[ILABEL:]),
-        semiring == "log",
-        delta,
-        min(limit, affordable),
-    )
-    records = subsets.subsets(*machine, *options, status).reshape(-1, subsets.FIELDS)
-    if status[0] == subsets.NOT_FUNCTIONAL:
-        problem = "gives one input several outputs, so it cannot be determinised; homophones need"
-        raise ArgumentError(ValueError, f"{problem} disambiguation labels", "g")
-    if status[0] == subsets.TOO_MUCH_WORK and affordable < limit:
-        raise memory.exhausted("determinize", f"the nodes made in over {affordable:,} steps")
-    if status[0] == subsets.TOO_MUCH_WORK:
-        problem = (
-            f"was not determinised within the work limit of {limit:,} steps. It probably cannot be, "
-            "as when two cycles with the same labels differ in weight or output; "
-            "if it can, raise max_work"
-        )
-        raise ArgumentError(ValueError, problem, "g")
-    ends, finals = records[:, DST] == subsets.ENDS, np.full(status[1], -np.inf)
-    endings, records = records.compress(ends, axis=0), records.compress(~ends, axis=0)
-    finals[endings[:, SRC]] = endings.view(np.float64)[:, 2]
-    arcs, weights = records[:, :4].T.copy(), records.view(np.float64)[:, 2].copy()
-    return Machine(arcs, weights, np.zeros(1, np.int32), finals)
+Work = Annotated[int, lambda work: as_int(work, 1, _HIGHEST_WORK_LIMIT)]
 
 
 @operation
@@ -85,10 +52,61 @@ def determinize(
     Past `max_work` steps, by default ten million and 20 for each arc, it is a ValueError.
     """
     value = finite_operand(g, subtracts=True)
-    delta = delta or default_delta(value)
-    return to_graph(
-        determinized(to_machine(value, semiring), semiring, delta, max_work),
-        value,
-        "determinize",
-        delta,
+    if delta is None:
+        delta = default_delta(value)
+    machine = determinized(to_machine(value, semiring), semiring, delta, max_work)
+    return to_graph(machine, value, "determinize", delta)
+
+
+def default_delta(value: Value) -> float:
+    return 2e-5 if value.dtype == FLOAT32 else 1e-10
+
+
+def determinized(machine: Machine, semiring: str, delta: float, max_work: int | None) -> Machine:
+    if len(machine.starts) == 0:
+        return machine
+    if max_work is None:
+        max_work = min(_BASE_WORK + _WORK_PER_ARC * len(machine.weights), _HIGHEST_WORK_LIMIT)
+    work_that_fits = most_arcs(_BYTES_PER_STEP)
+    options = Options(
+        is_acceptor=np.array_equal(machine.arcs[ILABEL], machine.arcs[OLABEL]),
+        log_semiring=semiring == "log",
+        delta=delta,
+        max_work=min(max_work, work_that_fits),
     )
+    report = np.zeros(1, kernels.PROGRESS)
+    records = kernels.construct_subsets(machine, options, report)
+    _check_outcome(report["outcome"].item(), max_work, work_that_fits)
+    return _from_records(records, report["num_subsets"].item())
+
+
+def _check_outcome(outcome: int, max_work: int, work_that_fits: int) -> None:
+    if outcome == kernels.NOT_FUNCTIONAL:
+        problem = (
+            "gives one input several outputs, so it cannot be determinised; "
+            "homophones need disambiguation labels"
+        )
+        raise ArgumentError(ValueError, problem, "g")
+    if outcome == kernels.TOO_MUCH_WORK:
+        if work_that_fits < max_work:
+            raise memory.exhausted(
+                "determinize", f"the nodes made in over {work_that_fits:,} steps"
+            )
+        problem = (
+            f"was not determinised within the work limit of {max_work:,} steps. "
+            "It probably cannot be, as when two cycles with the same labels differ in weight or "
+            "output; if it can, raise max_work"
+        )
+        raise ArgumentError(ValueError, problem, "g")
+
+
+def _from_records(records: Array, num_nodes: int) -> Machine:
+    """Parts the records of `kernels.ARC` into arcs and final weights."""
+    is_final = records["dst"] == kernels.ACCEPTS
+    final_records = records.compress(is_final)
+    finals = np.full(num_nodes, -np.inf)
+    finals[final_records["src"]] = final_records["weight"]
+
+    records = records.compress(~is_final)
+    arcs = np.array([records["src"], records["dst"], records["ilabel"], records["olabel"]])
+    return Machine(arcs, records["weight"].copy(), np.zeros(1, np.int32), finals)

@@ -1,62 +1,24 @@
-"""Minimisation."""
+"""Minimisation of a deterministic graph (Mohri). It has no gradient.
+
+Outputs and weights are pushed towards the start, so that equivalent nodes have equal arcs. Each arc's
+labels and weight then count as one symbol, and the graph is minimised as an unweighted acceptor. The
+pushed weights serve only to compare nodes: the result keeps the operand's.
+"""
 
 import numpy as np
 
-from gtnpy.core.constants import DST, ILABEL, SRC, Array
+from gtnpy.core.constants import DST, ILABEL, OLABEL, SRC, Array
 from gtnpy.core.index import number_columns
 from gtnpy.core.topology import check_size
 from gtnpy.graph import Graph
 from gtnpy.ops.distances.distances import Semiring
-from gtnpy.ops.optimize import minimize_kernels as merging
+from gtnpy.ops.optimize import minimize_kernels as kernels
 from gtnpy.ops.optimize.conversion import to_graph, to_machine
 from gtnpy.ops.optimize.determinize import Delta, Work, default_delta, determinized
 from gtnpy.ops.optimize.machine import Machine
+from gtnpy.ops.optimize.partition_kernels import refine
 from gtnpy.ops.results import finite_operand
 from gtnpy.parallel import operation
-
-
-def _clusters(weights: Array, delta: float) -> Array:
-    return (
-        merging.cluster_floors(np.sort(weights), delta)
-        .searchsorted(weights, "right")
-        .astype(np.int32)
-    )
-
-
-def _merged(machine: Machine, repeated: Array, delta: float) -> Machine:
-    arcs, weights, starts, finals = machine
-    check_size("minimize", 3 * len(finals), 3 * len(weights), 32)  # A set has three 32-bit offsets.
-    if not np.array_equal(*arcs[ILABEL:]):
-        arcs, fixed = arcs.copy(), finals > -np.inf
-        fixed[starts] = True
-        merging.push_outputs(arcs, fixed)
-    onward = merging.potentials(arcs, weights, finals)
-    # Subtracting a huge potential, as from a masking weight, would round real differences away.
-    huge = abs(onward) > delta * 2.0**52
-    onward[huge] = 0
-    kinds = np.empty((3, len(weights)), np.int32)
-    kinds[:2], kinds[2] = (
-        arcs[ILABEL:],
-        _clusters(weights + onward.take(arcs[DST]) - onward.take(arcs[SRC]), delta),
-    )
-    kinds[2, repeated] = -1 - repeated  # Splitting needs each node's arcs to be of different kinds.
-    kinds, blocks = number_columns(kinds), (finals > -np.inf).astype(np.int32)
-    blocks -= blocks.min()
-    if huge.any():
-        blocks = number_columns(_clusters(finals - onward, delta)[None])
-    merging.refine(arcs, blocks, kinds)
-
-    # Each block keeps one node's own arcs, corrected where the others' futures differ by a constant.
-    keeper = np.empty(blocks.max() + 1, np.int32)
-    keeper[blocks[::-1]] = np.arange(len(blocks) - 1, -1, -1, dtype=np.int32)
-    keeper[blocks[starts]] = starts
-    keeper, kept = keeper.take(blocks), np.zeros(len(blocks), bool)
-    kept[keeper] = True
-    numbers, own = (kept.cumsum(dtype=np.int32) - 1).take(keeper), kept.take(arcs[SRC])
-    arcs = arcs.compress(own, axis=1)
-    weights = weights[own] + (onward - onward.take(keeper)).take(arcs[DST])
-    arcs[:ILABEL] = numbers.take(arcs[:ILABEL])
-    return Machine(arcs, weights, numbers[starts], finals[kept])
 
 
 @operation
@@ -73,14 +35,82 @@ def minimize(
     transducer's outputs move as early as they can at one to an arc. Weights are not pushed.
     """
     value = finite_operand(g, subtracts=True)
-    delta, machine = delta or default_delta(value), to_machine(value, semiring)
-    repeated = merging.repeated_labels(machine.arcs, len(machine.finals))
+    if delta is None:
+        delta = default_delta(value)
+    machine = to_machine(value, semiring)
+    repeated = kernels.repeated_labels(machine.arcs, len(machine.finals))
     if len(machine.starts) > 1 or len(repeated):
         machine = determinized(machine, semiring, delta, max_work)
-        repeated = merging.repeated_labels(machine.arcs, len(machine.finals))
-    return to_graph(
-        _merged(machine, repeated, delta) if len(machine.starts) else machine,
-        value,
-        "minimize",
-        delta,
-    )
+        # Epsilon can still repeat, where a node has both an epsilon arc and a final output.
+        repeated = kernels.repeated_labels(machine.arcs, len(machine.finals))
+    if len(machine.starts):
+        machine = _minimized(machine, repeated, delta)
+    return to_graph(machine, value, "minimize", delta)
+
+
+def _minimized(machine: Machine, repeated: Array, delta: float) -> Machine:
+    """`repeated` lists the arcs whose node has an earlier arc with the same input label."""
+    # Refining keeps three 32-bit offsets for each node and for each arc.
+    check_size("minimize", 3 * len(machine.finals), 3 * len(machine.weights), 32)
+    if not np.array_equal(machine.arcs[ILABEL], machine.arcs[OLABEL]):
+        machine = _with_outputs_pushed(machine)
+
+    potentials = kernels.potentials(machine.arcs, machine.weights, machine.finals)
+    # Subtracting a huge potential, as from a masking weight, would round real differences away.
+    huge = abs(potentials) > delta * 2.0**52
+    potentials[huge] = 0
+    symbols = _arc_symbols(machine, potentials, repeated, delta)
+
+    # A block is a set of nodes that may be equivalent. At first only final weights tell them apart.
+    if huge.any():
+        blocks = number_columns(_weight_classes(machine.finals - potentials, delta)[None])
+    else:
+        # Pushing makes every final weight 0.
+        blocks = (machine.finals > -np.inf).astype(np.int32)
+        blocks -= blocks.min()
+    refine(machine.arcs, blocks, symbols)
+    return _merged(machine, blocks, potentials)
+
+
+def _with_outputs_pushed(machine: Machine) -> Machine:
+    arcs = machine.arcs.copy()
+    starts_or_accepts = machine.finals > -np.inf
+    starts_or_accepts[machine.starts] = True
+    kernels.push_outputs(arcs, starts_or_accepts)
+    return machine._replace(arcs=arcs)
+
+
+def _weight_classes(weights: Array, delta: float) -> Array:
+    """A number for each weight. Weights that share one are within `delta` of each other."""
+    floors = kernels.cluster_floors(np.sort(weights), delta)
+    return floors.searchsorted(weights, "right").astype(np.int32)
+
+
+def _arc_symbols(machine: Machine, potentials: Array, repeated: Array, delta: float) -> Array:
+    """A number for each arc, which arcs with the same labels and pushed weight share."""
+    arcs = machine.arcs
+    pushed = machine.weights + potentials.take(arcs[DST]) - potentials.take(arcs[SRC])
+    classes = _weight_classes(pushed, delta)
+    # Refining needs the arcs of a node to have different symbols, so a repeat gets one of its own.
+    classes[repeated] = -1 - repeated
+    return number_columns(np.concatenate((arcs[ILABEL:], classes[None])))
+
+
+def _merged(machine: Machine, blocks: Array, potentials: Array) -> Machine:
+    """Keeps one node of each block, with its arcs: the start node, or else the first."""
+    num_nodes = len(blocks)
+    kept_of_block = np.empty(blocks.max() + 1, np.int32)
+    kept_of_block[blocks[::-1]] = np.arange(num_nodes - 1, -1, -1, dtype=np.int32)
+    kept_of_block[blocks[machine.starts]] = machine.starts
+    representatives = kept_of_block.take(blocks)
+    is_kept = np.zeros(num_nodes, bool)
+    is_kept[representatives] = True
+    new_numbers = (is_kept.cumsum(dtype=np.int32) - 1).take(representatives)
+
+    kept_arcs = is_kept.take(machine.arcs[SRC])
+    arcs = machine.arcs.compress(kept_arcs, axis=1)
+    # The paths from a node and from its representative differ in weight by a constant.
+    corrections = potentials - potentials.take(representatives)
+    weights = machine.weights[kept_arcs] + corrections.take(arcs[DST])
+    arcs[:ILABEL] = new_numbers.take(arcs[:ILABEL])
+    return Machine(arcs, weights, new_numbers[machine.starts], machine.finals[is_kept])
