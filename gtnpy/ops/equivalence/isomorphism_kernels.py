@@ -1,8 +1,8 @@
-"""Whether two graphs are the same but for numbering, by refining one partition of both.
+"""Graph isomorphism, by colour refinement with individualisation and backtracking.
 
-Nodes of the first graph are 0..n-1 and those of the second n..2n-1. A *cell* holds nodes that nothing
-has yet told apart: the same range of places in both rows of `order`. When refining stalls, one pair
-is guessed to match, and the guess is undone if a cell then splits unevenly.
+One partition of the nodes of both graphs is refined until nothing more tells its cells apart. If a
+cell then still holds several nodes of each graph, one pair of them is guessed to match, and refining
+goes on. The guess is undone if a cell splits into unequal numbers of nodes from the two graphs.
 """
 
 from typing import NamedTuple
@@ -11,173 +11,205 @@ import numpy as np
 
 from gtnpy.core.constants import Array
 from gtnpy.core.index import empty_ints, filled_ints, group, mix
-from gtnpy.jit.decorators import kernel, routine
+from gtnpy.jit.decorators import i64, inline, kernel, routine
 from gtnpy.jit.gil import interrupted
+from gtnpy.ops.equivalence.cells import (
+    Partition,
+    merge_cells,
+    new_partition,
+    split_by_signature,
+    split_off,
+)
 
-_POLL_LINKS = 1 << 20
-
-
-class _Partition(NamedTuple):
-    order: Array
-    place: Array
-    cell: Array
-    low: Array
-    high: Array
-    parent: Array  # The cell that each was split from.
-    queue: Array  # Cells whose neighbours have yet to be split by them.
-    queued: Array
-    counts: Array  # Of cells, and of entries in the queue.
+DIFFERENT, ISOMORPHIC, GAVE_UP = range(3)
+_POLL_WORK = 1 << 20
+_NO_NODE = -1
 
 
-@routine
-def _split_off(p: _Partition, members: Array) -> bool:
-    """Makes a cell of these nodes of one cell. False if the graphs give unequal numbers of them."""
-    nodes, old, new = p.order.shape[1], p.cell[members[0]], p.counts[0]
-    balance = 0
-    for node in members:
-        balance += 1 if node < nodes else -1
-    if balance or members.size == 2 * (p.high[old] - p.low[old]):
-        return balance == 0
-    p.low[new], p.high[new] = p.high[old] - members.size // 2, p.high[old]
-    p.parent[new], p.queued[new], p.high[old] = old, 0, p.low[new]
-    p.counts[0] += 1
-    first = second = p.low[new]
-    for node in members:
-        side = int(node >= nodes)
-        target = second if side else first
-        first, second = first + 1 - side, second + side
-        other = p.order[side, target]
-        p.order[side, p.place[node]], p.place[other] = other, p.place[node]
-        p.order[side, target], p.place[node], p.cell[node] = node, target, new
-    # Splitting by one part does the other's work too, so the smaller is enough.
-    smaller = p.queued[old] or members.size // 2 <= p.high[old] - p.low[old]
-    chosen = new if smaller else old
-    p.queue[p.counts[1]], p.queued[chosen] = chosen, 1
-    p.counts[1] += 1
-    return True
+class Links(NamedTuple):
+    """The arcs of both graphs, each as two links, one each way.
+
+    The nodes of the first graph are 0 to n - 1, and those of the second are n to 2n - 1.
+    """
+
+    tails: Array
+    heads: Array
+    symbols: Array  # Links with the same labels, weight and direction have the same symbol.
 
 
-@routine
-def _split_by(p: _Partition, touched: Array, signatures: Array) -> bool:
-    """Splits cells wherever the touched nodes' signatures differ, and zeroes those."""
-    keys = np.empty(touched.size, np.uint64)
-    for i, node in enumerate(touched):
-        keys[i], signatures[node] = mix(signatures[node] + np.uint64(p.cell[node])), 0
-    ranks, members = np.argsort(keys, kind="mergesort"), empty_ints(touched.size)
-    begin = 0
-    for i in range(touched.size):
-        members[i] = touched[ranks[i]]
-        if i + 1 == touched.size or keys[ranks[i + 1]] != keys[ranks[i]]:
-            if not _split_off(p, members[begin : i + 1]):
-                return False
-            begin = i + 1
-    return True
+class _Graphs(NamedTuple):
+    """The links that leave a node are leaving[bounds[node] : bounds[node + 1]]."""
+
+    links: Links
+    bounds: Array
+    leaving: Array
 
 
-@routine
-def _component_sizes(bounds: Array, links: Array, heads: Array) -> Array:
-    """Refining cannot tell one long cycle from two short ones, but this can."""
-    sizes, queue = filled_ints(bounds.size - 2, 0), empty_ints(bounds.size)
-    for root in range(sizes.size):
-        if sizes[root] == 0:
-            sizes[root], queue[0], done, size = 1, root, 0, 1
-            while done < size:
-                for i in range(bounds[queue[done]], bounds[queue[done] + 1]):
-                    if sizes[heads[links[i]]] == 0:
-                        sizes[heads[links[i]]], queue[size] = 1, heads[links[i]]
-                        size += 1
-                done += 1
-            for i in range(size):
-                sizes[queue[i]] = size
-    return sizes
+class _Guesses(NamedTuple):
+    """A stack. Each guess matches a node of the first graph to one of the second, its partner."""
+
+    num_cells: Array  # Before the guess.
+    position: Array  # Where the node's cell begins.
+    node: Array
+    first_partner: Array  # It is tried first, and then the cell's others in rising order.
+    last_partner: Array  # The latest of those others, or _NO_NODE.
 
 
 @kernel
-def same_shape(node_flags: Array, tails: Array, heads: Array, kinds: Array, budget: int) -> int:
-    """1 if the graphs match, 0 if not, and -1 if `budget` links were followed without an answer.
-
-    Each arc is two links, one each way. A link's kind stands for its labels, weight and direction.
-    """
-    nodes = node_flags.size // 2
-    bounds, links = group(tails, 2 * nodes)
-    p = _Partition(
-        empty_ints(2 * nodes).reshape(2, nodes),
-        empty_ints(2 * nodes),
-        filled_ints(2 * nodes, 0),
-        filled_ints(nodes, 0),
-        filled_ints(nodes, nodes),
-        empty_ints(nodes),
-        filled_ints(nodes, 0),
-        filled_ints(nodes, 1),
-        filled_ints(2, 1),
-    )
-    signatures, touched = np.empty(2 * nodes, np.uint64), empty_ints(2 * nodes)
-    sizes = _component_sizes(bounds, links, heads)
-    for node in range(2 * nodes):
-        p.order[node // nodes, node % nodes], p.place[node], touched[node] = (
-            node,
-            node % nodes,
-            node,
-        )
+def find_isomorphism(node_flags: Array, links: Links, max_work: int) -> int:
+    """ISOMORPHIC, DIFFERENT, or GAVE_UP after following about `max_work` links."""
+    num_nodes = node_flags.size // 2
+    graphs = _Graphs(links, *group(links.tails, 2 * num_nodes))
+    partition = new_partition(num_nodes)
+    signatures = np.empty(2 * num_nodes, np.uint64)
+    touched = empty_ints(2 * num_nodes)
+    sizes = _component_sizes(graphs)
+    for node in range(2 * num_nodes):
+        touched[node] = node
         signatures[node] = mix(np.uint64(4 * sizes[node] + node_flags[node]))
-    even = _split_by(p, touched, signatures)
-
-    guesses = empty_ints(5 * nodes).reshape(nodes, 5)  # Cells before, place, node, first, latest.
-    depth = place = 0
-    pair, polled_at = empty_ints(2), budget
-    while budget > 0:
-        if polled_at - budget > _POLL_LINKS:
-            polled_at = budget
-            if interrupted():
-                break
-        if p.counts[1]:
-            p.counts[1] -= 1
-            splitter = p.queue[p.counts[1]]
-            p.queued[splitter], count = 0, 0
-            for k in range(2 * p.low[splitter], 2 * p.high[splitter] if even else 0):
-                node = p.order[k & 1, k >> 1]
-                budget -= 1 + bounds[node + 1] - bounds[node]
-                for i in range(bounds[node], bounds[node + 1]):
-                    head = heads[links[i]]
-                    if signatures[head] == 0:
-                        touched[count] = head
-                        count += 1
-                    signatures[head] += mix(np.uint64(kinds[links[i]] + 1))
-            even = even and _split_by(p, touched[:count], signatures)
-            continue
-        if even:
-            while place < nodes and p.high[p.cell[p.order[0, place]]] == place + 1:
-                place += 1
-            if place == nodes:
-                return 1
-            pair[0], pair[1] = p.order[0, place], p.order[1, place]
-            for column, entry in enumerate((p.counts[0], np.int32(place), pair[0], pair[1])):
-                guesses[depth, column] = entry
-            guesses[depth, 4] = -1
-            depth += 1
-        else:
-            if depth == 0:
-                return 0
-            guess = guesses[depth - 1]
-            _undo(p, guess[0])
-            place, pair[0], pair[1] = guess[1], guess[2], 2 * nodes
-            for k in range(place, p.high[p.cell[pair[0]]]):
-                budget -= 1
-                if guess[4] < p.order[1, k] < pair[1] and p.order[1, k] != guess[3]:
-                    pair[1] = p.order[1, k]
-            guess[4] = pair[1]
-            if pair[1] == 2 * nodes:
-                depth -= 1
-                continue
-        even = _split_off(p, pair)
-    return -1
+    if not split_by_signature(partition, touched, signatures):
+        return DIFFERENT
+    return _search(graphs, partition, touched, signatures, max_work)
 
 
 @routine
-def _undo(p: _Partition, cells: int) -> None:
-    while p.counts[0] > cells:
-        p.counts[0] -= 1
-        cell = p.counts[0]
-        for k in range(p.low[cell], p.high[cell]):
-            p.cell[p.order[0, k]] = p.cell[p.order[1, k]] = p.parent[cell]
-        p.high[p.parent[cell]] = p.high[cell]
+def _search(
+    graphs: _Graphs, partition: Partition, touched: Array, signatures: Array, max_work: int
+) -> int:
+    """Refines, guesses and backtracks. `touched` and `signatures`, which is all 0, are scratch."""
+    num_nodes = partition.nodes.shape[1]
+    guesses = _Guesses(
+        empty_ints(num_nodes),
+        empty_ints(num_nodes),
+        empty_ints(num_nodes),
+        empty_ints(num_nodes),
+        empty_ints(num_nodes),
+    )
+    pair = empty_ints(2)
+    depth = i64(0)
+    balanced = True  # Whether every split since the latest guess took as many from each graph.
+    work = 0
+    next_poll = _POLL_WORK
+    while work < max_work:
+        if work > next_poll:
+            next_poll = work + _POLL_WORK
+            if interrupted():
+                break
+        if partition.num_splitters[0]:
+            partition.num_splitters[0] -= 1
+            splitter = partition.splitters[partition.num_splitters[0]]
+            partition.is_splitter[splitter] = 0
+            if balanced:
+                count, steps = _sign_neighbours(graphs, partition, splitter, touched, signatures)
+                work += steps
+                balanced = split_by_signature(partition, touched[:count], signatures)
+        elif balanced:
+            if not _guess(partition, guesses, depth, pair):
+                return ISOMORPHIC
+            depth += 1
+            balanced = split_off(partition, pair)
+        elif depth == 0:
+            return DIFFERENT
+        else:
+            work += _guess_again(partition, guesses, depth - 1, pair)
+            if pair[1] == _NO_NODE:
+                depth -= 1
+            else:
+                balanced = split_off(partition, pair)
+    return GAVE_UP
+
+
+@routine
+def _component_sizes(graphs: _Graphs) -> Array:
+    """The size of each node's connected component.
+
+    Refining cannot tell one long cycle from two short ones, but this can.
+    """
+    num_nodes = graphs.bounds.size - 2
+    sizes = filled_ints(num_nodes, 0)
+    queue = empty_ints(num_nodes)
+    for root in range(num_nodes):
+        if sizes[root]:
+            continue
+        sizes[root] = 1  # Any size marks a node as seen, until the true one is known.
+        queue[0] = root
+        num_queued = 1
+        num_done = 0
+        while num_done < num_queued:
+            node = queue[num_done]
+            num_done += 1
+            for i in range(graphs.bounds[node], graphs.bounds[node + 1]):
+                head = graphs.links.heads[graphs.leaving[i]]
+                if sizes[head] == 0:
+                    sizes[head] = 1
+                    queue[num_queued] = head
+                    num_queued += 1
+        for i in range(num_queued):
+            sizes[queue[i]] = num_queued
+    return sizes
+
+
+@inline
+def _sign_neighbours(
+    graphs: _Graphs, partition: Partition, cell: int, touched: Array, signatures: Array
+) -> tuple[int, int]:
+    """Lists the cell's neighbours in `touched`, and gives each a hash of its links from the cell.
+
+    Returns the number of neighbours and the work done.
+    """
+    count = 0
+    work = 0
+    for position in range(partition.begin[cell], partition.end[cell]):
+        for side in range(2):
+            node = partition.nodes[side, position]
+            work += 1 + graphs.bounds[node + 1] - graphs.bounds[node]
+            for i in range(graphs.bounds[node], graphs.bounds[node + 1]):
+                link = graphs.leaving[i]
+                head = graphs.links.heads[link]
+                if signatures[head] == 0:
+                    touched[count] = head
+                    count += 1
+                signatures[head] += mix(np.uint64(graphs.links.symbols[link] + 1))
+    return count, work
+
+
+@inline
+def _guess(partition: Partition, guesses: _Guesses, depth: int, pair: Array) -> bool:
+    """Picks a `pair` from the first cell that has several. False if every cell is one pair."""
+    num_nodes = partition.nodes.shape[1]
+    # The cells before that of the latest guess are single pairs already.
+    position = guesses.position[depth - 1] if depth else 0
+    while partition.end[partition.cell[partition.nodes[0, position]]] == position + 1:
+        position += 1
+        if position == num_nodes:
+            return False
+    pair[0] = partition.nodes[0, position]
+    pair[1] = partition.nodes[1, position]
+    guesses.num_cells[depth] = partition.num_cells[0]
+    guesses.position[depth] = position
+    guesses.node[depth] = pair[0]
+    guesses.first_partner[depth] = pair[1]
+    guesses.last_partner[depth] = _NO_NODE
+    return True
+
+
+@inline
+def _guess_again(partition: Partition, guesses: _Guesses, depth: int, pair: Array) -> int:
+    """Undoes a guess, and makes a `pair` of its node and the next partner, which may be _NO_NODE.
+
+    Returns the work done.
+    """
+    merge_cells(partition, guesses.num_cells[depth])
+    node = guesses.node[depth]
+    begin = guesses.position[depth]
+    end = partition.end[partition.cell[node]]
+    partner = _NO_NODE
+    for position in range(begin, end):
+        other = partition.nodes[1, position]
+        is_untried = other > guesses.last_partner[depth] and other != guesses.first_partner[depth]
+        if is_untried and (partner == _NO_NODE or other < partner):
+            partner = other
+    guesses.last_partner[depth] = partner
+    pair[0] = node
+    pair[1] = partner
+    return end - begin

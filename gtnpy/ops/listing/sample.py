@@ -1,77 +1,33 @@
-"""Random paths."""
+"""Random paths, drawn one arc at a time."""
 
 import random
 import weakref
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from gtnpy.core import topology
 from gtnpy.core.arguments import Count, Flag, as_int
 from gtnpy.core.constants import DST, ILABEL, Array
+from gtnpy.core.topology import EMPTY, Topology, chain, check_size
 from gtnpy.core.values import Value
 from gtnpy.graph import Graph, leaf
 from gtnpy.ops.distances.distances import Distances
 from gtnpy.ops.listing import sample_kernels as kernels
+from gtnpy.ops.listing.sample_kernels import Choices
 from gtnpy.ops.results import checked_operand, finite_operand, from_arc_map
 from gtnpy.parallel import operation
 from gtnpy.tape.arc_maps import Gather
 
 Seed = Annotated[int, lambda value: as_int(value, 0, 2**64 - 1)]
-_EVEN = np.zeros(0)
-_seeds = random.Random(0)  # As in GTN, each process draws the same sequence.
+
+_default_generator = random.Random(0)  # As in GTN, each process draws the same sequence.
+_USUAL_LENGTH = 1024  # A longer walk is taken twice: first to learn its length.
+_UNUSED = np.zeros(0)  # The kernel takes probabilities even when it reads none.
 
 
-def _choices(shape: topology.Topology) -> Array:
-    topology.check_size("sample", 0, 3 * shape.num_nodes + 2 + shape.num_arcs, 8)
-    return kernels.list_choices(shape.arcs, shape.node_flags, shape.visiting_order())
-
-
-def _cumulative(value: Value) -> Array:
-    """Running totals of each choice's share of the paths that go on from its node."""
-    shape, remembered = value.topology, value.topology.cache.get(_cumulative)
-    if remembered and remembered[0]() is value.weights:
-        return remembered[1]
-    choices, nodes = shape.cached(_choices), shape.num_nodes
-    onward = Distances(shape, value.weights, "log", to_accept=True).weights
-    chosen, first_start = choices[nodes + 2 :], choices[nodes] - nodes - 2
-    with np.errstate(over="ignore"):
-        by_arc = np.append(value.weights + onward[shape.arcs[DST]], 0)  # The last is for stopping.
-    scores = np.concatenate((by_arc[chosen[:first_start]], onward[chosen[first_start:]]))
-    # Each node's best choice is the yardstick: with huge weights, rounding puts its total far off.
-    tops = np.maximum.reduceat(np.append(scores, -np.inf), choices[: nodes + 1] - nodes - 2)
-    tops = np.where(tops > -np.inf, tops, np.inf).repeat(np.diff(choices[: nodes + 2]))
-    probabilities = np.concatenate((np.zeros(nodes + 2), np.exp(scores - tops)))
-    kernels.add_up_choices(choices, nodes, probabilities)
-    shape.cache[_cumulative] = weakref.ref(value.weights), probabilities
-    return probabilities
-
-
-def random_walk(
-    shape: topology.Topology, max_length: int, seeds: random.Random, cumulative: Array = _EVEN
-) -> Array | None:
-    """The arcs of a walk that ends on an accept node, or None."""
-    walk = (
-        shape.arcs,
-        shape.node_flags,
-        shape.cached(_choices),
-        cumulative,
-        seeds.getrandbits(63),
-        max_length,
-    )
-    path = np.empty(min(max_length, 1024), np.int32)
-    length = kernels.walk(*walk, path)
-    if length > len(path):
-        topology.check_size("sample", length + 1, length, 32)
-        path = np.empty(length, np.int32)
-        kernels.walk(*walk, path)
-    return path[:length] if length >= 0 else None
-
-
-def path_graph(value: Value, arcs: Array) -> Graph:
-    """These arcs of a graph, as a chain."""
-    shape = topology.chain(*value.topology.arcs[ILABEL:, arcs])
-    return from_arc_map(shape, Gather(arcs[None], len(value.weights)), value)
+class _CachedProbabilities(NamedTuple):
+    weights: weakref.ref[Array]  # A topology outlives its weights, and must not keep them alive.
+    cumulative: Array
 
 
 @operation
@@ -84,11 +40,86 @@ def sample(
     `weighted`, a path is drawn in proportion to exp(its weight). A walk that reaches `max_length`
     arcs is cut back to its last accept node. One that fails gives a graph of no nodes.
     """
-    value, seeds = (
-        (finite_operand if weighted else checked_operand)(g),
-        _seeds if seed is None else random.Random(seed),
-    )
-    arcs = random_walk(value.topology, max_length, seeds, _cumulative(value) if weighted else _EVEN)
-    if arcs is None:
-        return leaf(topology.EMPTY, np.zeros(0, value.dtype), calc_grad=True)
-    return path_graph(value, arcs)
+    generator = _default_generator if seed is None else random.Random(seed)
+    if weighted:
+        value = finite_operand(g)
+        path = random_walk(value.topology, max_length, generator, _cached_probabilities(value))
+    else:
+        value = checked_operand(g)
+        path = random_walk(value.topology, max_length, generator)
+    if path is None:
+        return leaf(EMPTY, np.zeros(0, value.dtype), calc_grad=True)
+    return path_graph(value, path)
+
+
+def path_graph(value: Value, path: Array) -> Graph:
+    """These arcs of a graph, as a chain."""
+    ilabels, olabels = value.topology.arcs[ILABEL:, path]
+    return from_arc_map(chain(ilabels, olabels), Gather(path[None], len(value.weights)), value)
+
+
+def random_walk(
+    topology: Topology, max_length: int, generator: random.Random, cumulative: Array | None = None
+) -> Array | None:
+    """The arcs of a walk that ends on an accept node, or None if it fails.
+
+    Without the `cumulative` probabilities of the choices, all of a node's are equally likely.
+    """
+    choices = topology.cached(_list_choices)
+    weighted = cumulative is not None
+    if cumulative is None:
+        cumulative = _UNUSED
+    seed = generator.getrandbits(63)
+    path = np.empty(min(max_length, _USUAL_LENGTH), np.int32)
+    length = kernels.walk(choices, weighted, cumulative, seed, max_length, path)
+    if length == kernels.FAILED:
+        return None
+    if length > len(path):
+        check_size("sample", length + 1, length, 32)
+        path = np.empty(length, np.int32)
+        kernels.walk(choices, weighted, cumulative, seed, max_length, path)
+    return path[:length]
+
+
+def _list_choices(topology: Topology) -> Choices:
+    check_size("sample", 0, 3 * topology.num_nodes + 2 + topology.num_arcs, 8)
+    arcs = topology.arcs
+    node_flags = topology.node_flags
+    bounds = np.empty(topology.num_nodes + 2, np.int32)
+    options = kernels.list_choices(arcs, node_flags, topology.visiting_order(), bounds)
+    return Choices(bounds, options, arcs[DST], node_flags)
+
+
+def _cached_probabilities(value: Value) -> Array:
+    """`_cumulative_probabilities`, which a topology remembers for its latest weights."""
+    cache = value.topology.cache
+    cached: _CachedProbabilities | None = cache.get(_CachedProbabilities)
+    if cached is None or cached.weights() is not value.weights:
+        cached = _CachedProbabilities(weakref.ref(value.weights), _cumulative_probabilities(value))
+        cache[_CachedProbabilities] = cached
+    return cached.cumulative
+
+
+def _cumulative_probabilities(value: Value) -> Array:
+    """Running totals, within each node, of its choices' unnormalised probabilities.
+
+    A choice is as likely as the sum over all the paths to acceptance that begin with it.
+    """
+    topology = value.topology
+    choices = topology.cached(_list_choices)
+    to_accept = Distances(topology, value.weights, "log", to_accept=True).weights
+    with np.errstate(over="ignore"):
+        arc_scores = value.weights + to_accept[choices.destinations]
+    arc_scores = np.append(arc_scores, 0)  # STOP is -1, so this last entry is its score.
+    first_start = choices.bounds[topology.num_nodes]
+    arcs = choices.options[:first_start]
+    starts = choices.options[first_start:]
+    scores = np.concatenate((arc_scores[arcs], to_accept[starts]))
+
+    # Scores are taken against the node's best, since with huge weights its total is rounded too far.
+    best = np.maximum.reduceat(np.append(scores, -np.inf), choices.bounds[:-1])
+    # Where no choice is possible, subtracting inf gives probabilities of 0 and not NaN.
+    best = np.where(best > -np.inf, best, np.inf)
+    probabilities = np.exp(scores - best.repeat(np.diff(choices.bounds)))
+    kernels.accumulate_within_nodes(choices.bounds, probabilities)
+    return probabilities
