@@ -1,11 +1,9 @@
-"""The strings of one graph that another does not accept."""
-
-from typing import Any
+"""The strings of one graph that another does not accept, by composing with the complement."""
 
 import numpy as np
 
 from gtnpy.core.arguments import ArgumentError
-from gtnpy.core.constants import ACCEPT, EPSILON, FAILURE, OLABEL, START
+from gtnpy.core.constants import ACCEPT, EPSILON, FAILURE, OLABEL, START, Array
 from gtnpy.core.topology import Topology, is_acceptor
 from gtnpy.core.values import Value
 from gtnpy.graph import Graph, snapshot, wrap
@@ -18,27 +16,30 @@ from gtnpy.parallel import operation
 @operation
 def difference(g1: Graph, g2: Graph) -> Graph:
     """The paths of `g1` whose output the acceptor `g2` does not accept. Its weights play no part."""
-    labels, excluded = (
-        np.unique(checked_operand(g1, "g1").topology.arcs[OLABEL]),
-        checked_operand(g2, "g2").topology,
-    )
+    olabels = np.unique(checked_operand(g1, "g1").topology.arcs[OLABEL])
+    excluded = checked_operand(g2, "g2").topology
     if not is_acceptor(excluded):
         raise ArgumentError(ValueError, "must be an acceptor; project it first", "g2")
-    unweighted = wrap(Value(excluded, np.zeros(excluded.num_arcs, np.float32), None))
-    shape = snapshot(determinize(unweighted, semiring="tropical")).topology
+    deterministic = snapshot(determinize(_unweighted(excluded), semiring="tropical")).topology
+    alphabet = olabels[olabels != EPSILON]
+    return compose(g1, _unweighted(_complement(deterministic, alphabet)))
 
-    # Its complement: a label that a node lacks leads to one more node, which accepts anything.
-    labels, nodes = labels[labels != EPSILON], np.arange(shape.num_nodes)
-    extra: list[tuple[Any, ...]] = [
-        (nodes, len(nodes), FAILURE, FAILURE),
-        (len(nodes), len(nodes), labels, labels),
-    ]
+
+def _unweighted(topology: Topology) -> Graph:
+    return wrap(Value(topology, np.zeros(topology.num_arcs, np.float32), None))
+
+
+def _complement(acceptor: Topology, alphabet: Array) -> Topology:
+    """Accepts the strings over `alphabet` that a deterministic acceptor does not.
+
+    A label that a node lacks leads, by a failure arc, to a new sink node that accepts anything.
+    """
+    sink = acceptor.num_nodes
+    failure_arcs = np.broadcast_arrays(np.arange(sink), sink, FAILURE, FAILURE)
+    sink_loops = np.broadcast_arrays(sink, sink, alphabet, alphabet)
     arcs = np.hstack(
-        [shape.arcs, *(np.array(np.broadcast_arrays(*part), np.int32) for part in extra)]
+        (acceptor.arcs, np.array(failure_arcs, np.int32), np.array(sink_loops, np.int32))
     )
-    node_flags = np.append(
-        shape.node_flags ^ ACCEPT, np.uint8(ACCEPT if len(nodes) else START | ACCEPT)
-    )
-    return compose(
-        g1, wrap(Value(Topology(arcs, node_flags), np.zeros(arcs.shape[1], np.float32), None))
-    )
+    sink_flags = ACCEPT if acceptor.num_nodes else START | ACCEPT
+    node_flags = np.append(acceptor.node_flags ^ ACCEPT, np.uint8(sink_flags))
+    return Topology(arcs, node_flags)
