@@ -1,9 +1,9 @@
 """The linear systems behind sums over the paths of a graph with cycles.
 
-No one method suits all graphs. Sweeps settle at once if paths are short. GMRES is quick where paths
-mix well, as in a random graph, whose LU factors would be dense. Those factors are sparse where paths
-mix slowly, as along a chain or over a grid. A graph with parts of both kinds needs GMRES with
-incomplete factors.
+No one method suits all graphs. Gauss-Seidel sweeps settle at once if paths are short. GMRES is quick
+where paths mix well, as in a random graph, whose LU factors would be dense. Those factors are sparse
+where paths mix slowly, as along a chain or over a grid. A graph with parts of both kinds needs GMRES
+with incomplete factors.
 """
 
 import functools
@@ -11,13 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from gtnpy.core.constants import DST, Array
+from gtnpy.core.constants import DST, SRC, Array
 from gtnpy.core.topology import Topology
-from gtnpy.ops.distances import kernels as relax
+from gtnpy.ops.distances.kernels import gauss_seidel
 
 _MOST_SWEEPS = 40
 _ALWAYS_FACTORISE = 200  # Up to this many nodes, even dense factors are cheap.
 _ROUND = 30  # Products with the matrix in one round of GMRES.
+_KEPT_DIRECTIONS = 5  # Those that converge slowest are carried from one round to the next.
 _ROUNDS_WITH_SWEEPS = 10  # After these, incomplete factors are the preconditioner.
 _MOST_ROUNDS = 1000
 _PRODUCT_COST = 200  # For each node and arc of a product, in steps of a factorisation.
@@ -27,7 +28,10 @@ _DIAGONAL_PIVOTS = {"diag_pivot_thresh": 0, "options": {"SymmetricMode": True}}
 
 
 def _factorising_cost(matrix: Any) -> float:
-    """The steps of eliminating the nodes breadth first: the squares of the frontier's sizes."""
+    """An estimate of the steps that LU factorisation takes.
+
+    If nodes are eliminated breadth first, each costs the square of the frontier's size.
+    """
     from scipy.sparse.csgraph import reverse_cuthill_mckee
 
     pattern = (abs(matrix) + abs(matrix.T)).tocsr()
@@ -39,11 +43,35 @@ def _factorising_cost(matrix: Any) -> float:
     pattern = pattern[~is_hub][:, ~is_hub]
     places = np.argsort(reverse_cuthill_mckee(pattern, symmetric_mode=True))
     rows, columns = pattern.nonzero()
+    # A node joins the frontier with its first neighbour, and one node leaves at each step.
     joins_at = places.copy()
     np.minimum.at(joins_at, rows, places[columns])
     frontier = (np.bincount(joins_at, minlength=len(places)) - 1).cumsum(dtype=float)
     frontier += num_hubs
     return float(frontier @ frontier) + float(num_hubs) ** 3
+
+
+def _gmres_round(
+    matrix: Any, given: Array, reduction: float, preconditioner: Any, slow_directions: list[Any]
+) -> Array | None:
+    """An approximate solution, or None if it is worse than none. It updates `slow_directions`."""
+    from scipy.sparse.linalg import gcrotmk
+
+    step, _ = gcrotmk(
+        matrix,
+        given,
+        rtol=reduction,
+        maxiter=1,
+        M=preconditioner,
+        m=_ROUND,
+        k=_KEPT_DIRECTIONS,
+        CU=slow_directions,
+    )
+    if np.linalg.norm(given - matrix @ step) < 2 * np.linalg.norm(given):
+        return step
+    # Rounding has spoilt the directions, and each round would make it worse.
+    slow_directions.clear()
+    return None
 
 
 class CyclicSystem:
@@ -58,10 +86,11 @@ class CyclicSystem:
         self.sweeps_suffice = True
         self.factorises = topology.num_nodes <= _ALWAYS_FACTORISE
         self.sweeps_precondition = True
-        self.rounds = 0
+        self.total_rounds = 0
         self.factorising_cost: float | None = None
 
     def set_shares(self, shares: Array) -> None:
+        """Begins a new system, with a share for each arc."""
         self.shares = shares
         self._matrix: Any = None
 
@@ -69,7 +98,7 @@ class CyclicSystem:
         """The solution, or NaN if there is none."""
         if self.sweeps_suffice:
             solution = np.zeros(len(given))
-            if relax.spread(self.schedule, self.shares, given, _MOST_SWEEPS, backward, solution):
+            if gauss_seidel(self.schedule, self.shares, given, _MOST_SWEEPS, backward, solution):
                 return solution
             self.sweeps_suffice = False
         if not np.isfinite(given).all():
@@ -88,7 +117,8 @@ class CyclicSystem:
         if self._matrix is None:
             size = self.topology.num_nodes
             used = self.shares > 0
-            src, dst = self.topology.arcs[: DST + 1, used]
+            src = self.topology.arcs[SRC][used]
+            dst = self.topology.arcs[DST][used]
             shares = sparse.coo_array((self.shares[used], (dst, src)), (size, size))
             self._matrix = (sparse.eye_array(size) - shares).tocsr()
         return self._matrix
@@ -120,32 +150,34 @@ class CyclicSystem:
         """An approximate inverse of the matrix, which is exact for self-loops."""
         from scipy.sparse.linalg import LinearOperator
 
-        src, dst = self.topology.arcs[: DST + 1]
-        leaving = np.maximum(self.matrix().diagonal(), _TOLERANCE)
-        shares = np.where(src == dst, 0, self.shares / leaving[dst])
+        src = self.topology.arcs[SRC]
+        dst = self.topology.arcs[DST]
+        # Dividing each row by its diagonal entry takes the self-loops out of the system.
+        diagonal = np.maximum(self.matrix().diagonal(), _TOLERANCE)
+        shares = np.where(src == dst, 0, self.shares / diagonal[dst])
 
         def sweep(given: Array) -> Array:
             result = np.zeros(len(given))
-            scaled = np.array(given, float) if backward else given / leaving
-            relax.spread(self.schedule, shares, scaled, 1, backward, result)
-            return result / leaving if backward else result
+            if backward:
+                gauss_seidel(self.schedule, shares, np.array(given, float), 1, backward, result)
+                return result / diagonal
+            gauss_seidel(self.schedule, shares, given / diagonal, 1, backward, result)
+            return result
 
         return LinearOperator(self.matrix().shape, sweep, dtype=float)
 
     def _iterate(self, given: Array, backward: bool) -> Array | None:
         """Rounds of GMRES, for as long as they have cost less than factorising would."""
-        from scipy.sparse.linalg import gcrotmk
-
         matrix = self.matrix().T if backward else self.matrix()
         preconditioner = self._preconditioner(backward)
         # Rounding errors grow with the number of terms in a row.
-        weights = 1 + np.sqrt(np.bincount(matrix.nonzero()[0], minlength=len(given)))
+        row_noise = 1 + np.sqrt(np.bincount(matrix.nonzero()[0], minlength=len(given)))
         magnitudes = abs(matrix)
         solution = np.zeros(len(given))
         slow_directions: list[Any] = []
         for rounds in range(_MOST_ROUNDS):
             residual = given - matrix @ solution
-            error = float(abs(residual / weights).max())
+            error = float(abs(residual / row_noise).max())
             allowed = _TOLERANCE * float((magnitudes @ abs(solution)).max())
             if error <= allowed:
                 return solution
@@ -154,22 +186,21 @@ class CyclicSystem:
             if rounds == _ROUNDS_WITH_SWEEPS and self.sweeps_precondition:
                 self.sweeps_precondition = False
                 preconditioner = self._preconditioner(backward)
-            options = {"m": _ROUND, "k": 5, "maxiter": 1, "CU": slow_directions}
             reduction = 0.3 * max(allowed / error, _TOLERANCE)
-            scaled = residual / error
-            step, _ = gcrotmk(matrix, scaled, rtol=reduction, M=preconditioner, **options)
-            if np.linalg.norm(scaled - matrix @ step) < 2 * np.linalg.norm(scaled):
+            step = _gmres_round(
+                matrix, residual / error, reduction, preconditioner, slow_directions
+            )
+            if step is not None:
                 solution += error * step
-            else:  # Rounding has spoilt the directions, and each round would make it worse.
-                slow_directions.clear()
         raise ValueError(
             "the sum over the graph's cycles does not settle: their probability is too near to 1, "
             "or paths take too long to cross the graph"
         )
 
     def _has_cost_more_than_factorising(self) -> bool:
-        self.rounds += 1
+        """Counts one more round of GMRES, and compares all so far with one factorisation."""
+        self.total_rounds += 1
         if self.factorising_cost is None:
             self.factorising_cost = _factorising_cost(self.matrix())
         size = self.topology.num_nodes + self.topology.num_arcs
-        return self.rounds * _ROUND * _PRODUCT_COST * size > self.factorising_cost
+        return self.total_rounds * _ROUND * _PRODUCT_COST * size > self.factorising_cost

@@ -1,45 +1,66 @@
-"""The total or best weight from the start nodes to each node, or on from each to acceptance."""
+"""Shortest distances in the log and tropical semirings, with their derivatives.
 
-from typing import Literal
+A node's distance is the total or best weight of the paths from the start nodes to it. Without
+cycles, one sweep in topological order gives them all. With cycles, Bellman-Ford finds the best
+weights, and Newton's method goes on from those to the totals.
+"""
+
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from gtnpy.core import index
-from gtnpy.core.constants import DST, SRC, START, Array
+from gtnpy.core.constants import DST, SRC, Array
 from gtnpy.core.topology import NO_ARCS, LinearTopology, Topology
 from gtnpy.engine import dag
 from gtnpy.jit.lanes import LANES
-from gtnpy.ops.distances import kernels as relax
+from gtnpy.ops.distances import kernels, newton
 from gtnpy.ops.distances.cycles import CyclicSystem
+from gtnpy.ops.distances.relaxation import NO_ARC
 from gtnpy.tape.lazy import Sparse
 from gtnpy.tape.smooth import SmoothRule
 
 Semiring = Literal["log", "tropical"]
-_MOST_STEPS = 200
-_NEARLY_SETTLED = 1e-4
-# Cycles that lose less probability at each arc cannot be told from endless ones.
-_LEAST_LOSS = 1e-11
 
 
-def _schedule(topology: Topology) -> tuple[Array, bool]:
-    """A schedule, and whether the graph has cycles."""
+class _Scheduled(NamedTuple):
+    schedule: Array
+    cyclic: bool
+
+
+def _schedule(topology: Topology) -> _Scheduled:
     schedule = dag.make_schedule(topology.arcs, topology.num_nodes, NO_ARCS, False)
     if len(schedule):
-        return schedule, False
-    return dag.make_schedule(topology.arcs, topology.num_nodes, NO_ARCS, True), True
+        return _Scheduled(schedule, cyclic=False)
+    schedule = dag.make_schedule(topology.arcs, topology.num_nodes, NO_ARCS, True)
+    return _Scheduled(schedule, cyclic=True)
 
 
-def useful_arcs(topology: Topology, allowed: Array | None = None) -> tuple[Array, Array]:
+class Useful(NamedTuple):
+    """A mask over the nodes, and one over the arcs."""
+
+    nodes: Array
+    arcs: Array
+
+
+def useful_arcs(topology: Topology, allowed: Array | None = None) -> Useful:
     """Which nodes, and which arcs, lie on an accepting path of allowed arcs."""
-    everything = allowed is None or allowed.all()
-    arcs = topology.arcs if everything else topology.arcs.compress(allowed, axis=1)  # type: ignore[arg-type]
-    nodes = index.useful_nodes(arcs, topology.node_flags).astype(bool)
-    useful = nodes.take(topology.arcs[SRC]) & nodes.take(topology.arcs[DST])
-    return nodes, useful if everything else useful & allowed
+    if allowed is not None and allowed.all():
+        allowed = None
+    arcs = topology.arcs
+    followed = arcs if allowed is None else arcs.compress(allowed, axis=1)
+    node_is_useful = index.useful_nodes(followed, topology.node_flags).astype(bool)
+    arc_is_useful = node_is_useful.take(arcs[SRC]) & node_is_useful.take(arcs[DST])
+    if allowed is not None:
+        arc_is_useful &= allowed
+    return Useful(node_is_useful, arc_is_useful)
 
 
 class Distances(SmoothRule):
-    """`weights` has a float64 distance for each node, and `via` its best arc in the tropical semiring.
+    """Each node's distance from the start nodes or, with `to_accept`, to the accept nodes.
+
+    `weights` has the distances in float64, and `topology` an arc for each, so that together they
+    can be a graph on the tape. In the tropical semiring, `via` has each node's best arc.
 
     The arcs' weights must be below +inf. Cycles that diverge are an error if they lie on an
     accepting path. Where there are cycles, nodes that lie on none may get -inf.
@@ -48,135 +69,96 @@ class Distances(SmoothRule):
     def __init__(
         self, graph: Topology, weights: Array, semiring: str, to_accept: bool = False
     ) -> None:
-        self.graph = graph = graph.cached(Topology.reversed) if to_accept else graph
-        self.schedule, self.cyclic = graph.cached(_schedule)
-        self.topology, self.summed = LinearTopology(1, graph.num_nodes), semiring == "log"
-        self.resolution = float(np.finfo(weights.dtype).eps)
-        if self.cyclic:
-            weights = np.where(useful_arcs(graph, weights > -np.inf)[1], weights, -np.inf)
-        self.arc_weights, nodes = weights, graph.num_nodes
+        if to_accept:
+            graph = graph.cached(Topology.reversed)
+        self.topology = LinearTopology(1, graph.num_nodes)
+        self._graph = graph
+        self._schedule, self._cyclic = graph.cached(_schedule)
+        self._is_log = semiring == "log"
+        if self._cyclic:
+            is_useful = useful_arcs(graph, weights > -np.inf).arcs
+            weights = np.where(is_useful, weights, -np.inf)
+        self._arc_weights = weights
         self._shares: Array | None = None
-        self._system = CyclicSystem(graph, self.schedule) if self.cyclic and self.summed else None
-        if self.summed and not self.cyclic:
-            results = np.empty(len(weights) + LANES + 2 * nodes)
-            dag.total(self.schedule, graph.node_flags, weights, results)
-            self.weights = results[len(weights) + LANES :][:nodes].copy()
+        self._system: CyclicSystem | None = None
+
+        if self._is_log and not self._cyclic:
+            self.weights = self._acyclic_totals()
             return
-        self.weights, self.via = np.empty(nodes), np.empty(nodes, np.int32)
-        arrays = graph.arcs, graph.node_flags, weights
-        turns = relax.nearest_first(*arrays) if self.cyclic else NO_ARCS
-        if not relax.longest(self.schedule, *arrays, turns, self.weights, self.via):
+        self.weights, self.via = self._best_scores()
+        if self._is_log:
+            self._system = CyclicSystem(graph, self._schedule)
+            newton.sum_over_cycles(self._system, weights, self.weights)
+            self._shares = self._system.shares
+
+    def _acyclic_totals(self) -> Array:
+        num_nodes = self._graph.num_nodes
+        first_node = len(self._arc_weights) + LANES  # `dag.total` puts the arcs' shares first.
+        results = np.empty(first_node + 2 * num_nodes)
+        dag.total(self._schedule, self._graph.node_flags, self._arc_weights, results)
+        return results[first_node : first_node + num_nodes].copy()
+
+    def _best_scores(self) -> tuple[Array, Array]:
+        """Each node's best score, and the last arc on the way."""
+        arcs = self._graph.arcs
+        node_flags = self._graph.node_flags
+        weights = self._arc_weights
+        sweep_order = kernels.nearest_first(arcs, node_flags, weights) if self._cyclic else NO_ARCS
+        best = np.empty(len(node_flags))
+        via = np.empty(len(node_flags), np.int32)
+        has_settled = kernels.best_scores(
+            self._schedule, arcs, node_flags, weights, self._cyclic, sweep_order, best, via
+        )
+        if not has_settled:
             raise ValueError("a cycle has positive weight, so the score over its paths diverges")
-        if self._system is not None:
-            self._sum_over_cycles(self._system)
+        return best, via
 
-    def _normalise(self) -> Array:
-        """Sets each arc's share of what reaches its node, and returns the log of that."""
-        src, dst = self.graph.arcs[SRC], self.graph.arcs[DST]
-        scores, own = (
-            self.weights.take(src) + self.arc_weights,
-            np.where(self.graph.node_flags & START, 0, -np.inf),
-        )
-        tops = own.copy()
-        np.maximum.at(tops, dst, scores)
-        tops[tops == -np.inf] = 0
-        shares = np.exp(scores - tops.take(dst))
-        totals = np.maximum(Sparse(len(tops), dst, shares).resolve() + np.exp(own - tops), 1)
-        self._shares = shares / totals.take(dst)
-        if self._system is not None:
-            self._system.set_shares(self._shares)
-        return tops + np.log(totals)
-
-    def _loses_less_than(self, loss: float, log_totals: Array) -> bool:
-        """Whether some set of nodes gets all but this part of these totals from its own members.
-
-        Whatever the totals, that shows cycles which lose no more probability than this at each arc.
-        """
-        src, dst = self.graph.arcs[: DST + 1]
-        with np.errstate(over="ignore", invalid="ignore"):
-            log_gains = log_totals.take(src) - log_totals.take(dst) + self.arc_weights
-        gains = np.exp(np.where(log_gains > -np.inf, np.minimum(log_gains, 0), -np.inf))
-        return relax.is_self_sustaining(self.graph.arcs, gains, self.graph.num_nodes, 1 - loss)
-
-    def _rounds_to_one(self, lengths: Array) -> bool:
-        """Whether a loop's probability is 1 but for rounding, from the paths' mean lengths."""
-        too_long = len(lengths) + min(0.125 / self.resolution, 1 / _LEAST_LOSS)
-        if not ((lengths > -0.5) & (lengths < 10 / _LEAST_LOSS)).all():
-            return True
-        if lengths.max(initial=0) < too_long:
-            return False
-        return self._loses_less_than(1 / too_long, self.weights + np.log(np.maximum(lengths, 1)))
-
-    def _sum_over_cycles(self, system: CyclicSystem) -> None:
-        """Newton's method on the logarithms, which cannot overflow, from the best scores up."""
-        reached = self.weights > -np.inf
-        lengths = None
-        for _ in range(_MOST_STEPS):
-            if self._loses_less_than(_LEAST_LOSS, self.weights):
-                break
-            residual = np.zeros(len(reached))
-            np.subtract(self._normalise(), self.weights, out=residual, where=reached)
-            step = system.solve(residual, backward=False)
-            size = abs(step).max(initial=0)
-            if not size * _LEAST_LOSS <= abs(residual).max(initial=0):
-                break
-            self.weights += step
-            if size > _NEARLY_SETTLED:
-                continue
-            if lengths is None:
-                lengths = system.solve(reached * 1.0, backward=False)
-                if self._rounds_to_one(lengths):
-                    break
-            noise = 8e-15 * lengths.max(initial=1) * (1 + abs(self.weights[reached]).max(initial=0))
-            if size <= 1e-10 + noise:
-                self._normalise()
-                return
-        raise ValueError(
-            "the sum over the graph's cycles diverges: they have probability 1 or more"
-        )
+    def path_to(self, node: int) -> Array:
+        """The best arcs from a start to a node, or from it to acceptance, beginning at the node."""
+        return kernels.trace_back(self._graph.arcs[SRC], self.via, node)
 
     @property
     def shares(self) -> Array:
-        if self._shares is None and self.summed:
-            self._normalise()
-        elif self._shares is None:
-            self._shares = np.zeros(self.graph.num_arcs)
-            self._shares[self.via[self.via >= 0]] = 1
-        return self._shares  # type: ignore[return-value]
+        """The derivative of the distance of each arc's destination by that arc's score."""
+        if self._shares is not None:
+            return self._shares
+        if self._is_log:
+            shares = newton.inflow(self._graph, self._arc_weights, self.weights).shares
+        else:
+            shares = np.zeros(self._graph.num_arcs)
+            shares[self.via[self.via != NO_ARC]] = 1
+        self._shares = shares
+        return shares
 
     def solve(self, given: Array, backward: bool = False) -> Array:
         """x[dst] = given[dst] + the sum of share * x[src], or the transpose of that."""
         if self._system is not None:
             return self._system.solve(given, backward)
-        result = np.zeros(len(given))
-        if not self.cyclic:
-            relax.spread(self.schedule, self.shares, given, 1, backward, result)
+        if self._cyclic:
+            # Only the nodes' best arcs have a share, and those have no cycle.
+            best_arcs = self._graph.arcs.take(self.via[self.via != NO_ARC], axis=1)
+            schedule = dag.make_schedule(best_arcs, self._graph.num_nodes, NO_ARCS, False)
+            shares = np.ones(len(given))
         else:
-            relax.spread(
-                self._best_arcs_schedule(), np.ones(len(given)), given, 1, backward, result
-            )
-        return result
-
-    def _best_arcs_schedule(self) -> Array:
-        """The nodes' best arcs have no cycle, so one sweep in their order is exact."""
-        best_arcs = self.graph.arcs.take(self.via[self.via >= 0], axis=1)
-        return dag.make_schedule(best_arcs, self.graph.num_nodes, NO_ARCS, False)
+            schedule = self._schedule
+            shares = self.shares
+        solution = np.zeros(len(given))
+        kernels.gauss_seidel(schedule, shares, given, 1, backward, solution)
+        return solution
 
     def vjp(self, delta: Array) -> Array:
-        return self.shares * self.solve(delta.astype(float), backward=True).take(
-            self.graph.arcs[DST]
-        )
+        node_gradients = self.solve(delta.astype(float), backward=True)
+        return self.shares * node_gradients.take(self._graph.arcs[DST])
 
     def jvp(self, direction: Array) -> Array:
-        return self.solve(
-            Sparse(len(self.weights), self.graph.arcs[DST], self.shares * direction).resolve()
-        )
+        entering = Sparse(len(self.weights), self._graph.arcs[DST], self.shares * direction)
+        return self.solve(entering.resolve())
 
     def hvp(self, delta: Array, direction: Array) -> Array:
-        (src, dst), mean = self.graph.arcs[: DST + 1], self.jvp(direction)
-        moved = self.vjp(delta) * (mean.take(src) + direction - mean.take(dst))
-        return moved + self.vjp(Sparse(len(mean), src, moved).resolve())
-
-    def path_to(self, node: int) -> Array:
-        """The best arcs from a start to a node, or from it to acceptance, beginning at the node."""
-        return relax.trace(self.graph.arcs[SRC], self.via, node)
+        src = self._graph.arcs[SRC]
+        dst = self._graph.arcs[DST]
+        distance_changes = self.jvp(direction)
+        log_share_changes = distance_changes.take(src) + direction - distance_changes.take(dst)
+        # An arc's gradient moves with its own share, and passes that on to the arcs before it.
+        direct = self.vjp(delta) * log_share_changes
+        return direct + self.vjp(Sparse(len(self.weights), src, direct).resolve())
