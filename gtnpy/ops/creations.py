@@ -1,10 +1,9 @@
-"""Graphs of common shapes."""
+"""Graphs that most programs need: a scalar, a chain of labels, and frames of class scores."""
 
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
-from gtnpy.core import topology
 from gtnpy.core.arguments import (
     ArgumentError,
     Count,
@@ -18,6 +17,7 @@ from gtnpy.core.arguments import (
     own_floats,
 )
 from gtnpy.core.constants import FLOAT32
+from gtnpy.core.topology import SCALAR, LinearTopology, chain, check_size
 from gtnpy.core.values import Value
 from gtnpy.device import Device, require_cpu
 from gtnpy.graph import Graph, leaf, wrap
@@ -25,7 +25,8 @@ from gtnpy.tape.arc_maps import one_weight
 from gtnpy.tape.nodes import Node
 
 
-def _as_device_or_flag(value: Any) -> Any:
+def _as_device_or_flag(value: Any) -> bool | None:
+    """None for the CPU device, or else the value as a flag."""
     if isinstance(value, Device):
         require_cpu(value)
         return None
@@ -39,9 +40,11 @@ DeviceOrFlag: TypeAlias = Annotated[Any, _as_device_or_flag]
 
 def _wants_gradient(device: bool | None, calc_grad: bool) -> bool:
     """GTN's first release has `calc_grad` where its second has `device`."""
-    if device is not None and not calc_grad:
+    if device is None:
+        return calc_grad
+    if not calc_grad:
         raise ArgumentError(TypeError, "must be a Device when calc_grad is given too", "device")
-    return calc_grad and device is not False
+    return device
 
 
 @checked
@@ -54,7 +57,7 @@ def scalar_graph(
 ) -> Graph:
     """One epsilon arc from node 0 to node 1. `calc_grad`, True by default, may stand for `device`."""
     node = Node() if _wants_gradient(device, calc_grad) else None
-    return wrap(Value(topology.SCALAR, one_weight(weight, dtype), node))
+    return wrap(Value(SCALAR, one_weight(weight, dtype), node))
 
 
 @checked
@@ -70,9 +73,8 @@ def linear_graph(
 
     `calc_grad`, True by default, may stand in the place of `device`.
     """
-    topology.check_size("linear_graph", M + 1, M * N, dtype.itemsize)
-    shape = topology.LinearTopology(M, N)
-    return leaf(shape, np.zeros(M * N, dtype), _wants_gradient(device, calc_grad))
+    check_size("linear_graph", M + 1, M * N, dtype.itemsize)
+    return leaf(LinearTopology(M, N), np.zeros(M * N, dtype), _wants_gradient(device, calc_grad))
 
 
 @checked
@@ -80,11 +82,11 @@ def emissions_graph(scores: Weights, calc_grad: Flag = True) -> Graph:
     """A `linear_graph` with a copy of a frames x classes array, in float64 if the array is."""
     matrix, dtype = scores
     if matrix.ndim != 2:
-        raise ArgumentError(
-            ValueError, f"must have shape (frames, classes), not {matrix.shape}", "scores"
-        )
-    topology.check_size("emissions_graph", len(matrix) + 1, matrix.size, dtype.itemsize)
-    return leaf(topology.LinearTopology(*matrix.shape), own_floats(matrix, dtype), calc_grad)
+        problem = f"must have shape (frames, classes), not {matrix.shape}"
+        raise ArgumentError(ValueError, problem, "scores")
+    num_frames, num_classes = matrix.shape
+    check_size("emissions_graph", num_frames + 1, matrix.size, dtype.itemsize)
+    return leaf(LinearTopology(num_frames, num_classes), own_floats(matrix, dtype), calc_grad)
 
 
 @checked
@@ -93,5 +95,5 @@ def chain_graph(ilabels: Labels, olabels: Labels | None = None) -> Graph:
     if olabels is not None and len(olabels) != len(ilabels):
         problem = f"has {len(olabels)} labels, but ilabels has {len(ilabels)}"
         raise ArgumentError(ValueError, problem, "olabels")
-    shape = topology.chain(ilabels, ilabels if olabels is None else olabels)
-    return wrap(Value(shape, np.zeros(len(ilabels), FLOAT32), None))
+    topology = chain(ilabels, ilabels if olabels is None else olabels)
+    return wrap(Value(topology, np.zeros(len(ilabels), FLOAT32), None))

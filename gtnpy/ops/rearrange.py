@@ -1,7 +1,7 @@
 """Ops that drop, renumber or relabel nodes and arcs, and leave each weight as it is."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,25 +12,38 @@ from gtnpy.core.values import Value
 from gtnpy.engine import dag
 from gtnpy.graph import Graph, snapshot
 from gtnpy.ops.distances.distances import useful_arcs
+from gtnpy.ops.rearrange_kernels import take_arcs
 from gtnpy.ops.results import checked_operand, from_arc_map
 from gtnpy.parallel import operation
 from gtnpy.tape.arc_maps import IDENTITY, Gather
 
 
+def subgraph(value: Value, kept: Array, new_numbers: Array, node_flags: Array) -> Graph:
+    """The arcs listed in `kept`, in that order, between nodes that have these numbers and flags.
+
+    The graph must have no failure arcs. `kept` and `new_numbers` are int32.
+    """
+    arcs = np.empty((4, len(kept)), np.int32)
+    take_arcs(value.topology.arcs, kept, new_numbers, arcs)
+    topology = Topology(arcs, node_flags, has_failure_arcs=False)
+    return from_arc_map(topology, Gather(kept[None], value.topology.num_arcs), value)
+
+
 def trimmed(value: Value, allowed: Array | None = None) -> Graph:
     """The part of a graph that lies on accepting paths of allowed arcs, in its old order."""
-    shape = value.topology
-    nodes, kept = useful_arcs(shape, allowed)
-    if nodes.all() and kept.all():
-        return from_arc_map(shape, IDENTITY, value)
-    numbers = np.flatnonzero(kept).astype(np.int32)
-    arcs = shape.arcs.take(numbers, axis=1)
-    arcs[:ILABEL] = (nodes.cumsum(dtype=np.int32) - 1).take(arcs[:ILABEL])
-    return from_arc_map(
-        Topology(arcs, shape.node_flags[nodes], has_failure_arcs=False),
-        Gather(numbers[None], len(kept)),
-        value,
-    )
+    topology = value.topology
+    useful = useful_arcs(topology, allowed)
+    if useful.nodes.all() and useful.arcs.all():
+        return from_arc_map(topology, IDENTITY, value)
+    kept = np.flatnonzero(useful.arcs).astype(np.int32)
+    new_numbers = useful.nodes.cumsum(dtype=np.int32) - 1
+    return subgraph(value, kept, new_numbers, topology.node_flags[useful.nodes])
+
+
+def _relabelled(value: Value, arcs: Array) -> Graph:
+    """The graph with `arcs` for its own, from which they differ only in their labels."""
+    topology = Topology(arcs, value.topology.node_flags, has_failure_arcs=False)
+    return from_arc_map(topology, IDENTITY, value)
 
 
 @operation
@@ -50,32 +63,45 @@ def reverse(g: Graph) -> Graph:
 def invert(g: Graph) -> Graph:
     """`g` with its input and output labels swapped."""
     value = checked_operand(g)
-    arcs = value.topology.arcs.take([SRC, DST, OLABEL, ILABEL], axis=0)
-    return from_arc_map(
-        Topology(arcs, value.topology.node_flags, has_failure_arcs=False), IDENTITY, value
-    )
+    return _relabelled(value, value.topology.arcs.take([SRC, DST, OLABEL, ILABEL], axis=0))
 
 
 @operation
 def top_sort(g: Graph) -> Graph:
     """`g` with its nodes renumbered so that every arc leads to a higher one. Arc numbers stay."""
     value = snapshot(g)
-    shape, nodes = value.topology, value.topology.num_nodes
-    schedule = dag.make_schedule(shape.arcs, nodes, NO_ARCS, False)
+    topology = value.topology
+    num_nodes = topology.num_nodes
+    schedule = dag.make_schedule(topology.arcs, num_nodes, NO_ARCS, False)
     if not len(schedule):
         raise ArgumentError(ValueError, "has a cycle, so its nodes have no such order", "g")
-    numbers, arcs = np.empty(nodes, np.int32), shape.arcs.copy()
-    numbers[schedule[:nodes]] = np.arange(nodes)
-    arcs[:ILABEL] = numbers.take(arcs[:ILABEL])
-    return from_arc_map(Topology(arcs, shape.node_flags[schedule[:nodes]]), IDENTITY, value)
+    order, _, _, _ = dag.unpack(schedule, num_nodes)
+    new_numbers = np.empty(num_nodes, np.int32)
+    new_numbers[order] = np.arange(num_nodes)
+    arcs = topology.arcs.copy()
+    arcs[:ILABEL] = new_numbers.take(arcs[:ILABEL])
+    return from_arc_map(Topology(arcs, topology.node_flags[order]), IDENTITY, value)
 
 
-def _as_renaming(value: Any) -> Array:
-    """Two rows, sorted by the first: old labels and new."""
+class _Renaming(NamedTuple):
+    old: Array  # Rising.
+    new: Array
+
+
+def _as_renaming(value: Any) -> _Renaming:
     if not isinstance(value, Mapping):
         raise wrong_type("a dict from label to label", value)
     pairs = sorted((as_int(old, EPSILON), as_int(new, EPSILON)) for old, new in value.items())
-    return np.array(pairs, np.int32).reshape(-1, 2).T
+    old_labels, new_labels = np.array(pairs, np.int32).reshape(-1, 2).T
+    return _Renaming(old_labels, new_labels)
+
+
+def _rename_in_place(labels: Array, renaming: _Renaming | None) -> None:
+    if renaming is None or not len(renaming.old):
+        return
+    places = renaming.old.searchsorted(labels)
+    is_listed = renaming.old.take(places, mode="clip") == labels
+    np.copyto(labels, renaming.new.take(places, mode="clip"), where=is_listed)
 
 
 Renaming: TypeAlias = Annotated[Any, _as_renaming]
@@ -86,10 +112,6 @@ def relabel(g: Graph, ilabels: Renaming | None = None, olabels: Renaming | None 
     """`g` with labels changed by dicts from old to new. Labels that they lack stay as they are."""
     value = checked_operand(g)
     arcs = value.topology.arcs.copy()
-    for labels, renaming in ((arcs[ILABEL], ilabels), (arcs[OLABEL], olabels)):
-        if renaming is not None and renaming.size:
-            old, new = renaming.take(renaming[0].searchsorted(labels), axis=1, mode="clip")
-            np.copyto(labels, new, where=old == labels)
-    return from_arc_map(
-        Topology(arcs, value.topology.node_flags, has_failure_arcs=False), IDENTITY, value
-    )
+    _rename_in_place(arcs[ILABEL], ilabels)
+    _rename_in_place(arcs[OLABEL], olabels)
+    return _relabelled(value, arcs)

@@ -1,4 +1,4 @@
-"""Putting graphs in the place of labels."""
+"""Putting graphs in the place of labels: the expansion of a grammar that has no recursion."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any
@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from gtnpy.core.arguments import ArgumentError, as_count, instance_of, wrong_type
-from gtnpy.core.constants import ACCEPT, DST, EPSILON, ILABEL, OLABEL, SRC, START
+from gtnpy.core.constants import ACCEPT, DST, EPSILON, ILABEL, OLABEL, SRC, START, Array
 from gtnpy.core.topology import Topology, check_size, epsilon_arcs
 from gtnpy.graph import Graph, snapshot
 from gtnpy.ops.creations import scalar_graph
@@ -16,6 +16,7 @@ from gtnpy.parallel import operation
 from gtnpy.tape.arc_maps import Gather
 
 _DEEPEST = 200
+_ARC_BYTES = 96
 
 
 def _as_rules(value: Any) -> dict[int, Graph]:
@@ -24,55 +25,82 @@ def _as_rules(value: Any) -> dict[int, Graph]:
     return {as_count(label): instance_of(Graph)(graph) for label, graph in value.items()}
 
 
+def _inlined_arcs(replaced: Array, label: int, callee: Topology, first_node: int) -> list[Array]:
+    """The arcs into a copy of `callee` for each of the arcs `replaced`, those within, and those out."""
+    count = replaced.shape[1]
+    starts = callee.nodes_with(START)
+    accepts = callee.nodes_with(ACCEPT)
+    # These have a row for each copy, to broadcast against the callee's nodes.
+    first_nodes = (first_node + callee.num_nodes * np.arange(count))[:, None]
+    sources = replaced[SRC, :, None]
+    destinations = replaced[DST, :, None]
+
+    arcs_in = epsilon_arcs(sources, first_nodes + starts)
+    ilabels = np.where(replaced[ILABEL] == label, EPSILON, replaced[ILABEL])
+    arcs_in[ILABEL] = ilabels.repeat(len(starts))
+    arcs_within = np.tile(callee.arcs, count)
+    arcs_within[:ILABEL] += first_nodes.repeat(callee.num_arcs).astype(np.int32)
+    arcs_out = epsilon_arcs(first_nodes + accepts, destinations)
+    return [arcs_in, arcs_within, arcs_out]
+
+
 def _substituted(g: Graph, rules: dict[int, Graph]) -> Graph:
-    """Each arc with a rule's output label becomes a call, a copy of the rule's graph, and returns."""
-    shape = snapshot(g).topology
-    order = np.argsort(shape.arcs[OLABEL], kind="stable")
-    labels = shape.arcs[OLABEL].take(order).astype(np.int64)  # Or each search converts them.
-    kept = np.flatnonzero(~np.isin(shape.arcs[OLABEL], list(rules)))
-    parts, sources = [shape.arcs.take(kept, axis=1)], [kept]
-    everything = snapshot(union([g, *rules.values(), scalar_graph(0, calc_grad=False)]))
-    nodes, offset, zero = shape.num_nodes, shape.num_arcs, len(everything.weights) - 1
+    """`g` with each rule applied once, to the arcs that have its output label."""
+    topology = snapshot(g).topology
+    olabels = topology.arcs[OLABEL]
+    by_label = np.argsort(olabels, kind="stable")
+    sorted_labels = olabels.take(by_label).astype(np.int64)  # Or each search converts them.
+    # Every weight of the result is one of these: g's, then each rule's, and last a 0.
+    pool = snapshot(union([g, *rules.values(), scalar_graph(0, calc_grad=False)]))
+    zero = len(pool.weights) - 1
+
+    kept = np.flatnonzero(~np.isin(olabels, list(rules)))
+    parts = [topology.arcs.take(kept, axis=1)]
+    origins = [kept]  # Where in the pool each part's weights are.
+    num_nodes = topology.num_nodes
     num_arcs = len(kept)
+    first_weight = topology.num_arcs
     for label, graph in rules.items():
-        inner, replaced = (
-            snapshot(graph).topology,
-            order[slice(*labels.searchsorted([label, label + 1]))],
-        )
-        starts, accepts, count = inner.nodes_with(START), inner.nodes_with(ACCEPT), len(replaced)
-        num_arcs += count * (inner.num_arcs + len(starts) + len(accepts))
-        check_size("replace", nodes + count * inner.num_nodes, num_arcs, 96)
-        firsts, outer = (
-            (nodes + inner.num_nodes * np.arange(count))[:, None],
-            shape.arcs[:, replaced, None],
-        )
-        calls, copies = epsilon_arcs(outer[SRC], firsts + starts), np.tile(inner.arcs, count)
-        calls[ILABEL] = np.where(outer[ILABEL] == label, EPSILON, outer[ILABEL]).repeat(len(starts))
-        copies[:ILABEL] += firsts.repeat(inner.num_arcs).astype(np.int32)
-        parts += [calls, copies, epsilon_arcs(firsts + accepts, outer[DST])]
-        sources += [
-            replaced.repeat(len(starts)),
-            np.tile(offset + np.arange(inner.num_arcs), count),
-        ]
-        sources.append(np.full(count * len(accepts), zero))
-        nodes, offset = nodes + count * inner.num_nodes, offset + inner.num_arcs
-    node_flags = np.append(shape.node_flags, np.zeros(nodes - shape.num_nodes, np.uint8))
-    arc_map = Gather(np.concatenate(sources).astype(np.int32)[None], zero + 1)
-    return from_arc_map(
-        Topology(np.ascontiguousarray(np.hstack(parts)), node_flags), arc_map, everything
-    )
+        callee = snapshot(graph).topology
+        begin, end = sorted_labels.searchsorted([label, label + 1])
+        replaced = by_label[begin:end]
+        count = len(replaced)
+        num_starts = int(np.count_nonzero(callee.node_flags & START))
+        num_accepts = int(np.count_nonzero(callee.node_flags & ACCEPT))
+        first_node = num_nodes
+        num_nodes += count * callee.num_nodes
+        num_arcs += count * (num_starts + callee.num_arcs + num_accepts)
+        check_size("replace", num_nodes, num_arcs, _ARC_BYTES)
+
+        parts += _inlined_arcs(topology.arcs[:, replaced], label, callee, first_node)
+        origins.append(replaced.repeat(num_starts))
+        origins.append(np.tile(first_weight + np.arange(callee.num_arcs), count))
+        origins.append(np.full(count * num_accepts, zero))
+        first_weight += callee.num_arcs
+
+    arcs = np.ascontiguousarray(np.hstack(parts))
+    node_flags = np.append(topology.node_flags, np.zeros(num_nodes - topology.num_nodes, np.uint8))
+    arc_map = Gather(np.concatenate(origins).astype(np.int32)[None], len(pool.weights))
+    return from_arc_map(Topology(arcs, node_flags), arc_map, pool)
 
 
 def _expanded(
     graph: Graph, rules: dict[int, Graph], done: dict[int, Graph], within: tuple[int, ...]
 ) -> Graph:
-    """`done` keeps the rules that are expanded already, and `within` names those in progress."""
-    outputs = checked_operand(graph, "replacements" if within else "g").topology.arcs[OLABEL]
-    used = [label for label in np.unique(outputs).tolist() if label in rules]
+    """`graph` with the rules applied at every depth.
+
+    `done` keeps the rules that are expanded already, and `within` names those in progress.
+    """
+    argument = "replacements" if within else "g"
+    olabels = checked_operand(graph, argument).topology.arcs[OLABEL]
+    used = [label for label in np.unique(olabels).tolist() if label in rules]
     for label in used:
-        if label in within or len(within) > _DEEPEST:
-            why = "is defined by itself" if label in within else f"nests over {_DEEPEST} deep"
-            raise ArgumentError(ValueError, f"has label {label}, which {why}", "replacements")
+        if label in within:
+            problem = f"has label {label}, which is defined by itself"
+            raise ArgumentError(ValueError, problem, "replacements")
+        if len(within) > _DEEPEST:
+            problem = f"has label {label}, which nests over {_DEEPEST} deep"
+            raise ArgumentError(ValueError, problem, "replacements")
         if label not in done:
             done[label] = _expanded(rules[label], rules, done, (*within, label))
     return _substituted(graph, {label: done[label] for label in used})
@@ -85,4 +113,4 @@ def replace(g: Graph, replacements: Annotated[Any, _as_rules]) -> Graph:
     Epsilon arcs lead in and out. The one in keeps the arc's weight, and its input label if that is
     another. Replacements may use each other's labels, but not in a circle.
     """
-    return _expanded(g, replacements, {}, ())
+    return _expanded(g, replacements, done={}, within=())

@@ -1,11 +1,11 @@
-"""Ops that look at how good the paths through each node are: `prune` and `push`."""
+"""Beam pruning and weight pushing, which both start from each node's shortest distance."""
 
 from typing import Annotated, Any
 
 import numpy as np
 
 from gtnpy.core.arguments import ArgumentError, as_float
-from gtnpy.core.constants import ACCEPT, DST, SRC, START
+from gtnpy.core.constants import ACCEPT, DST, SRC, START, Array
 from gtnpy.core.topology import Topology, epsilon_arcs
 from gtnpy.core.values import Value
 from gtnpy.graph import Graph, snapshot, wrap
@@ -16,9 +16,12 @@ from gtnpy.ops.results import finite_operand, from_arc_map, from_rule, in_double
 from gtnpy.parallel import operation
 from gtnpy.tape.arc_maps import Gather, Segments
 
+_ROUNDING = 1e-11  # A path's weight depends a little on the order in which its arcs are added.
+
 
 def _as_beam(value: Any) -> float:
-    if not (beam := as_float(value)) >= 0:
+    beam = as_float(value)
+    if not beam >= 0:  # NaN fails this too.
         raise ArgumentError(ValueError, f"must be 0 or more, not {beam}")
     return beam
 
@@ -30,39 +33,51 @@ Beam = Annotated[float, _as_beam]
 def prune(g: Graph, beam: Beam) -> Graph:
     """Only the nodes and arcs on paths whose weight is within `beam` of the best path's."""
     value = finite_operand(g)
-    shape = value.topology
-    before, after = (
-        Distances(shape, value.weights, "tropical", way).weights for way in (False, True)
-    )
+    topology = value.topology
+    arcs = topology.arcs
+    from_start = Distances(topology, value.weights, "tropical").weights
+    to_accept = Distances(topology, value.weights, "tropical", to_accept=True).weights
     with np.errstate(over="ignore"):
-        through = before.take(shape.arcs[SRC]) + value.weights + after.take(shape.arcs[DST])
-    best = float(after[shape.nodes_with(START)].max(initial=-np.inf))
-    floor = max(best - beam - 1e-11 * (1 + abs(best)), np.finfo(float).min)
-    node_flags = (shape.node_flags & START) * (after >= floor) | (shape.node_flags & ACCEPT) * (
-        before >= floor
-    )
-    return trimmed(
-        Value(Topology(shape.arcs, node_flags), value.weights, value.node), through >= floor
-    )
+        through_arc = from_start.take(arcs[SRC]) + value.weights + to_accept.take(arcs[DST])
+    best = float(to_accept[topology.nodes_with(START)].max(initial=-np.inf))
+    threshold = best - beam - _ROUNDING * (1 + abs(best))
+    threshold = max(threshold, np.finfo(float).min)  # Even an infinite beam drops paths of -inf.
+
+    # A node can lie on a good path although no good path starts or ends there.
+    start_flags = np.where(to_accept >= threshold, topology.node_flags & START, 0)
+    accept_flags = np.where(from_start >= threshold, topology.node_flags & ACCEPT, 0)
+    reflagged = Value(Topology(arcs, start_flags | accept_flags), value.weights, value.node)
+    return trimmed(reflagged, allowed=through_arc >= threshold)
 
 
 def _with_free_ends(value: Value) -> Value:
-    """The same paths, where no arc enters a start node or leaves an accept node but an only start."""
-    shape = value.topology
-    parts, node_flags = [shape.arcs], shape.node_flags
-    if (node_flags.take(shape.arcs[DST]) & START).any():
-        parts.append(epsilon_arcs(len(node_flags), shape.nodes_with(START)))
+    """The same paths, where no arc enters a start node, or leaves an accept node that is no start.
+
+    Pushing needs that, because a Graph has no initial or final weights to take what is left over.
+    """
+    topology = value.topology
+    parts = [topology.arcs]
+    node_flags = topology.node_flags
+    if (node_flags.take(topology.arcs[DST]) & START).any():
+        new_start = len(node_flags)
+        parts.append(epsilon_arcs(new_start, topology.nodes_with(START)))
         node_flags = np.append(node_flags & ACCEPT, np.uint8(START))
-    if (node_flags.take(shape.arcs[SRC]) == ACCEPT).any():
-        ends = np.flatnonzero(node_flags == ACCEPT)
-        parts.append(epsilon_arcs(ends, len(node_flags)))
-        node_flags = np.append(node_flags * (node_flags != ACCEPT), np.uint8(ACCEPT))
+    only_accepts = node_flags == ACCEPT
+    if only_accepts.take(topology.arcs[SRC]).any():
+        new_accept = len(node_flags)
+        parts.append(epsilon_arcs(np.flatnonzero(only_accepts), new_accept))
+        node_flags = np.append(np.where(only_accepts, 0, node_flags), np.uint8(ACCEPT))
     arcs = np.concatenate(parts, axis=1)
-    return snapshot(
-        from_arc_map(
-            Topology(arcs, node_flags), Segments([0], [shape.num_arcs], arcs.shape[1]), value
-        )
-    )
+    arc_map = Segments([0], [topology.num_arcs], arcs.shape[1])
+    return snapshot(from_arc_map(Topology(arcs, node_flags), arc_map, value))
+
+
+def _plus_potentials(value: Value, potentials: Graph, nodes: Array) -> Value:
+    """Adds to each arc's weight the potential of its entry in `nodes`, unless that is negative."""
+    topology = value.topology
+    each_arc = np.arange(topology.num_arcs, dtype=np.int32)
+    arc_map = Gather(np.stack((each_arc, nodes)), topology.num_arcs, topology.num_nodes)
+    return snapshot(from_arc_map(topology, arc_map, value, snapshot(potentials)))
 
 
 @operation
@@ -74,15 +89,13 @@ def push(g: Graph, *, semiring: Semiring = "log") -> Graph:
     into a new accept node hold its weight. They come after the old arcs.
     """
     value = in_double(_with_free_ends(finite_operand(g, subtracts=True)))
-    shape = value.topology
-    distances = Distances(shape, value.weights, semiring, to_accept=True)
-    onward = from_rule(distances.topology, distances.weights, distances, value)
-    nodes = np.arange(shape.num_nodes, dtype=np.int32)
-    nodes[(shape.node_flags & START > 0) | (distances.weights == -np.inf)] = -1
-    for side, potentials in ((DST, onward), (SRC, scale(onward, -1))):
-        indexes = np.stack(
-            (np.arange(shape.num_arcs, dtype=np.int32), nodes.take(shape.arcs[side]))
-        )
-        arc_map = Gather(indexes, shape.num_arcs, shape.num_nodes)
-        value = snapshot(from_arc_map(shape, arc_map, value, snapshot(potentials)))
+    topology = value.topology
+    distances = Distances(topology, value.weights, semiring, to_accept=True)
+    potentials = from_rule(distances.topology, distances.weights, distances, value)
+    # Start nodes keep the paths' total weight, and nodes that lead nowhere have none to move.
+    is_fixed = (topology.node_flags & START != 0) | (distances.weights == -np.inf)
+    nodes = np.where(is_fixed, -1, np.arange(topology.num_nodes, dtype=np.int32))
+    # Each weight becomes weight + potential[dst] - potential[src].
+    value = _plus_potentials(value, potentials, nodes.take(topology.arcs[DST]))
+    value = _plus_potentials(value, scale(potentials, -1), nodes.take(topology.arcs[SRC]))
     return wrap(in_precision(value, g.dtype))

@@ -16,7 +16,9 @@ from gtnpy.ops.results import from_arc_map, operands, refuse_failure
 from gtnpy.parallel import ListForm, operation
 from gtnpy.tape.arc_maps import IDENTITY, Segments
 
+# The rows of `arcs` that make up the projection onto each side.
 _PROJECTIONS = {side: np.array([SRC, DST, side, side]) for side in (ILABEL, OLABEL)}
+_ARC_BYTES = 32
 
 
 @operation
@@ -27,18 +29,19 @@ def clone(g1: Graph) -> Graph:
 
 
 def _projected(topology: Topology, side: int) -> Topology:
+    """The topology with the labels in the row `side` on both sides."""
     if isinstance(topology, LinearTopology):
         return topology
     if side == OLABEL and topology.has_failure() and not is_acceptor(topology):
         refuse_failure(topology, "g")
-    sorted_by = side if topology.sorted_by == side else 0
-    arcs = topology.arcs.take(_PROJECTIONS[side], axis=0)
+    # Failure labels may have been on the other side only, so their presence is no longer known.
+    has_failure_arcs = False if topology.has_failure_arcs is False else None
     return Topology(
-        arcs,
+        topology.arcs.take(_PROJECTIONS[side], axis=0),
         topology.node_flags,
-        sorted_by,
-        topology.sorted_flags & 1 << side,
-        topology.has_failure_arcs and None,
+        sorted_by=side if topology.sorted_by == side else 0,
+        sorted_flags=topology.sorted_flags & (1 << side),
+        has_failure_arcs=has_failure_arcs,
     )
 
 
@@ -57,36 +60,45 @@ def project_output(g: Graph) -> Graph:
 
 
 class _Assembly:
-    """Lays graphs' arcs, and epsilon links between their nodes, end to end."""
+    """Builds a graph from copies of its operands, and epsilon arcs that link their nodes.
 
-    def __init__(self, name: str, values: Sequence[Value], first_node: int, links: int) -> None:
+    The operands' nodes follow one another from `first_node` on. Arcs come in the order of the calls.
+    """
+
+    def __init__(self, name: str, values: Sequence[Value], first_node: int, num_links: int) -> None:
         self.values = values
         self.sizes = [len(value.weights) for value in values]
-        counts = (value.topology.num_nodes for value in values)
-        self.first_nodes = list(itertools.accumulate(counts, initial=first_node))
-        check_size(name, self.first_nodes[-1], sum(self.sizes) + links, 32)
-        self.arcs = np.empty((4, sum(self.sizes) + links), np.int32)
-        self.offsets: list[int] = []
+        node_counts = (value.topology.num_nodes for value in values)
+        self.first_nodes = list(itertools.accumulate(node_counts, initial=first_node))
+        self.num_nodes = self.first_nodes.pop()
+        num_arcs = sum(self.sizes) + num_links
+        check_size(name, self.num_nodes, num_arcs, _ARC_BYTES)
+        self.arcs = np.empty((4, num_arcs), np.int32)
+        self.first_arcs: list[int] = []
         self.filled = 0
 
-    def _next(self, count: int) -> Array:
+    def _next_arcs(self, count: int) -> Array:
+        begin = self.filled
         self.filled += count
-        return self.arcs[:, self.filled - count : self.filled]
+        return self.arcs[:, begin : self.filled]
 
     def copy(self, operand: int) -> None:
-        self.offsets.append(self.filled)
-        source, target = self.values[operand].topology.arcs, self._next(self.sizes[operand])
-        np.add(source[:ILABEL], self.first_nodes[operand], out=target[:ILABEL])
-        target[ILABEL:] = source[ILABEL:]
+        """Adds the arcs of the operand with this index. Each must be copied once, in order."""
+        self.first_arcs.append(self.filled)
+        originals = self.values[operand].topology.arcs
+        copies = self._next_arcs(self.sizes[operand])
+        np.add(originals[:ILABEL], self.first_nodes[operand], out=copies[:ILABEL])
+        copies[ILABEL:] = originals[ILABEL:]
 
     def link(self, sources: Array, targets: Array) -> None:
-        links = self._next(len(sources) * len(targets))
+        """Adds an epsilon arc from each source to each target."""
+        links = self._next_arcs(len(sources) * len(targets))
         links[SRC] = sources.repeat(len(targets))
         links[DST].reshape(len(sources), len(targets))[:] = targets
         links[ILABEL:] = EPSILON
 
     def result(self, node_flags: Array) -> Graph:
-        arc_map = Segments(self.offsets, self.sizes, self.filled)
+        arc_map = Segments(self.first_arcs, self.sizes, self.filled)
         return from_arc_map(Topology(self.arcs, node_flags), arc_map, *self.values)
 
 
@@ -98,12 +110,14 @@ def closure(g: Graph) -> Graph:
     from the old accept nodes.
     """
     value = snapshot(g)
-    starts, accepts = value.topology.nodes_with(START) + 1, value.topology.nodes_with(ACCEPT) + 1
-    assembly, hub = _Assembly("closure", [value], 1, len(starts) + len(accepts)), np.zeros(1, int)
+    hub = np.zeros(1, int)
+    starts = value.topology.nodes_with(START) + 1
+    accepts = value.topology.nodes_with(ACCEPT) + 1
+    assembly = _Assembly("closure", [value], first_node=1, num_links=len(starts) + len(accepts))
     assembly.copy(0)
     assembly.link(hub, starts)
     assembly.link(accepts, hub)
-    node_flags = np.zeros(assembly.first_nodes[-1], np.uint8)
+    node_flags = np.zeros(assembly.num_nodes, np.uint8)
     node_flags[0] = START | ACCEPT
     return assembly.result(node_flags)
 
@@ -111,27 +125,33 @@ def closure(g: Graph) -> Graph:
 def _union__all(graphs: Sequence[Graph]) -> Graph:
     if not graphs:
         return wrap(Value(EMPTY, np.zeros(0, FLOAT32), None))
-    assembly = _Assembly("union", operands(graphs), 0, 0)
+    values = operands(graphs)
+    assembly = _Assembly("union", values, first_node=0, num_links=0)
     for operand in range(len(graphs)):
         assembly.copy(operand)
-    return assembly.result(np.concatenate([value.topology.node_flags for value in assembly.values]))
+    return assembly.result(np.concatenate([value.topology.node_flags for value in values]))
 
 
 def _concat__all(graphs: Sequence[Graph]) -> Graph:
     if not graphs:
         return wrap(Value(chain((), ()), np.zeros(0, FLOAT32), None))
     values = operands(graphs)
-    shapes = [value.topology for value in values]
-    joints = [(a.nodes_with(ACCEPT), b.nodes_with(START)) for a, b in itertools.pairwise(shapes)]
-    assembly = _Assembly("concat", values, 0, sum(len(a) * len(b) for a, b in joints))
+    topologies = [value.topology for value in values]
+    joints = [
+        (before.nodes_with(ACCEPT), after.nodes_with(START))
+        for before, after in itertools.pairwise(topologies)
+    ]
+    num_links = sum(len(accepts) * len(starts) for accepts, starts in joints)
+    assembly = _Assembly("concat", values, first_node=0, num_links=num_links)
     first_nodes = assembly.first_nodes
     assembly.copy(0)
     for operand, (accepts, starts) in enumerate(joints, 1):
         assembly.copy(operand)
         assembly.link(accepts + first_nodes[operand - 1], starts + first_nodes[operand])
-    node_flags = np.zeros(first_nodes[-1], np.uint8)
-    node_flags[: first_nodes[1]] = shapes[0].node_flags & START
-    node_flags[first_nodes[-2] :] |= shapes[-1].node_flags & ACCEPT
+    # Paths start in the first graph and end in the last.
+    node_flags = np.zeros(assembly.num_nodes, np.uint8)
+    node_flags[: topologies[0].num_nodes] = topologies[0].node_flags & START
+    node_flags[first_nodes[-1] :] |= topologies[-1].node_flags & ACCEPT
     return assembly.result(node_flags)
 
 
@@ -142,7 +162,8 @@ def _concat__pair(g1: Graph, g2: Graph) -> Graph:
 
 def _flat_or_nested(function: Any) -> Any:
     """For an op that takes a list of graphs, a list of such lists is the list form."""
-    flat, nested = checked(function), ListForm(function, Signature(function))
+    flat = checked(function)
+    nested = ListForm(function, Signature(function))
 
     def call(*args: Any, **kwargs: Any) -> Any:
         graphs = args[0] if args else kwargs.get("graphs")
@@ -153,7 +174,8 @@ def _flat_or_nested(function: Any) -> Any:
     return call
 
 
-_union, _concat = _flat_or_nested(_union__all), _flat_or_nested(_concat__all)
+_union = _flat_or_nested(_union__all)
+_concat = _flat_or_nested(_concat__all)
 
 
 @overload
@@ -178,4 +200,6 @@ def concat(*args: Any, **kwargs: Any) -> Any:
 
     Epsilon arcs join each graph's accept nodes to the start nodes of the next.
     """
-    return (_concat if len(args) + len(kwargs) == 1 else _concat__pair)(*args, **kwargs)
+    if len(args) + len(kwargs) == 1:
+        return _concat(*args, **kwargs)
+    return _concat__pair(*args, **kwargs)
