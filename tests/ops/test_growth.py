@@ -104,7 +104,7 @@ def test_remove_finds_a_best_route_against_the_breadth_first_order(monkeypatch):
 
 def with_forced_shortcuts(op, *graphs):
     with pytest.MonkeyPatch.context() as patch:
-        for module in ("remove", "remove_epsilon"):
+        for module in ("remove", "closure"):
             patch.setattr(f"gtnpy.ops.epsilons.{module}.spare_work", lambda topology: -(10**9))
         return op(*graphs)
 

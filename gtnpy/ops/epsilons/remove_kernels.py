@@ -1,259 +1,211 @@
-"""Bypassing the arcs with given labels, by the best route over them.
+"""The nodes and arcs of the result of `remove`, in GTN's order.
 
-Routes are kept as a forest: step k takes arc `steps[k, 1]` after step `steps[k, 0]`, or first if
-that is -1. A step always comes later than the one before it.
+The *survivors* are the start nodes, and the nodes that an arc which is not removable enters. Each in
+turn is the root of a search over removable arcs, and gets a copy of every other arc that leaves a
+node it reaches.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from gtnpy.core.constants import ACCEPT, DST, ILABEL, OLABEL, SRC, START, Array
-from gtnpy.core.index import at, empty_ints, filled_ints, group_by, with_room
-from gtnpy.jit.decorators import i64, inline, kernel, routine, u32
+from gtnpy.core.index import at, empty_ints, filled_ints, group_by
+from gtnpy.jit.decorators import i64, inline, kernel, u32
 from gtnpy.jit.gil import POLL_EVERY, interrupted
+from gtnpy.ops.distances.relaxation import is_better
+from gtnpy.ops.epsilons.route_kernels import ARC, EMPTY_ROUTE, PREVIOUS
+from gtnpy.ops.epsilons.search_kernels import (
+    FINISHED,
+    INTERRUPTED,
+    UNRECORDED,
+    WASTEFUL,
+    Search,
+    find_best_routes,
+    order_by_depth,
+)
 
-POSITIVE_CYCLE = -1
-WASTEFUL = -2
-_BREADTH_FIRST_SWEEPS = 4
-_UNSET = -2
-
-
-@inline
-def is_better(score: float, best: float, weight: float) -> bool:
-    """Whether a route, whose last arc has `weight`, gains more than rounding could. NaN wins."""
-    if score != score or score == np.inf:
-        return best == best and best != score
-    return score - best > 1e-14 * abs(score) + 1e-14 * abs(weight)
-
-
-@routine
-def has_loop(arcs: Array, visited: Array, via: Array, stamps: Array) -> bool:
-    """Whether following each node's arc `via` backwards ever comes round."""
-    for node in visited:
-        stamps[node] = -1
-    for origin in visited:
-        node = origin
-        while stamps[node] < 0 and via[node] >= 0:
-            stamps[node], node = origin, arcs[SRC, via[node]]
-        if stamps[node] == origin:
-            return True
-    return False
+DROPPED = -1  # The new number of a node that does not survive.
+# The rows after a topology's four: the arc that a new arc copies, and the route that leads to that.
+COPIED = 4
+ROUTE = 5
+_WORK_FOR_AN_ARC = 8  # Each arc of the result justifies this much searching.
+_NO_NODE = -1
 
 
-@inline
-def _route_to(
-    node: int, arcs: Array, via: Array, step_of: Array, stack: Array, steps: Array, count: int
-) -> int:
-    """Adds the steps to `node` that are not there yet. Returns the new count."""
-    height = 0
-    while at(step_of, node) == _UNSET:
-        stack[height], node = node, arcs[SRC, at(via, node)]
-        height += 1
-    for k in range(height - 1, -1, -1):
-        if count < len(steps):
-            steps[count, 0], steps[count, 1] = step_of[node], via[stack[k]]
-        node = stack[k]
-        step_of[node] = count
-        count += 1
-    return count
+class Operand(NamedTuple):
+    """The graph to search."""
+
+    arcs: Array
+    node_flags: Array
+    visiting_order: Array
+    weights: Array
+    removable: Array  # This and `new_numbers` are from `survey`.
+    new_numbers: Array
+    has_shortcuts: bool
+    lengths: Array  # If it has, how many of the original's arcs each arc stands for.
 
 
-@routine
-def _sort_topologically(
-    heads: Array,
-    followed: Array,
-    bounds: Array,
-    leaving: Array,
-    visited: Array,
-    cursors: Array,
-    order: Array,
-) -> None:
-    """Lists `visited`, which its first node reaches, so that only arcs on cycles lead backwards."""
-    for node in visited:
-        cursors[node] = -1  # Later, the place in `leaving` of its next arc.
-    stack = empty_ints(visited.size)
-    stack[0] = visited[0]
-    cursors[visited[0]] = bounds[visited[0]]
-    height = 1
-    unplaced = visited.size
-    while height:
-        node = stack[height - 1]
-        if cursors[node] == bounds[node + 1]:
-            height -= 1
-            unplaced -= 1
-            order[unplaced] = node
-            continue
-        arc = leaving[cursors[node]]
-        cursors[node] += 1
-        if followed[arc] and cursors[heads[arc]] < 0:
-            cursors[heads[arc]] = bounds[heads[arc]]
-            stack[height] = heads[arc]
-            height += 1
+class Bypassed(NamedTuple):
+    """The result of the searches."""
 
-
-@routine
-def _order_by_depth(
-    heads: Array, lengths: Array, bounds: Array, leaving: Array, visited: Array, depths: Array
-) -> None:
-    """Reorders `visited` as a breadth-first walk from its first node would, without the shortcuts.
-
-    An arc counts as `lengths[arc]` arcs in a row, and 0 means that it is not followed.
-    """
-    done = -1  # The depth of a node that has had its turn.
-    for node in visited:
-        depths[node] = np.iinfo(np.int32).max
-    # Pairs of a node and the depth at which an arc arrives there, in the order of the walk.
-    waiting = filled_ints(2, 0)
-    waiting[0] = visited[0]
-    depths[visited[0]] = 0
-    size = 2
-    count = 0
-    while size:
-        depth = waiting[1]
-        for i in range(1, size, 2):
-            depth = min(depth, waiting[i])
-        later = empty_ints(size)
-        filled = 0
-        for i in range(0, size, 2):
-            node = waiting[i]
-            if waiting[i + 1] != depths[node]:
-                continue
-            later = with_room(later, filled + 2 + 2 * (bounds[node + 1] - bounds[node]))
-            if depths[node] > depth:
-                later[filled] = node
-                later[filled + 1] = depths[node]
-                filled += 2
-                continue
-            visited[count] = node
-            count += 1
-            depths[node] = done
-            for arc in leaving[bounds[node] : bounds[node + 1]]:
-                if lengths[arc] and depth + lengths[arc] <= depths[heads[arc]]:
-                    depths[heads[arc]] = depth + lengths[arc]
-                    later[filled] = heads[arc]
-                    later[filled + 1] = depth + lengths[arc]
-                    filled += 2
-        waiting = later
-        size = filled
+    rows: Array  # A column for each arc: SRC, DST, ILABEL, OLABEL, COPIED and ROUTE.
+    steps: Array  # The forest of routes: see route_kernels.py.
+    node_flags: Array
+    endings: Array  # Each survivor's best route to acceptance, if it has one, or EMPTY_ROUTE.
 
 
 @kernel
-def bypass(
-    arcs: Array,
-    node_flags: Array,
-    visiting_order: Array,
-    weights: Array,
-    ilabel: int,
-    olabel: int,
-    lengths: Array,
-    survivors: Array,
-    found: Array,
-    steps: Array,
-    most: int,
-    spare: int,
-) -> tuple[int, int, int]:
-    """Returns how many survivors, arcs and steps there are, even past the room for the last two.
-
-    It stops counting once either of those is above `most`, and gives WASTEFUL once its work is
-    `spare` more than the arcs explain. If the graph has shortcuts, `lengths` has each removable
-    arc's length, and 0 for the others.
-    Rows of `survivors` are (marks, last step to acceptance), and columns of `found` are
-    (src, dst, ilabel, olabel, the arc it copies, last step before that).
-    """
-    nodes = node_flags.size
-    bounds, leaving = group_by(arcs[SRC], nodes, visiting_order)
-    removable, numbers = np.empty(arcs.shape[1], np.bool_), filled_ints(nodes, -1)
+def survey(
+    arcs: Array, node_flags: Array, ilabel: int, olabel: int, removable: Array, new_numbers: Array
+) -> tuple[int, int]:
+    """Marks the removable arcs, and numbers the survivors. Returns how many of each there are."""
+    for node in range(node_flags.size):
+        new_numbers[node] = DROPPED
+    num_removable = 0
     for arc in range(removable.size):
-        removable[arc] = (arcs[ILABEL, arc] == ilabel) & (arcs[OLABEL, arc] == olabel)
-        if not removable[arc]:
-            numbers[u32(arcs[DST, arc])] = 0
-    kept = 0
-    for node in range(nodes):
-        if numbers[node] == 0 or node_flags[node] & START:
-            numbers[node] = kept
-            kept += 1
+        is_removable = (arcs[ILABEL, arc] == ilabel) & (arcs[OLABEL, arc] == olabel)
+        removable[arc] = is_removable
+        if is_removable:
+            num_removable += 1
+        else:
+            new_numbers[u32(arcs[DST, arc])] = 0  # Anything but DROPPED, until the next loop.
+    num_survivors = 0
+    for node in range(node_flags.size):
+        if new_numbers[node] != DROPPED or node_flags[node] & START:
+            new_numbers[node] = num_survivors
+            num_survivors += 1
+    return num_removable, num_survivors
 
-    owner, queue, via = filled_ints(nodes, -1), empty_ints(nodes), empty_ints(nodes)
-    step_of, scratch, best = empty_ints(nodes), empty_ints(nodes), np.empty(nodes)
-    order = empty_ints(nodes)
-    size = count = work = polled = 0
-    for root in range(nodes):
-        if numbers[root] < 0:
-            continue
-        owner[root], queue[0], via[root], best[root], step_of[root] = root, root, -1, 0.0, -1
-        reached, changed = 1, True
-        sweeps = 0
-        while changed:  # Breadth first, and again for as long as a better route turns up.
-            if sweeps == _BREADTH_FIRST_SWEEPS:  # That order can need a sweep for every node.
-                visited = queue[:reached]
-                _sort_topologically(arcs[DST], removable, bounds, leaving, visited, scratch, order)
-            is_sorted = sweeps >= _BREADTH_FIRST_SWEEPS
-            sweeps += 1
-            changed = False
-            done = 0
-            while done < reached:
-                node = u32(order[done] if is_sorted else queue[done])
-                done += 1
-                work += 1 + bounds[node + 1] - bounds[node]
-                for i in range(u32(bounds[node]), u32(bounds[node + 1])):
-                    arc = u32(leaving[i])
-                    if removable[arc]:
-                        head, score = u32(arcs[DST, arc]), best[node] + weights[arc]
-                        if owner[head] != root:
-                            owner[head], queue[reached], step_of[head] = root, head, _UNSET
-                            best[head], via[head] = score, arc
-                            reached += 1
-                        elif is_better(score, best[head], weights[arc]):
-                            best[head], via[head], changed = score, arc, True
-            if changed and has_loop(arcs, queue[:reached], via, scratch):
-                return POSITIVE_CYCLE, 0, 0
-            if work > polled + POLL_EVERY:
-                polled = work
-                if interrupted():
-                    return 0, 0, 0
-        if lengths.size and reached > 2:
-            _order_by_depth(arcs[DST], lengths, bounds, leaving, queue[:reached], scratch)
 
-        ending = -1
-        for k in range(reached):
-            node = u32(queue[k])
-            if node_flags[node] & ACCEPT and (
-                ending < 0 or is_better(best[node], best[ending], 0.0)
-            ):
-                ending = i64(node)
+@kernel
+def arcs_of_survivors(
+    sources: Array, visiting_order: Array, new_numbers: Array, num_survivors: int
+) -> Array:
+    """The arcs that leave each survivor in turn."""
+    bounds, leaving = group_by(sources, new_numbers.size, visiting_order)
+    if num_survivors == new_numbers.size:
+        return leaving
+    count = 0
+    for node in range(new_numbers.size):
+        if new_numbers[node] != DROPPED:
             for i in range(u32(bounds[node]), u32(bounds[node + 1])):
-                arc = u32(leaving[i])
-                if not removable[arc]:
-                    count = _route_to(i64(node), arcs, via, step_of, scratch, steps, count)
-                    if size < found.shape[1]:
-                        found[SRC, size] = numbers[root]
-                        found[DST, size] = at(numbers, arcs[DST, arc])
-                        found[ILABEL, size] = arcs[ILABEL, arc]
-                        found[OLABEL, size] = arcs[OLABEL, arc]
-                        found[4, size], found[5, size] = arc, step_of[node]
-                    size += 1
-        survivors[numbers[root], 0], survivors[numbers[root], 1] = node_flags[root] & START, -1
-        if ending >= 0:
-            count = _route_to(ending, arcs, via, step_of, scratch, steps, count)
-            survivors[numbers[root], 0] |= ACCEPT
-            survivors[numbers[root], 1] = step_of[ending]
-        if work - 8 * size > spare:
-            return WASTEFUL, 0, 0
-        if max(size, count) > most:
+                leaving[u32(count)] = leaving[i]
+                count += 1
+    return leaving[:count]
+
+
+@inline
+def _record_route(search: Search, node: int, steps: Array, num_steps: int) -> int:
+    """Adds the steps of the best route to `node` that are not there yet. Returns their new count."""
+    stack = search.scratch
+    height = 0
+    while at(search.route, node) == UNRECORDED:
+        stack[height] = node
+        height += 1
+        node = search.arcs[SRC, at(search.via, node)]
+    for k in range(height - 1, -1, -1):
+        next_node = stack[k]
+        if num_steps < len(steps):
+            steps[num_steps, PREVIOUS] = search.route[node]
+            steps[num_steps, ARC] = search.via[next_node]
+        search.route[next_node] = num_steps
+        num_steps += 1
+        node = next_node
+    return num_steps
+
+
+@inline
+def _add_survivor(
+    operand: Operand, search: Search, reached: int, out: Bypassed, num_arcs: int, num_steps: int
+) -> tuple[int, int]:
+    """Writes the arcs and flags of the root just searched. Returns the counts of arcs and steps."""
+    arcs = search.arcs
+    root = u32(search.queue[0])
+    survivor = u32(operand.new_numbers[root])
+    best_end = _NO_NODE
+    for k in range(reached):
+        node = u32(search.queue[k])
+        if operand.node_flags[node] & ACCEPT and (
+            best_end == _NO_NODE or is_better(search.best[node], search.best[best_end], 0.0)
+        ):
+            best_end = i64(node)
+        for i in range(u32(search.bounds[node]), u32(search.bounds[node + 1])):
+            arc = u32(search.leaving[i])
+            if search.removable[arc]:
+                continue
+            num_steps = _record_route(search, i64(node), out.steps, num_steps)
+            if num_arcs < out.rows.shape[1]:
+                column = u32(num_arcs)
+                out.rows[SRC, column] = survivor
+                out.rows[DST, column] = at(operand.new_numbers, arcs[DST, arc])
+                out.rows[ILABEL, column] = arcs[ILABEL, arc]
+                out.rows[OLABEL, column] = arcs[OLABEL, arc]
+                out.rows[COPIED, column] = arc
+                out.rows[ROUTE, column] = search.route[node]
+            num_arcs += 1
+
+    out.node_flags[survivor] = operand.node_flags[root] & START
+    out.endings[survivor] = EMPTY_ROUTE
+    if best_end != _NO_NODE:
+        num_steps = _record_route(search, best_end, out.steps, num_steps)
+        out.node_flags[survivor] |= ACCEPT
+        out.endings[survivor] = search.route[best_end]
+    return num_arcs, num_steps
+
+
+@inline
+def _search_from_survivors(
+    operand: Operand, search: Search, out: Bypassed, most: int, spare_work: int
+) -> tuple[int, int, int]:
+    """The loop of `bypass`. It is a function of its own so that it counts no references."""
+    num_arcs = 0
+    num_steps = 0
+    work = 0
+    next_poll = POLL_EVERY
+    for root in range(operand.new_numbers.size):
+        if operand.new_numbers[root] == DROPPED:
+            continue
+        outcome, reached, search_work = find_best_routes(search, root)
+        if outcome != FINISHED:
+            return outcome, num_arcs, num_steps
+        if operand.has_shortcuts and reached > 2:
+            order_by_depth(search, reached, operand.lengths)
+        num_arcs, num_steps = _add_survivor(operand, search, reached, out, num_arcs, num_steps)
+
+        work += search_work
+        if work - _WORK_FOR_AN_ARC * num_arcs > spare_work:
+            return WASTEFUL, num_arcs, num_steps
+        if max(num_arcs, num_steps) > most:
             break
-    return kept, size, count
+        if work > next_poll:
+            next_poll = work + POLL_EVERY
+            if interrupted():
+                return INTERRUPTED, num_arcs, num_steps
+    return FINISHED, num_arcs, num_steps
 
 
 @kernel
-def route_weights(steps: Array, weights: Array, out: Array) -> None:
-    """The weight of the route that ends with each step, then a 0 for step -1."""
-    out[len(steps)] = 0
-    for k in range(len(steps)):
-        out[k] = out[steps[k, 0]] + weights[steps[k, 1]]
+def bypass(operand: Operand, out: Bypassed, most: int, spare_work: int) -> tuple[int, int, int]:
+    """Fills in `out`. Returns the outcome, and how many arcs and steps there are.
 
-
-@kernel
-def route_gradients(steps: Array, ends: Array, out: Array) -> None:
-    """The transpose of `route_weights`: adds into `out`, and uses up `ends`."""
-    for k in range(len(steps) - 1, -1, -1):
-        ends[steps[k, 0]] += ends[k]
-        out[steps[k, 1]] += ends[k]
+    It goes on counting those when it has no room for them, until either is above `most`. It gives up,
+    as WASTEFUL, once it has done `spare_work` more than the result's arcs justify.
+    """
+    num_nodes = operand.node_flags.size
+    bounds, leaving = group_by(operand.arcs[SRC], num_nodes, operand.visiting_order)
+    search = Search(
+        arcs=operand.arcs,
+        weights=operand.weights,
+        removable=operand.removable,
+        bounds=bounds,
+        leaving=leaving,
+        queue=empty_ints(num_nodes),
+        sorted_queue=empty_ints(num_nodes),
+        root_of=filled_ints(num_nodes, _NO_NODE),
+        best=np.empty(num_nodes),
+        via=empty_ints(num_nodes),
+        route=empty_ints(num_nodes),
+        scratch=empty_ints(num_nodes),
+    )
+    return _search_from_survivors(operand, search, out, most, spare_work)

@@ -9,7 +9,7 @@ from gtnpy.core.constants import ACCEPT, DST, ILABEL, SRC, START, Array
 from gtnpy.core.topology import Topology, epsilon_arcs
 from gtnpy.core.values import Value
 from gtnpy.graph import Graph, snapshot
-from gtnpy.ops.epsilons.remove_epsilon import closure_of, is_epsilon
+from gtnpy.ops.epsilons.closure import closure_of, is_epsilon
 from gtnpy.ops.optimize.machine import Machine
 from gtnpy.ops.rearrange import trimmed
 from gtnpy.ops.results import from_rule, in_double
