@@ -341,7 +341,7 @@ def test_partial_results_trace_only_what_is_new():
     for count in range(1, 500):
         stream.feed(certain(ENGLISH, "go|on|"))
         assert len(stream.partial().words) == 2 * count
-    assert len(stream._search.entries) <= 1024
+    assert len(stream._search.memory.back_pointers) <= 1024
 
 
 def test_punctuation_in_a_models_word_is_written_once():

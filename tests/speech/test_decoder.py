@@ -151,7 +151,7 @@ def test_a_stream_of_silence_takes_no_more_memory():
     stream = Decoder(LETTERS, lm=model({"ab": 0.2, "a": 0.3})).stream()
     for _ in range(100):
         stream.feed(certain(LETTERS, "_" * 1000, -4))
-    assert len(stream._search.entries) <= 1024
+    assert len(stream._search.memory.back_pointers) <= 1024
 
 
 def test_a_lattice_is_differentiable():

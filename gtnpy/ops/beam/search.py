@@ -1,86 +1,120 @@
-"""The memory of one beam search, and the lattice that it can leave."""
+"""One beam search, as Python sees it. It owns the arrays, and grows them when the kernel asks."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gtnpy.core.constants import ACCEPT, INT32, START, Array
-from gtnpy.core.topology import MAX_COUNT, Topology, check_size
-from gtnpy.ops.beam import kernels
-from gtnpy.ops.beam.kernels import ACTIVE, ENTRIES, FRAME, FRAMES, LINK, NODES, NOTHING, TARGET
+from gtnpy.core.constants import Array
+from gtnpy.core.topology import MAX_COUNT, check_size
+from gtnpy.ops.beam.memory import (
+    BACK_POINTER,
+    COUNTS,
+    ENDLESS,
+    FINISHED,
+    LATTICE_ARC,
+    NEEDS_ARCS,
+    NEEDS_BACK_POINTERS,
+    NEEDS_HYPOTHESES,
+    TOTALS,
+    Chunk,
+    Memory,
+    Options,
+)
+
+_NAME = "the beam search"
+_FIRST_CAPACITY = 256
+_FIRST_BACK_POINTERS = 1024
+_FIRST_ARCS = 16_384  # With this many, the kernel's arrays are large enough for it to free the GIL.
+_GROWTH = 4
 
 
-def _longer(array: Array) -> Array:
-    longer = np.empty((4 * len(array), *array.shape[1:]), array.dtype)
-    longer[: len(array)] = array
-    return longer
+class BestPath(NamedTuple):
+    """The end of the best active hypothesis's path."""
+
+    back_pointer: int
+    score: float
+    acoustic_score: float
+    lm_score: float
+
+
+def _grown(records: Array, size: int) -> Array:
+    grown = np.empty(size, records.dtype)
+    # NumPy may copy records field by field, which is slower than copying their bytes.
+    grown.view(np.uint8)[: records.nbytes] = records.view(np.uint8)
+    return grown
+
+
+def _first_memory(starts: Array, keeps_lattice: bool) -> Memory:
+    capacity = max(_FIRST_CAPACITY, 1 << len(starts).bit_length())
+    counts = np.zeros(1, COUNTS)
+    counts["frame"] = -1
+    counts["num_active"] = len(starts)
+    return Memory(
+        hypotheses=_grown(starts, 2 * capacity),
+        totals=np.zeros(2 * capacity, TOTALS),
+        back_pointers=np.empty(0 if keeps_lattice else _FIRST_BACK_POINTERS, BACK_POINTER),
+        arcs=np.empty(_FIRST_ARCS if keeps_lattice else 0, LATTICE_ARC),
+        counts=counts,
+    )
 
 
 class Search:
-    """`kernel(request, arrays)` is a model's search kernel, with its own arguments filled in."""
+    """A search that takes its frames a chunk at a time.
 
-    def __init__(
-        self, kernel: Callable[..., int], starts: Any, beam: float, most: int, as_lattice: bool
-    ) -> None:
-        self.kernel = kernel
-        self.beam = beam
-        self.most = min(most, MAX_COUNT)
+    `kernel(request)` is a model's kernel, which hands the request on to `search_frames`. `starts` is
+    an array of HYPOTHESIS.
+    """
+
+    def __init__(self, kernel: Callable[[Any], int], starts: Array, options: Options) -> None:
+        self._kernel = kernel
+        self._options = options._replace(max_active=min(options.max_active, MAX_COUNT))
         self.num_starts = len(starts)
-        room = max(256, 1 << len(starts).bit_length())
-        self.hyps = np.empty((2 * room, LINK + 1), INT32)
-        self.hyps[: len(starts)] = starts
-        self.totals = np.empty((2 * room, kernels.ACOUSTIC + 1))
-        self.totals[: len(starts)] = 0
-        last_column = FRAME if as_lattice else kernels.RECORDED_LABEL
-        self.entries = np.empty((1024, last_column + 1), INT32)
-        self.node_flags = np.empty((1024, kernels.MODEL + 1))
-        self.counts = np.array([len(starts), -1, 0, 0])
+        self.memory = _first_memory(starts, options.keeps_lattice)
+
+    def count(self, name: str) -> int:
+        """A field of COUNTS."""
+        return self.memory.counts[name].item()
 
     def advance(self, scores: Array, shifts: Array, finish: bool) -> bool:
         """Takes more frames, and then perhaps ends. False if no hypothesis could go on."""
-        first = max(self.counts.item(FRAMES), 0)
+        chunk = Chunk(scores, shifts, max(self.count("frame"), 0), finish)
         while True:
-            arrays = self.hyps, self.totals, self.entries, self.node_flags, self.counts
-            outcome = self.kernel((scores, shifts, first, self.beam, self.most, finish), arrays)
-            if outcome == kernels.NEEDS_HYPOTHESES:
-                check_size("the beam search", 4 * len(self.hyps), 0)
-                self.hyps = _longer(self.hyps)
-                self.totals = _longer(self.totals)
-            elif outcome == kernels.NEEDS_ENTRIES:
-                check_size("the beam search", self.counts.item(NODES), 4 * len(self.entries), 64)
-                self.entries = _longer(self.entries)
-                self.node_flags = _longer(self.node_flags)
-            elif outcome == kernels.ENDLESS:
+            # Numba takes in plain tuples far faster than named ones.
+            outcome = self._kernel((tuple(chunk), tuple(self._options), tuple(self.memory)))
+            if outcome == NEEDS_HYPOTHESES:
+                self._grow_hypotheses()
+            elif outcome == NEEDS_BACK_POINTERS:
+                pointers = self._grown_history(self.memory.back_pointers)
+                self.memory = self.memory._replace(back_pointers=pointers)
+            elif outcome == NEEDS_ARCS:
+                self.memory = self.memory._replace(arcs=self._grown_history(self.memory.arcs))
+            elif outcome == ENDLESS:
                 raise ValueError(
                     "epsilon arcs form a cycle of positive weight, so no path is the best"
                 )
             else:
-                return outcome == kernels.FINISHED
+                return outcome == FINISHED
 
-    def lattice(self, ilabels: Array, olabels: Array) -> Topology:
-        """After the end: the untrimmed graph with an arc for each row of `log`."""
-        log = self.log
-        node_flags = np.zeros(self.counts[NODES], np.uint8)
-        node_flags[: self.num_starts] = START
-        node_flags[self.hyps[: self.counts[ACTIVE], LINK]] |= ACCEPT
-        return Topology(
-            np.stack((log[:, LINK], log[:, TARGET], ilabels, olabels)),
-            node_flags,
-            has_failure_arcs=False,
+    def best_path(self) -> BestPath:
+        """For a search that keeps back-pointers."""
+        totals = self.memory.totals[0]
+        return BestPath(
+            self.memory.hypotheses["history"].item(0),
+            float(totals["score"]),
+            float(totals["acoustic_score"]),
+            float(totals["lm_score"]),
         )
 
-    @property
-    def log(self) -> Array:
-        return self.entries[: self.counts[ENTRIES]]
-
-    def gains(self, column: int) -> Array:
-        """What each row of `log` adds to a total, apart from its frame's score."""
-        return self.node_flags[: self.counts[ENTRIES], column].copy()
-
-    def cells(self, num_classes: int) -> Array:
-        """Which arc of the emissions each row of `log` consumes, or -1."""
-        tokens = self.log[:, kernels.TOKEN]
-        return np.where(
-            tokens == NOTHING, np.int32(-1), self.log[:, FRAME] * np.int32(num_classes) + tokens
+    def _grow_hypotheses(self) -> None:
+        memory = self.memory
+        size = _GROWTH * len(memory.hypotheses)
+        check_size(_NAME, size, 0)
+        self.memory = memory._replace(
+            hypotheses=_grown(memory.hypotheses, size), totals=_grown(memory.totals, size)
         )
+
+    def _grown_history(self, records: Array) -> Array:
+        size = _GROWTH * len(records)
+        check_size(_NAME, self.count("num_nodes"), size)
+        return _grown(records, size)

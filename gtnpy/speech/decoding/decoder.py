@@ -3,48 +3,32 @@
 import functools
 from typing import Annotated, Any, NamedTuple, TypeAlias
 
-import numpy as np
-
 from gtnpy.core.arguments import ArgumentError, Count, Flag, as_int, checked, convert_argument
-from gtnpy.core.constants import INT32
 from gtnpy.formats.files import is_source
 from gtnpy.graph import Graph, snapshot
-from gtnpy.ops.beam.kernels import LABEL, NOTHING
+from gtnpy.ops.beam.lattice import extract_lattice
+from gtnpy.ops.beam.memory import Options
 from gtnpy.ops.beam.search import Search
 from gtnpy.ops.creations import emissions_graph
 from gtnpy.ops.reweight import Beam
-from gtnpy.speech.decoding import lattices, moves, token_roles
+from gtnpy.speech.decoding import defaults, lattices
 from gtnpy.speech.decoding.hotwords import Bonuses, Favoured, Hotwords, as_finite, favour
-from gtnpy.speech.decoding.phrase_trie import WORD_START
+from gtnpy.speech.decoding.model import Model, Weights
+from gtnpy.speech.decoding.start import lm_arrays, start_search
 from gtnpy.speech.decoding.stream import Stream, best_hypothesis
-from gtnpy.speech.decoding.token_model import TokenModel, as_token_model
+from gtnpy.speech.decoding.token_model import as_token_model
 from gtnpy.speech.decoding.token_table import token_table
 from gtnpy.speech.decoding.transcript import Hypothesis, Transcript, writes_plain_words
 from gtnpy.speech.decoding.vocabulary import UNKNOWN_NAME, Vocabulary
 from gtnpy.speech.emissions import Emissions, Frames, TokensWithBlank, as_matrix, read_frames
-from gtnpy.speech.lm import ngram_kernels as ngrams
 from gtnpy.speech.lm.ngram import NgramLM
 from gtnpy.speech.text.pronunciations import AnyLexicon
-from gtnpy.speech.text.tokens import Tokens
 
-_MOST_ACTIVE = 5000
-_OPEN_BEAM = 6.0
-# A closed vocabulary must find a way round each unknown word, and at first that looks far worse
-# than following the word's own beginning.
-_CLOSED_BEAM = 16.0
+# A path of the lattice may score above `decode`'s by this much, from rounding alone.
+_ROUNDING = 1e-6
 
 
-class _Defaults(NamedTuple):
-    lm_weight: float
-    word_score: float
-
-
-# A model of word pieces has learnt much of the language itself, so it needs less help.
-_FOR_LETTERS = _Defaults(lm_weight=0.6, word_score=0.5)
-_FOR_PIECES = _Defaults(lm_weight=0.35, word_score=0.5)
-
-
-def _as_model(value: Any) -> NgramLM:
+def _as_lm(value: Any) -> NgramLM:
     if isinstance(value, NgramLM):
         return value
     if not is_source(value):
@@ -53,37 +37,17 @@ def _as_model(value: Any) -> NgramLM:
 
 
 Weight: TypeAlias = Annotated[float, as_finite]
-Model: TypeAlias = Annotated[Any, _as_model]
-MostActive: TypeAlias = Annotated[int, lambda n: as_int(n, 1)]
+AnyLM: TypeAlias = Annotated[Any, _as_lm]
+MaxActive: TypeAlias = Annotated[int, lambda n: as_int(n, 1)]
 
 
 class _Settings(NamedTuple):
-    """Those that a call can give."""
+    """The options that a call can give in place of the decoder's own."""
 
     beam: float
     lm_weight: float
     word_score: float
     hotwords: Favoured
-
-
-def _defaults(tokens: Tokens) -> _Defaults:
-    longer = sum(len(text.strip()) > 1 for text in tokens.texts)
-    return _FOR_PIECES if tokens.word_mark and 2 * longer > len(tokens) else _FOR_LETTERS
-
-
-def _model_arrays(lm: NgramLM | None, over_tokens: TokenModel | None) -> moves.LanguageModel:
-    if lm is None:
-        nothing = np.zeros((0, 4), INT32), np.zeros((0, 2), np.float32)
-        return moves.LanguageModel(*nothing, 0, 0, 0, 0, NOTHING)
-    return moves.LanguageModel(
-        lm.links,
-        lm.scores,
-        start=lm.start_state,
-        after_unknown=int(lm.links[1 + lm.unknown_label, ngrams.NEXT_STATE]),
-        end_label=lm.end_label,
-        is_over_tokens=int(over_tokens is not None),
-        pause_label=NOTHING if over_tokens is None else over_tokens.pause_label,
-    )
 
 
 class Decoder:
@@ -104,7 +68,7 @@ class Decoder:
         self,
         tokens: TokensWithBlank,
         *,
-        lm: Model | None = None,
+        lm: AnyLM | None = None,
         lexicon: AnyLexicon | None = None,
         beam: Beam | None = None,
         lm_weight: Weight | None = None,
@@ -113,29 +77,30 @@ class Decoder:
         hotword_score: Weight = 6.0,
         unknown_score: Weight = -15.0,
         closed: Flag = False,
-        max_active: MostActive | None = None,
+        max_active: MaxActive | None = None,
     ) -> None:
-        over_tokens = None if lm is None else as_token_model(lm, tokens, lexicon)
-        vocabulary = Vocabulary(tokens, None if over_tokens else lm, lexicon, unknown_score)
+        token_lm = None if lm is None else as_token_model(lm, tokens, lexicon)
+        word_lm = lm if token_lm is None else None
+        vocabulary = Vocabulary(tokens, word_lm, lexicon, unknown_score)
         if closed and not vocabulary.usage.has_words:
             problem = "needs a lexicon, or a model over words, to give the vocabulary"
             raise ArgumentError(ValueError, problem, "closed")
         can_spell = lexicon is None or tokens.has_boundaries or tokens.are_letters
         self._is_open = can_spell and not closed
 
-        defaults = _defaults(tokens)
         self.tokens = tokens
         self.lm = lm
-        self.beam = (_OPEN_BEAM if self._is_open else _CLOSED_BEAM) if beam is None else beam
-        self.lm_weight = defaults.lm_weight if lm_weight is None else lm_weight
-        self.word_score = (defaults.word_score if lm else 0.0) if word_score is None else word_score
+        self.beam = defaults.beam(self._is_open) if beam is None else beam
+        self.lm_weight = defaults.lm_weight(tokens) if lm_weight is None else lm_weight
+        self.word_score = defaults.word_score(lm is not None) if word_score is None else word_score
         self.hotword_score = hotword_score
         self.unknown_score = unknown_score
         self.max_active = max_active
 
         self._vocabulary = vocabulary
-        self._model = _model_arrays(lm, over_tokens)
-        self._tokens = token_table(tokens, vocabulary.usage, over_tokens and over_tokens.labels)
+        self._model = lm_arrays(lm, token_lm)
+        lm_labels = None if token_lm is None else token_lm.labels
+        self._tokens = token_table(tokens, vocabulary.usage, lm_labels)
         self._is_plain = writes_plain_words(tokens, self._tokens.rows, vocabulary)
         self._own_hotwords = favour(hotwords or (), hotword_score, vocabulary)
         self._last_hotwords = self._own_hotwords
@@ -167,24 +132,21 @@ class Decoder:
             self._last_hotwords = favoured
         return favoured
 
-    def _search(self, settings: _Settings, as_lattice: bool = False) -> Search:
-        scores = self._vocabulary.scores
-        weights = moves.Weights(
-            settings.lm_weight,
-            settings.word_score,
-            unseen=settings.lm_weight * self.unknown_score,
-            rare=settings.lm_weight * scores.rare,
-            unknown_word=settings.lm_weight * scores.unknown,
-            unknown_symbol=settings.lm_weight * scores.letter,
+    def _search(self, settings: _Settings, keeps_lattice: bool = False) -> Search:
+        lm_weight = settings.lm_weight
+        new_words = self._vocabulary.scores
+        weights = Weights(
+            lm_weight=lm_weight,
+            word_score=settings.word_score,
+            unseen=lm_weight * self.unknown_score,
+            rare=lm_weight * new_words.rare,
+            unknown_word=lm_weight * new_words.unknown,
+            unknown_symbol=lm_weight * new_words.letter,
         )
         words = settings.hotwords.vocabulary.arrays(self._is_open)
-        parts = words, self._tokens, self._model, settings.hotwords.phrases, weights
-        kernel = functools.partial(moves.search_words, tuple(map(tuple, parts)))
-        blank = self._tokens.blank
-        last = blank << token_roles.TOKEN_SHIFT
-        start = self._model.start, 0, last, WORD_START, blank, NOTHING, NOTHING
-        most = self.max_active or min(int(min(settings.beam, 1e3) ** 3 / 20) + 8, _MOST_ACTIVE)
-        return Search(kernel, [start], settings.beam, most, as_lattice)
+        model = Model(words, self._tokens, self._model, settings.hotwords.phrases, weights)
+        max_active = self.max_active or defaults.max_active(settings.beam)
+        return start_search(model, Options(settings.beam, max_active, keeps_lattice))
 
     def _transcript(self, settings: _Settings) -> Transcript:
         return Transcript(settings.hotwords.vocabulary, self._tokens.rows, self._is_plain)
@@ -247,20 +209,22 @@ class Decoder:
         graph = emissions if isinstance(emissions, Graph) else emissions_graph(scores, False)
         frames = read_frames(scores, self.tokens)
         settings = self._settings(beam, lm_weight, word_score, hotwords)
-        search = self._search(settings, as_lattice=True)
+        search = self._search(settings, keeps_lattice=True)
         search.advance(frames.scores, frames.shifts, finish=True)
-        words = settings.hotwords.vocabulary.word_labels(search.log[:, LABEL])
+        lattice = extract_lattice(search)
+        words = settings.hotwords.vocabulary.word_labels(lattice.arcs["label"])
         if settings.hotwords is not self._own_hotwords:
             words[words >= len(self._vocabulary.words)] = self._vocabulary.labels[UNKNOWN_NAME]
-        return lattices.as_graph(search, snapshot(graph), frames, self._tokens.blank, words)
+        return lattices.token_lattice(lattice, snapshot(graph), frames, self._tokens.blank, words)
 
-    def _alternatives(self, frames: Frames, settings: _Settings, n: int) -> list[Hypothesis]:
-        search = self._search(settings, as_lattice=True)
+    def _best_sentences(self, frames: Frames, settings: _Settings, n: int) -> list[Hypothesis]:
+        search = self._search(settings, keeps_lattice=True)
         if not search.advance(frames.scores, frames.shifts, finish=True):
             return []
-        words = settings.hotwords.vocabulary.word_labels(search.log[:, LABEL])
+        lattice = extract_lattice(search)
+        words = settings.hotwords.vocabulary.word_labels(lattice.arcs["label"])
         transcript = self._transcript(settings)
-        return lattices.best_sentences(search, frames, self._tokens.blank, words, transcript, n)
+        return lattices.best_sentences(lattice, frames, self._tokens.blank, words, transcript, n)
 
     @checked
     def nbest(
@@ -280,11 +244,12 @@ class Decoder:
         frames = read_frames(emissions, self.tokens)
         settings = self._settings(beam, lm_weight, word_score, hotwords)
         best = self._decode(frames, settings)
-        if n < 2:
-            return [best] if n else []
+        if n <= 1:
+            return [best][:n]
         for factor in (1, 2, 3):
-            found = self._alternatives(frames, settings._replace(beam=factor * settings.beam), n)
-            no_better = [each for each in found if each.score <= best.score + 1e-6]
+            found = self._best_sentences(frames, settings._replace(beam=factor * settings.beam), n)
+            # A wider beam may find a better sentence, but `decode`'s must stay the first.
+            no_better = [each for each in found if each.score <= best.score + _ROUNDING]
             others = [each for each in no_better if each.text != best.text]
             if len(others) >= n - 1 or len(found) >= n:
                 break

@@ -1,4 +1,4 @@
-"""The paths that a search kept: as a graph, and as different sentences."""
+"""The decoder's lattice: as a graph from tokens to words, and as its best different sentences."""
 
 import numpy as np
 
@@ -6,101 +6,120 @@ from gtnpy.core.constants import EPSILON, INT32, INT32_MAX, Array
 from gtnpy.core.index import number_columns
 from gtnpy.core.topology import EMPTY
 from gtnpy.core.values import Value
-from gtnpy.graph import Graph, snapshot
-from gtnpy.ops.beam import kernels as beam
-from gtnpy.ops.beam.kernels import FRAME, LABEL, LAST, LINK, NOTHING, PLACE, TARGET, TOKEN
-from gtnpy.ops.beam.search import Search
+from gtnpy.graph import Graph
+from gtnpy.ops.beam.interface import NOTHING
+from gtnpy.ops.beam.lattice import Lattice, WeightSource
+from gtnpy.ops.beam.memory import BACK_POINTER
 from gtnpy.ops.listing.nbest import best_arcs
-from gtnpy.ops.rearrange import trimmed
-from gtnpy.ops.results import from_arc_map
-from gtnpy.speech.decoding.moves import UNKNOWN_WORD
+from gtnpy.speech.decoding.model import UNKNOWN_WORD
 from gtnpy.speech.decoding.token_roles import SHARES_A_TOKEN
 from gtnpy.speech.decoding.transcript import Hypothesis, PathEnd, Transcript
 from gtnpy.speech.decoding.word_trie import ROOT, UNKNOWN
 from gtnpy.speech.emissions import Frames
-from gtnpy.tape.arc_maps import Gather, converted
+from gtnpy.tape.arc_maps import converted
 
-_MOST_REPEATS = 64  # How many paths are tried for each sentence, as some spell the same one.
+_MAX_PATHS_PER_SENTENCE = 64  # Different paths can spell the same sentence, so more are tried.
 
 
-def as_graph(search: Search, emissions: Value, frames: Frames, blank: int, words: Array) -> Graph:
+def token_lattice(
+    lattice: Lattice, emissions: Value, frames: Frames, blank: int, words: Array
+) -> Graph:
     """`words` has each arc's output. Weights come from the emissions as they were given."""
-    log = search.log
-    width = len(emissions.weights) // max(len(frames.scores), 1)
-    times = log[:, FRAME]
-    is_blank = log[:, TOKEN] == blank
-    columns = log[:, TOKEN].copy()
+    arcs = lattice.arcs
+    times = arcs["frame"]
+    is_final = arcs["token"] == NOTHING
+    is_blank = arcs["token"] == blank
+    columns = arcs["token"].copy()
     columns[is_blank] = frames.silent[times[is_blank]]
-    # Padding, which may be -inf, counts as a certain blank.
+
+    # Padding, which may be -inf, counts as a certain blank. Final arcs come after the last frame.
     is_padding = np.append(frames.is_empty, False)[times]
-    reads = (columns != NOTHING) & (columns < width) & ~is_padding
-    cells = np.where(reads, times * np.int32(width) + columns, np.int32(-1))
-    gains = Value(EMPTY, converted(search.gains(beam.SCORE), len(log), emissions.dtype), None)
-    sources = np.stack((cells, np.arange(len(log), dtype=INT32)))
-    arc_map = Gather(sources, len(emissions.weights), len(log))
-    lattice = from_arc_map(search.lattice(columns, words), arc_map, emissions, gains)
-    return trimmed(snapshot(lattice), reads | is_blank | (columns == NOTHING))
+    num_columns = len(emissions.weights) // max(len(frames.scores), 1)
+    reads_emissions = ~is_final & ~is_padding & (columns < num_columns)
+    columns_read = np.where(reads_emissions, columns, np.int32(NOTHING))
+    from_emissions = WeightSource(emissions, lattice.emission_arcs(columns_read, num_columns))
+
+    gains = converted(arcs["score"].copy(), len(arcs), emissions.dtype)
+    from_gains = WeightSource(Value(EMPTY, gains, None), np.arange(len(arcs), dtype=INT32))
+    allowed = reads_emissions | is_blank | is_final
+    return lattice.as_graph(columns, words, from_emissions, from_gains, allowed)
 
 
-def _distinct_outputs(search: Search, blank: int, words: Array) -> Array:
-    """Unknown words share a label, so tell them apart by where they leave the trie and what follows.
+def _distinct_outputs(lattice: Lattice, blank: int, words: Array) -> Array:
+    """Output labels with which different sentences are different strings.
 
-    Words that share a token have that label too, so the tokens tell them apart as well.
+    Unknown words share a label, so they are told apart by the node at which they leave the trie,
+    and by the tokens that follow. Words that share a token have that label too.
     """
-    log = search.log
-    places = np.full(search.counts[beam.NODES], ROOT, INT32)
-    places[log[:, TARGET]] = log[:, PLACE]
-    last_tokens = np.full(len(places), blank, INT32)
-    last_tokens[log[:, TARGET]] = log[:, TOKEN]
-    is_new_token = (log[:, TOKEN] != last_tokens[log[:, LINK]]) & (log[:, TOKEN] != blank)
-    shares_a_token = (log[:, LAST] & SHARES_A_TOKEN) != 0
-    spells = ((log[:, PLACE] == UNKNOWN) | shares_a_token) & is_new_token
-    is_unknown = spells | (log[:, LABEL] == UNKNOWN_WORD)
-    outputs = number_columns(
-        np.stack((words, places[log[:, LINK]] * is_unknown, (log[:, TOKEN] + 1) * spells))
-    )
+    arcs = lattice.arcs
+    tokens = arcs["token"]
+    trie_nodes = np.full(len(lattice.node_flags), ROOT, INT32)
+    trie_nodes[arcs["dst"]] = arcs["node"]
+    last_tokens = np.full(len(lattice.node_flags), blank, INT32)
+    last_tokens[arcs["dst"]] = tokens
+
+    is_new_token = (tokens != last_tokens[arcs["src"]]) & (tokens != blank)
+    shares_a_token = (arcs["last_token"] & SHARES_A_TOKEN) != 0
+    spells_unknown = ((arcs["node"] == UNKNOWN) | shares_a_token) & is_new_token
+    is_unknown = spells_unknown | (arcs["label"] == UNKNOWN_WORD)
+
+    left_from = np.where(is_unknown, trie_nodes[arcs["src"]], np.int32(ROOT))
+    spelt = np.where(spells_unknown, tokens, np.int32(NOTHING))
+    outputs = number_columns(np.stack((words, left_from, spelt)))
     outputs[~is_unknown & (words == NOTHING)] = EPSILON
     return outputs
 
 
-def _sentence(transcript: Transcript, log: Array, heard: Array, gains: Array) -> Hypothesis:
+def _acoustic_scores(arcs: Array, frames: Frames) -> Array:
+    emits = arcs["token"] != NOTHING
+    times = arcs["frame"][emits]
+    scores = np.zeros(len(arcs))
+    scores[emits] = frames.scores[times, arcs["token"][emits]] - frames.shifts[times]
+    return scores
+
+
+def _as_back_pointers(path: Array, acoustic_scores: Array) -> Array:
+    """Those that a search for the best path would have left. The path has an arc for each frame."""
+    is_marked = path["label"] != NOTHING
+    is_marked[0] = True
+    is_marked[1:] |= path["token"][1:] != path["token"][:-1]
+    times = np.flatnonzero(is_marked)
+    pointers = np.empty(len(times), BACK_POINTER)
+    pointers["previous"] = np.arange(len(times)) - 1
+    pointers["frame"] = times
+    pointers["token"] = path["token"][times]
+    pointers["label"] = path["label"][times]
+    pointers["acoustic_score"] = np.append(0, acoustic_scores.cumsum())[times]
+    return pointers
+
+
+def _sentence(transcript: Transcript, path: Array, acoustic_scores: Array) -> Hypothesis:
     """From the arcs of one complete path."""
-    changes = np.diff(log[:, TOKEN], prepend=NOTHING - 1) != 0
-    starts = np.flatnonzero(changes | (log[:, LABEL] != NOTHING))
-    earlier = np.arange(len(starts)) - 1
-    records = np.column_stack((earlier, starts, log[starts, TOKEN], log[starts, LABEL]))
-    node_flags = np.zeros((len(starts), 2))
-    node_flags[:, beam.HEARD_BEFORE] = np.append(0, heard.cumsum())[starts]
-    acoustic_score = float(heard.sum())
-    end = PathEnd(len(starts) - 1, NOTHING, len(log) - 1, acoustic_score)
-    text, words = transcript.ending_with(records.astype(INT32), node_flags, end)
-    score = acoustic_score + float(gains[:, beam.SCORE].sum())
-    return Hypothesis(text, words, score, acoustic_score, float(gains[:, beam.MODEL].sum()), True)
+    pointers = _as_back_pointers(path, acoustic_scores)
+    acoustic_score = float(acoustic_scores.sum())
+    end = PathEnd(len(pointers) - 1, NOTHING, len(path) - 1, acoustic_score)
+    text, words = transcript.ending_with(pointers, end)
+    score = acoustic_score + float(path["score"].sum())
+    lm_score = float(path["lm_score"].sum())
+    return Hypothesis(text, words, score, acoustic_score, lm_score, complete=True)
 
 
 def best_sentences(
-    search: Search,
-    frames: Frames,
-    blank: int,
-    words: Array,
-    transcript: Transcript,
-    n: int,
+    lattice: Lattice, frames: Frames, blank: int, words: Array, transcript: Transcript, n: int
 ) -> list[Hypothesis]:
     """At least `n` different ones, best first, unless the lattice has fewer."""
-    log = search.log
-    consumes = log[:, TOKEN] != NOTHING
-    times = log[consumes, FRAME]
-    heard = np.zeros(len(log))
-    heard[consumes] = frames.scores[times, log[consumes, TOKEN]] - frames.shifts[times]
-    topology = search.lattice(log[:, TOKEN], _distinct_outputs(search, blank, words))
-    lattice = Value(topology, heard + search.gains(beam.SCORE), None)
-    tries = n
+    arcs = lattice.arcs
+    acoustic_scores = _acoustic_scores(arcs, frames)
+    topology = lattice.topology(arcs["token"], _distinct_outputs(lattice, blank, words))
+    scored = Value(topology, acoustic_scores + arcs["score"], None)
+    num_paths = n
     while True:
-        found: dict[str, Hypothesis] = {}
-        paths = best_arcs(lattice, tries, unique=True)
-        for arcs in paths:
-            each = _sentence(transcript, log[arcs], heard[arcs], search.node_flags[arcs])
-            found.setdefault(each.text, each)
-        if len(found) >= n or len(paths) < tries or tries >= _MOST_REPEATS * n:
-            return list(found.values())
-        tries = min(4 * tries, INT32_MAX)
+        by_text: dict[str, Hypothesis] = {}
+        paths = best_arcs(scored, num_paths, unique=True)
+        for path in paths:
+            sentence = _sentence(transcript, arcs.take(path), acoustic_scores[path])
+            by_text.setdefault(sentence.text, sentence)
+        is_exhausted = len(paths) < num_paths
+        if len(by_text) >= n or is_exhausted or num_paths >= _MAX_PATHS_PER_SENTENCE * n:
+            return list(by_text.values())
+        num_paths = min(4 * num_paths, INT32_MAX)

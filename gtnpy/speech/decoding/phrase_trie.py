@@ -6,17 +6,27 @@ Its state is the longest end of the text so far that begins some phrase.
 from gtnpy.core.constants import Array
 from gtnpy.core.index import empty_ints, group
 from gtnpy.jit.decorators import i64, inline, kernel, u32
-from gtnpy.speech.decoding.trie import PARENT, SYMBOL, child_of, with_child
+from gtnpy.speech.decoding.trie import NO_CHILD, PARENT, SYMBOL, add_child, child_of
 
-ANYWHERE, WORD_START = range(2)  # The roots. A phrase without spaces can begin inside a word.
+ANYWHERE = 0  # The root of phrases in a script without spaces, which can begin inside a word.
+WORD_START = 1  # The root of all others.
+NUM_ROOTS = 2
+
 WORD_END = 0x110000  # This symbol, past Unicode's, and all above it end a word.
-# Columns of `nodes`, after a trie's own two. At a node that IS_BETWEEN words, a word may end freely.
-# CHILD_BITS has a bit for each child's symbol, modulo 31, which spares most look-ups that would fail.
-FALLBACK, IS_BETWEEN, DEPTH, CHILD_BITS = range(2, 6)
+UNCHANGED = -1  # From `next_state`, for a word end that the automaton passes over.
+
+# Columns of `nodes`, after PARENT and SYMBOL.
+FAILURE = 2  # The node of the longest proper suffix that is in the trie.
+IS_BETWEEN = 3  # Whether it lies between words, so that a word may end here freely.
+DEPTH = 4
+CHILD_BITS = 5  # A bit for each child's symbol, which spares most look-ups that would fail.
 NODE_COLUMNS = 6
-# Columns of `values`: what the phrases that end at a node earn, the log-probability that they give back
-# to their unknown words, and the same two for the shares of the phrases that go on.
-BONUS, WAIVED, BONUS_SHARE, WAIVED_SHARE = range(4)
+
+# Columns of `values`.
+BONUS = 0  # What the phrases that end at a node earn.
+REFUND = 1  # The log-probability that they give back to their unknown words.
+BONUS_SHARE = 2  # The most of each that a phrase which goes on holds here, in proportion to how
+REFUND_SHARE = 3  # much of it is matched.
 VALUE_COLUMNS = 4
 
 
@@ -27,41 +37,41 @@ def _bit(symbol: int) -> int:
 
 @inline
 def next_state(nodes: Array, table: Array, state: int, symbol: int) -> int:
-    """The state after a symbol, or -1 if it is a word end that changes nothing."""
+    """The state after a symbol, or UNCHANGED."""
     while True:
         if nodes[u32(state), CHILD_BITS] & _bit(symbol):
             child = child_of(nodes, table, state, symbol)
-            if child:
+            if child != NO_CHILD:
                 return child
         if symbol >= WORD_END and nodes[u32(state), IS_BETWEEN]:
-            return -1
+            return UNCHANGED
         if state == ANYWHERE:
             return WORD_START if symbol >= WORD_END else ANYWHERE
-        state = i64(nodes[u32(state), FALLBACK])
+        state = i64(nodes[u32(state), FAILURE])
 
 
 @inline
-def _offer_shares(values: Array, node: int, bonus: float, waived: float) -> None:
+def _offer_shares(values: Array, node: int, bonus: float, refund: float) -> None:
     values[node, BONUS_SHARE] = max(values[node, BONUS_SHARE], bonus)
-    values[node, WAIVED_SHARE] = max(values[node, WAIVED_SHARE], waived)
+    values[node, REFUND_SHARE] = max(values[node, REFUND_SHARE], refund)
 
 
 @inline
-def _link_fallbacks(nodes: Array, table: Array, values: Array, order: Array) -> None:
-    """`order` has the nodes by depth. Each also gets what its fallback has."""
-    for node in order:
-        if node <= WORD_START:
+def _link_failures(nodes: Array, table: Array, values: Array, by_depth: Array) -> None:
+    """A node also earns what its failure node does, since those phrases are suffixes of its own."""
+    for node in by_depth:
+        if node < NUM_ROOTS:
             continue
         parent = nodes[node, PARENT]
-        fallback = ANYWHERE
-        if parent > WORD_START:
-            fallback = next_state(nodes, table, i64(nodes[parent, FALLBACK]), nodes[node, SYMBOL])
-        if fallback <= WORD_START and (nodes[node, IS_BETWEEN] or fallback < 0):
-            fallback = WORD_START
-        nodes[node, FALLBACK] = fallback
-        values[node, BONUS] += values[fallback, BONUS]
-        values[node, WAIVED] += values[fallback, WAIVED]
-        _offer_shares(values, node, values[fallback, BONUS_SHARE], values[fallback, WAIVED_SHARE])
+        failure = ANYWHERE
+        if parent >= NUM_ROOTS:
+            failure = next_state(nodes, table, i64(nodes[parent, FAILURE]), nodes[node, SYMBOL])
+        if failure == UNCHANGED or (failure == ANYWHERE and nodes[node, IS_BETWEEN]):
+            failure = WORD_START
+        nodes[node, FAILURE] = failure
+        values[node, BONUS] += values[failure, BONUS]
+        values[node, REFUND] += values[failure, REFUND]
+        _offer_shares(values, node, values[failure, BONUS_SHARE], values[failure, REFUND_SHARE])
 
 
 @kernel
@@ -75,33 +85,38 @@ def build(
     table: Array,
     values: Array,
 ) -> int:
-    """Enters distinct phrases, whose symbols lie end to end, into zeroed arrays. Counts the nodes.
+    """Enters distinct phrases into the last three arrays, which are zeroed. Counts the nodes.
 
-    `rewards` has each phrase's BONUS and WAIVED.
+    The first two have an item for each symbol of the phrases, end to end. The next three have one
+    for each phrase: where it ends, its root, and its BONUS and REFUND.
     """
-    count = WORD_START + 1
+    count = NUM_ROOTS
     begin = 0
-    deepest = 0
+    max_depth = 0
     for phrase in range(ends.size):
         node = i64(roots[phrase])
         length = ends[phrase] - begin
-        for depth in range(1, length + 1):
-            nodes[node, CHILD_BITS] |= _bit(symbols[begin + depth - 1])
-            node = with_child(nodes, table, count, node, symbols[begin + depth - 1])
-            count += node == count
-            nodes[node, IS_BETWEEN] = is_between[begin + depth - 1]
+        bonus = rewards[phrase, BONUS]
+        refund = rewards[phrase, REFUND]
+        for position in range(begin, ends[phrase]):
+            nodes[node, CHILD_BITS] |= _bit(symbols[position])
+            node = add_child(nodes, table, count, node, symbols[position])
+            if node == count:
+                count += 1
+            depth = position - begin + 1
+            nodes[node, IS_BETWEEN] = is_between[position]
             nodes[node, DEPTH] = depth
             if depth < length:
-                part = depth / length
-                _offer_shares(
-                    values, node, part * rewards[phrase, BONUS], part * rewards[phrase, WAIVED]
-                )
-        values[node, BONUS] = rewards[phrase, BONUS]
-        values[node, WAIVED] = rewards[phrase, WAIVED]
+                matched = depth / length
+                _offer_shares(values, node, matched * bonus, matched * refund)
+        values[node, BONUS] = bonus
+        values[node, REFUND] = refund
         begin = ends[phrase]
-        deepest = max(deepest, length)
+        max_depth = max(max_depth, length)
+
     depths = empty_ints(count)
     for node in range(count):
         depths[node] = nodes[node, DEPTH]
-    _link_fallbacks(nodes, table, values, group(depths, deepest + 1)[1])
+    _, by_depth = group(depths, max_depth + 1)
+    _link_failures(nodes, table, values, by_depth)
     return count

@@ -3,22 +3,23 @@
 import numpy as np
 
 from gtnpy.core.arguments import checked
-from gtnpy.ops.beam import kernels as beam
-from gtnpy.ops.beam.kernels import NOTHING
+from gtnpy.ops.beam.interface import NOTHING
 from gtnpy.ops.beam.search import Search
-from gtnpy.speech.decoding.records import last_shared_word_end
+from gtnpy.speech.decoding.backtrace import last_shared_word_end
 from gtnpy.speech.decoding.transcript import Hypothesis, PathEnd, Transcript
 from gtnpy.speech.emissions import Emissions, read_frames
 from gtnpy.speech.text.tokens import Tokens
 
 
 def best_hypothesis(search: Search, transcript: Transcript, complete: bool) -> Hypothesis:
-    totals = search.totals[0].tolist()
-    frames = search.counts.item(beam.FRAMES) - complete
-    end = PathEnd(search.hyps.item(0, beam.LINK), NOTHING, frames, totals[beam.ACOUSTIC])
-    text, words = transcript.ending_with(search.entries, search.node_flags, end)
-    scores = totals[beam.SCORE], totals[beam.ACOUSTIC], totals[beam.MODEL]
-    return Hypothesis(text, words, *scores, complete)
+    """The sentence of a search's best path. It is `complete` if the final moves have been made."""
+    best = search.best_path()
+    num_frames = search.count("frame")
+    if complete:
+        num_frames -= 1  # The search counts its final moves as a frame.
+    end = PathEnd(best.back_pointer, NOTHING, num_frames, best.acoustic_score)
+    text, words = transcript.ending_with(search.memory.back_pointers, end)
+    return Hypothesis(text, words, best.score, best.acoustic_score, best.lm_score, complete)
 
 
 class Stream:
@@ -29,8 +30,7 @@ class Stream:
         self._search = search
         self._transcript = transcript
         self._result: Hypothesis | None = None
-        self._no_frames = np.zeros((0, len(tokens)), np.float32), np.zeros(0)
-        search.advance(*self._no_frames, finish=False)
+        self._advance_without_frames(finish=False)  # Brings in the start state.
 
     @checked
     def feed(self, emissions: Emissions) -> None:
@@ -46,25 +46,29 @@ class Stream:
         """The best guess so far, which later frames may change."""
         if self._result is not None:
             return self._result
-        self._settle()
+        self._write_shared_words()
         return best_hypothesis(self._search, self._transcript, complete=False)
 
     def finish(self) -> Hypothesis:
         """What `decode` gives for all the frames."""
         if self._result is None:
-            complete = self._search.advance(*self._no_frames, finish=True)
+            complete = self._advance_without_frames(finish=True)
             self._result = best_hypothesis(self._search, self._transcript, complete)
         return self._result
 
-    def _settle(self) -> None:
+    def _advance_without_frames(self, finish: bool) -> bool:
+        no_scores = np.zeros((0, len(self._tokens)), np.float32)
+        return self._search.advance(no_scores, np.zeros(0), finish)
+
+    def _write_shared_words(self) -> None:
         """Writes down the words that all hypotheses share, so that they are traced only once."""
-        search = self._search
-        records = search.entries
-        record = last_shared_word_end(records, search.hyps, search.counts.item(beam.ACTIVE))
-        if record == NOTHING:
+        memory = self._search.memory
+        pointers = memory.back_pointers
+        shared = last_shared_word_end(pointers, memory.hypotheses, self._search.count("num_active"))
+        if shared == NOTHING:
             return
-        earlier, started, _, label = records[record].tolist()
-        heard = search.node_flags.item(record, beam.HEARD_BEFORE)
-        self._transcript.write(records, search.node_flags, PathEnd(earlier, label, started, heard))
-        records[record, beam.EARLIER] = NOTHING
-        records[record, beam.RECORDED_LABEL] = NOTHING
+        previous, frame, _, label, acoustic_score = pointers.item(shared)
+        self._transcript.write(pointers, PathEnd(previous, label, frame, acoustic_score))
+        # Paths now begin here, so the search can collect the back-pointers before this one.
+        pointers["previous"][shared] = NOTHING
+        pointers["label"][shared] = NOTHING

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gtnpy.core.arguments import ArgumentError
-from gtnpy.ops.beam.kernels import NOTHING
+from gtnpy.ops.beam.interface import NOTHING
 from gtnpy.speech.decoding.token_roles import UNSCORED, UNSEEN
 from gtnpy.speech.lm.ngram import NgramLM
 from gtnpy.speech.text.letters import WordFinder, clusters, is_all_punctuation, is_unspaced
@@ -11,8 +11,9 @@ from gtnpy.speech.text.lexicon import Lexicon
 from gtnpy.speech.text.pieces import is_special
 from gtnpy.speech.text.tokens import Tokens
 
-_MOST = 0.9  # The part of a model's words that must be tokens, since its text may have had others.
-_FEWEST_LETTERS = 16  # A model with fewer one-letter words may be one over words.
+# The part of a model's words that must be tokens. It is not all, as its text may have had others.
+_MIN_SHARE = 0.9
+_MIN_LETTERS = 16  # A model with fewer one-letter words may be one over words.
 _NEMO_OFFSET = 100  # NeMo writes token i as the character i + 100.
 _SPACE_NAMES = ("|", "<space>", "\u2581", "_", "<sp>", "#")
 
@@ -32,33 +33,43 @@ def _is_nemo_coded(words: list[str], tokens: Tokens) -> bool:
 
 
 def _is_for_lexicon(lm: NgramLM, lexicon: Lexicon | None) -> bool:
+    """Whether the model has at least half of a sample of the lexicon's words."""
     if lexicon is None:
         return False
     sample = list(lexicon)[:: max(len(lexicon) // 200, 1)]
     return 2 * sum(lm.label_of(word) is not None for word in sample) >= len(sample)
 
 
+def _refuse_letters_for_pieces(letters: list[str], tokens: Tokens) -> None:
+    """A model over letters cannot score pieces. In a script without spaces, letters are words."""
+    if len(letters) < _MIN_LETTERS:
+        return
+    has_long_pieces = any(len(text.strip()) > 1 for text in tokens.texts)
+    num_unspaced = sum(is_unspaced(letter[0]) for letter in letters)
+    if has_long_pieces and 2 * num_unspaced < len(letters):
+        raise ArgumentError(ValueError, "is over letters, but the tokens are word pieces", "lm")
+
+
 def _is_over_tokens(words: list[str], tokens: Tokens) -> bool:
-    finder = WordFinder(tokens)
+    """Whether nearly all of a model's words are tokens. Raises if they are some other set's."""
     letters = [word for word in words if len(clusters(word)) == 1]
-    others = [word for word in words if len(clusters(word)) > 1]
+    longer = [word for word in words if len(clusters(word)) > 1]
     mark = tokens.word_mark
-    nodes_with = [word for word in others if mark and mark in word]
-    is_of_letters = len(letters) >= _MOST * len(words)
-    if mark and not nodes_with and is_of_letters and len(letters) >= _FEWEST_LETTERS:
-        has_long_pieces = any(len(text.strip()) > 1 for text in tokens.texts)
-        if has_long_pieces and 2 * sum(is_unspaced(word[0]) for word in letters) < len(letters):
-            raise ArgumentError(ValueError, "is over letters, but the tokens are word pieces", "lm")
-    if mark and not (nodes_with or is_of_letters):
-        return False
-    known = sum(bool(finder.find(word)) for word in others)
-    if known + len(letters) >= _MOST * len(words):
-        return known > 0 or any(finder.find(word) for word in letters)
-    if 4 * len(nodes_with) > len(words):
-        stranger = next(word for word in others if not finder.find(word))
-        raise ArgumentError(
-            ValueError, f"is over other word pieces than the tokens, as {stranger!r}", "lm"
-        )
+    marked = [word for word in longer if mark and mark in word]
+    if mark and not marked:
+        # Without the pieces' word mark, only a model of single letters can be over tokens.
+        if len(letters) < _MIN_SHARE * len(words):
+            return False
+        _refuse_letters_for_pieces(letters, tokens)
+
+    finder = WordFinder(tokens)
+    num_known = sum(bool(finder.find(word)) for word in longer)
+    if num_known + len(letters) >= _MIN_SHARE * len(words):
+        return num_known > 0 or any(finder.find(letter) for letter in letters)
+    if 4 * len(marked) > len(words):
+        example = next(word for word in longer if not finder.find(word))
+        problem = f"is over other word pieces than the tokens, as {example!r}"
+        raise ArgumentError(ValueError, problem, "lm")
     return False
 
 
@@ -81,7 +92,8 @@ def _pause_label(lm: NgramLM, tokens: Tokens) -> int:
 
 def as_token_model(lm: NgramLM, tokens: Tokens, lexicon: Lexicon | None) -> TokenModel | None:
     """None for a model over words."""
-    if len(lm.words) > 4 * len(tokens) + 20_000 or _is_for_lexicon(lm, lexicon):
+    has_too_many_words = len(lm.words) > 4 * len(tokens) + 20_000
+    if has_too_many_words or _is_for_lexicon(lm, lexicon):
         return None
     words = [word for word in lm.labels if not is_special(word)]
     if not words:
@@ -96,6 +108,8 @@ def as_token_model(lm: NgramLM, tokens: Tokens, lexicon: Lexicon | None) -> Toke
     for token, label in enumerate(found):
         if token == tokens.delimiter or (label is None and is_all_punctuation(tokens.texts[token])):
             labels.append(UNSCORED)
+        elif label is None:
+            labels.append(UNSEEN)
         else:
-            labels.append(UNSEEN if label is None else label)
+            labels.append(label)
     return TokenModel(labels, _pause_label(lm, tokens))

@@ -1,23 +1,40 @@
 """The columns of the decoder's table of tokens, and their values."""
 
-# A token's symbols run from its FIRST_SYMBOL to the next row's. WAYS is the most ways to part it
-# into words that are tried. The last is its label in a language model over tokens.
-BEFORE, AFTER, KIND, IS_CAPITAL, FIRST_SYMBOL, WAYS, TOKEN_LABEL = range(7)
+BEFORE = 0  # Whether a word can end just before the token.
+AFTER = 1  # Whether a word can end just after it.
+KIND = 2
+IS_CAPITAL = 3
+FIRST_SYMBOL = 4  # Its symbols run from here to the next row's FIRST_SYMBOL.
+MAX_SPLITS = 5  # How many ways to part it into words are tried.
+LM_LABEL = 6  # In a language model over tokens.
 TOKEN_COLUMNS = 7
 
-# BEFORE: whether a word can end just before the token. One that ATTACHES, such as a vowel mark,
-# overrules the token before. One that is UNSPACED does not go on with an unknown word.
-ATTACHES, JOINS, MAY_BEGIN, UNSPACED, BEGINS = range(5)
-# AFTER: whether a word can end just after it. Only the delimiter PAUSES.
-GOES_ON, MAY_END, ENDS, PAUSES = range(4)
-# A state packs its last token with that AFTER, with whether its word has STALLED since, and with
-# whether that word SHARES_A_TOKEN with the word before.
-AFTER_MASK = 3
-STALLED = 4
-SHARES_A_TOKEN = 8
+# Values of BEFORE.
+ATTACHES = 0  # It never begins a word, whatever came before. A vowel mark is one.
+JOINS = 1  # It begins a word only where the token before allows that.
+MAY_BEGIN = 2
+UNSPACED = 3  # It may begin a word, and does not go on with an unknown one.
+BEGINS = 4
+
+# Values of AFTER.
+GOES_ON = 0
+MAY_END = 1
+ENDS = 2
+PAUSES = 3  # It ends a word, and is the delimiter.
+
+# Values of KIND.
+LETTERS = 0
+SEPARATOR = 1
+PUNCTUATION = 2  # It parts two words, or is inside one that the vocabulary has.
+SIGN = 3  # Punctuation that the language model has as a word.
+UNUSED = 4
+
+# Values of LM_LABEL that are not labels.
+UNSEEN = -1  # The language model lacks the token.
+UNSCORED = -2  # The language model passes over it.
+
+# A state's `last_token` holds the token above TOKEN_SHIFT bits of flags.
+AFTER_MASK = 3  # The AFTER of the last token that wrote something.
+STALLED = 4  # The word in progress has passed over a likely token.
+SHARES_A_TOKEN = 8  # The word in progress began inside a token.
 TOKEN_SHIFT = 4
-# KIND. PUNCTUATION parts two words, or is inside one that the vocabulary has. A SIGN is punctuation
-# that the language model has as a word.
-LETTERS, SEPARATOR, PUNCTUATION, SIGN, UNUSED = range(5)
-# TOKEN_LABEL, for a token that the model lacks, and for one that it passes over.
-UNSEEN, UNSCORED = -1, -2

@@ -1,4 +1,4 @@
-"""From a search's records to a sentence with times."""
+"""From a search's back-pointers to a sentence with times."""
 
 import copy
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 
 from gtnpy.core.constants import Array
 from gtnpy.speech.decoding import token_roles as roles
-from gtnpy.speech.decoding.records import trace_words
+from gtnpy.speech.decoding.backtrace import trace_words
 from gtnpy.speech.decoding.vocabulary import Vocabulary
 from gtnpy.speech.decoding.word_trie import WORD
 from gtnpy.speech.spans import Span, confidence
@@ -34,7 +34,7 @@ class Hypothesis(NamedTuple):
 class PathEnd(NamedTuple):
     """Where to trace a path back from."""
 
-    record: int
+    back_pointer: int
     label: int  # That of a word which ends here, or NOTHING.
     frame: int
     acoustic_score: float
@@ -58,7 +58,8 @@ class Transcript:
     def __init__(self, vocabulary: Vocabulary, token_rows: Array, is_plain: bool) -> None:
         self._vocabulary = vocabulary
         self._token_rows = token_rows
-        self._is_plain = is_plain  # A short cut for most models, which halves the time for words.
+        # Most models write plain words, which need no Writer. That halves the time for each.
+        self._is_plain = is_plain
         self._writer = Writer(vocabulary.tokens)
         self._words: list[Span] = []
         self._text = ""
@@ -67,17 +68,16 @@ class Transcript:
         has_bare_phones = self._has_phones and not vocabulary.usage.has_words
         self._space = " | " if has_bare_phones and tokens.has_boundaries else " "
 
-    def write(self, records: Array, node_flags: Array, end: PathEnd) -> None:
-        spans = self._spans(self._writer, records, node_flags, end)
+    def write(self, back_pointers: Array, end: PathEnd) -> None:
+        """Adds the words of a path to the sentence."""
+        spans = self._spans(self._writer, back_pointers, end)
         self._text = self._with_text_of(spans)
         self._words += spans
 
-    def ending_with(
-        self, records: Array, node_flags: Array, end: PathEnd
-    ) -> tuple[str, list[Span]]:
+    def ending_with(self, back_pointers: Array, end: PathEnd) -> tuple[str, list[Span]]:
         """The text and the words, if the rest of the path is this."""
         writer = copy.copy(self._writer)
-        spans = self._spans(writer, records, node_flags, end) + writer.finish()
+        spans = self._spans(writer, back_pointers, end) + writer.finish()
         return self._with_text_of(spans), self._words + spans
 
     def _with_text_of(self, spans: list[Span]) -> str:
@@ -85,27 +85,32 @@ class Transcript:
         more = "".join([span.text if span.joined else space + span.text for span in spans])
         return self._text + more if self._text else more.removeprefix(space)
 
-    def _spans(self, writer: Writer, records: Array, node_flags: Array, end: PathEnd) -> list[Span]:
+    def _spans(self, writer: Writer, back_pointers: Array, path_end: PathEnd) -> list[Span]:
         vocabulary = self._vocabulary
-        tokens = np.empty(len(records), np.int32)
-        rows = trace_words(records, node_flags, end[:], self._token_rows, tokens)
+        tokens = np.empty(len(back_pointers), np.int32)
+        words = trace_words(back_pointers, path_end[:], self._token_rows, tokens)
         spans = []
-        for entry, first, stop, start, finish, frames, heard in rows.tolist():
+        for entry, first_token, end_token, start, end, num_frames, score in words.tolist():
             known = ""
             if entry >= 0:
-                known = vocabulary.words[vocabulary.entries.item(int(entry), WORD)]
+                known = vocabulary.words[vocabulary.entries.item(entry, WORD)]
             if not self._is_plain:
-                timing = Timing(int(start), int(finish), int(frames), heard)
-                spans += self._add(writer, tokens[int(first) : int(stop)], known, timing)
-            elif frames:
-                text = known or self._unknown(writer, tokens[int(first) : int(stop)])
-                spans.append(Span(text, int(start), int(finish), confidence(heard, frames)))
+                timing = Timing(start, end, num_frames, score)
+                spans += self._write_word(writer, tokens[first_token:end_token], known, timing)
+            elif num_frames:
+                text = known or self._unknown_text(writer, tokens[first_token:end_token])
+                spans.append(Span(text, start, end, confidence(score, num_frames)))
         return spans
 
-    def _unknown(self, writer: Writer, tokens: Array) -> str:
-        return self._written(writer.text_of(tokens.tolist()).strip(), "")
+    def _unknown_text(self, writer: Writer, tokens: Array) -> str:
+        letters = writer.text_of(tokens.tolist()).strip()
+        return self._written(letters, known="")
 
-    def _add(self, writer: Writer, tokens: Array, known: str, timing: Timing) -> list[Span]:
+    def _write_word(self, writer: Writer, tokens: Array, known: str, timing: Timing) -> list[Span]:
+        """Gives the writer a word and the punctuation round it. Returns the spans that it finishes.
+
+        `known` is the word as the vocabulary has it, or empty.
+        """
         text = writer.text_of(tokens.tolist())
         lead, letters, trail = parted(text)
         if self._has_phones and timing.frames:  # Phones such as ? and a:

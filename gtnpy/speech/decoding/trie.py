@@ -6,11 +6,13 @@ from gtnpy.core.constants import Array
 from gtnpy.core.index import at, mix
 from gtnpy.jit.decorators import i64, inline, u32
 
-PARENT, SYMBOL = range(2)  # The first columns of any trie's nodes. Node 0 is no node's child.
+PARENT, SYMBOL = range(2)  # The first columns of any trie's nodes.
+NO_CHILD = 0  # An empty slot of the table. Node 0 is a root, and so is no node's child.
 
 
-def empty_table(most_nodes: int) -> Array:
-    return np.zeros(2 << most_nodes.bit_length(), np.int32)
+def empty_table(max_nodes: int) -> Array:
+    """Its size is a power of two, and it will be at most half full."""
+    return np.zeros(2 << max_nodes.bit_length(), np.int32)
 
 
 @inline
@@ -20,22 +22,24 @@ def child_slot(nodes: Array, table: Array, node: int, symbol: int) -> int:
     while True:
         slot &= table.size - 1
         child = u32(at(table, slot))
-        if not child or (nodes[child, PARENT] == node and nodes[child, SYMBOL] == symbol):
+        if child == NO_CHILD:
+            return slot
+        if nodes[child, PARENT] == node and nodes[child, SYMBOL] == symbol:
             return slot
         slot += 1
 
 
 @inline
 def child_of(nodes: Array, table: Array, node: int, symbol: int) -> int:
-    """0 if there is none."""
+    """NO_CHILD if there is none."""
     return i64(at(table, child_slot(nodes, table, node, symbol)))
 
 
 @inline
-def with_child(nodes: Array, table: Array, count: int, node: int, symbol: int) -> int:
+def add_child(nodes: Array, table: Array, count: int, node: int, symbol: int) -> int:
     """The child, which becomes node `count` if it is new."""
     slot = child_slot(nodes, table, node, symbol)
-    if not table[slot]:
+    if table[slot] == NO_CHILD:
         table[slot] = count
         nodes[count, PARENT] = node
         nodes[count, SYMBOL] = symbol

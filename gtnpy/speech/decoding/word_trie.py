@@ -1,37 +1,53 @@
-"""The trie of the decoder's words. An *entry* is one spelling of a word, and hangs from a node."""
+"""The trie, or lexical prefix tree, of the decoder's words.
+
+An *entry* is one spelling of a word, and hangs from the node where that spelling ends.
+"""
 
 import numpy as np
 
 from gtnpy.core.constants import Array
 from gtnpy.jit.decorators import i64, kernel
-from gtnpy.ops.beam.kernels import NOTHING
+from gtnpy.ops.beam.interface import NOTHING
 from gtnpy.speech.decoding.trie import (
+    NO_CHILD,
     PARENT,
     SYMBOL,
+    add_child,
     as_bits,
     as_float,
     child_of,
     child_slot,
-    with_child,
 )
 
-# Between words; inside a word that the trie lacks; and the root of words that begin with a capital.
-ROOT, UNKNOWN, CAPITAL_ROOT = range(3)
+ROOT = 0  # Between words.
+UNKNOWN = 1  # Inside a word that the trie lacks.
+CAPITAL_ROOT = 2  # Of the words that begin with a capital, where case tells words apart.
 NUM_ROOTS = 3
-# Columns of `nodes`, after a trie's own two. The last is a float: the best unigram below.
-DEPTH, FIRST_ENTRY, BEST_BELOW = range(2, 5)
+
+# Columns of `nodes`, after PARENT and SYMBOL.
+DEPTH = 2
+FIRST_ENTRY = 3  # Or NOTHING.
+BEST_UNIGRAM = 4  # A float: the best score of any word at or below the node.
 NODE_COLUMNS = 5
-# Columns of `entries`. END_SYMBOL is what the hotwords see at the word's end. The last is a float:
-# the pronunciation's log-probability.
-NEXT_ENTRY, WORD, MODEL_LABEL, END_SYMBOL, COST, PRONUNCIATION = range(6)
+
+# Columns of `entries`.
+NEXT_ENTRY = 0  # The next homophone, or NOTHING.
+WORD = 1  # Its label in a lattice.
+LM_LABEL = 2  # Or NOTHING.
+END_SYMBOL = 3  # What the hotwords' automaton reads at the word's end.
+COST = 4
+PRONUNCIATION = 5  # A float: the log-probability of this spelling.
 ENTRY_COLUMNS = 6
-# COST, for a word that the language model lacks: `unknown_score`; that and its letters', as if it had
-# no entry; or a little less than the model's rarest word.
-AS_UNSEEN, AS_UNKNOWN, AS_RARE = range(3)
+
+# Values of COST, which says how to score a word that the language model lacks.
+AS_UNSEEN = 0  # With `unknown_score`.
+AS_UNKNOWN = 1  # With that and the score of its letters, as if it had no entry.
+AS_RARE = 2  # A little below the model's rarest word.
 
 
 @kernel
 def fill_table(nodes: Array, table: Array) -> None:
+    """Enters a trie's nodes in an empty table."""
     for node in range(NUM_ROOTS, len(nodes)):
         table[child_slot(nodes, table, nodes[node, PARENT], nodes[node, SYMBOL])] = node
 
@@ -47,24 +63,26 @@ def add_entries(
     table: Array,
     count: int,
 ) -> int:
-    """Hangs the last entries, whose symbols lie end to end, in a trie of `count` nodes.
+    """Hangs new entries in a trie of `count` nodes, and returns the new count.
 
-    `nodes` and `table` have room for more. Returns the new count.
+    They are the last rows of `entries`. Their spellings lie end to end in `symbols`, and `ends`,
+    `roots` and `unigrams` have an item for each. `nodes` and `table` have room for them.
     """
+    first_new_entry = len(entries) - ends.size
     begin = 0
     for k in range(ends.size):
         node = i64(roots[k])
         for i in range(begin, ends[k]):
-            child = with_child(nodes, table, count, node, symbols[i])
+            child = add_child(nodes, table, count, node, symbols[i])
             if child == count:
                 nodes[child, DEPTH] = nodes[node, DEPTH] + 1
                 nodes[child, FIRST_ENTRY] = NOTHING
-                nodes[child, BEST_BELOW] = as_bits(-np.inf)
+                nodes[child, BEST_UNIGRAM] = as_bits(-np.inf)
                 count += 1
             node = child
-            if unigrams[k] > as_float(nodes[node, BEST_BELOW]):
-                nodes[node, BEST_BELOW] = as_bits(unigrams[k])
-        entry = len(entries) - ends.size + k
+            if unigrams[k] > as_float(nodes[node, BEST_UNIGRAM]):
+                nodes[node, BEST_UNIGRAM] = as_bits(unigrams[k])
+        entry = first_new_entry + k
         entries[entry, NEXT_ENTRY] = nodes[node, FIRST_ENTRY]
         nodes[node, FIRST_ENTRY] = entry
         begin = ends[k]
@@ -76,6 +94,6 @@ def has_entry(nodes: Array, table: Array, symbols: Array) -> bool:
     node = i64(ROOT)
     for symbol in symbols:
         node = child_of(nodes, table, node, symbol)
-        if not node:
+        if node == NO_CHILD:
             return False
     return nodes[node, FIRST_ENTRY] != NOTHING

@@ -1,0 +1,190 @@
+"""Token passing: a frame's candidates are made from the active hypotheses, and merged by state."""
+
+from typing import Any
+
+import numpy as np
+
+from gtnpy.jit.decorators import inline, u32
+from gtnpy.ops.beam.interface import (
+    EMITTING,
+    INITIAL,
+    NON_EMITTING,
+    Frame,
+    Gain,
+    Moves,
+    Record,
+    State,
+    Traits,
+    copy_step,
+    hash_state,
+    is_same_state,
+    put_move,
+)
+from gtnpy.ops.beam.memory import (
+    ENDLESS,
+    FINISHED,
+    NEEDS_ARCS,
+    NEEDS_HYPOTHESES,
+    STUCK,
+    Memory,
+    Options,
+    Progress,
+    Scratch,
+)
+
+_SKIPS_PER_WORK = 512  # Passing over this many possible moves counts as the work of making one.
+
+
+@inline
+def _candidate_for(memory: Memory, scratch: Scratch, step: Record, count: int) -> tuple[int, int]:
+    """The row of the candidate in a step's state, and the count of candidates, which it may raise.
+
+    A new candidate has the score -inf, so the caller's move will fill it in.
+    """
+    table = scratch.table
+    slot = u32(hash_state(step)) & (table.size - 1)
+    while table[slot]:
+        row = u32(table[slot])
+        if is_same_state(memory.hypotheses[row], step):
+            return row, count
+        slot = (slot + 1) & (table.size - 1)
+    row = u32(len(memory.hypotheses) // 2 + count)
+    table[slot] = row
+    scratch.slots[count] = slot
+    memory.totals[row].score = -np.inf
+    return row, count + 1
+
+
+@inline
+def _write_arc(
+    arc: Record, memory: Memory, source: int, target: int, step: Record, gain: Record
+) -> None:
+    """Fills in the lattice's arc for a move between two rows of `hypotheses`."""
+    counts = memory.counts[0]
+    capacity = len(memory.hypotheses) // 2
+    row_to_node = counts.num_nodes - capacity  # The candidates are the next nodes, in order.
+    copy_step(step, arc)
+    arc.src = memory.hypotheses[source].history if source < capacity else source + row_to_node
+    arc.dst = target + row_to_node
+    arc.frame = counts.frame
+    arc.score = gain.score
+    arc.lm_score = gain.lm_score
+
+
+@inline
+def _enqueue(scratch: Scratch, candidate: int, num_queued: int) -> int:
+    """Queues a candidate unless it is waiting already, and returns the new `num_queued`."""
+    if scratch.is_queued[candidate]:
+        return num_queued
+    scratch.queue[num_queued & (scratch.queue.size - 1)] = candidate
+    scratch.is_queued[candidate] = 1
+    return num_queued + 1
+
+
+@inline
+def _take_moves(
+    memory: Memory,
+    scratch: Scratch,
+    options: Options,
+    frame: Frame,
+    progress: Progress,
+    source: int,
+    num_moves: int,
+    kind: int,
+    queues: bool,
+) -> Progress:
+    """Makes or improves a candidate for each move from row `source` that is within the beam."""
+    num_candidates, num_arcs, num_queued, best, best_with_credit = progress
+    before = memory.totals[source]
+    score_before = before.score  # A non-emitting loop may change the source itself.
+    for move in range(num_moves):
+        step = scratch.moves.steps[move]
+        gain = scratch.moves.gains[move]
+        acoustic_score = frame.scores[u32(step.token)] if kind == EMITTING else 0.0
+        score = score_before + acoustic_score + gain.score
+        priority = score + gain.look_ahead
+        with_credit = priority + gain.credit
+        if priority == -np.inf:
+            continue
+        if priority < best - options.beam and with_credit < best_with_credit - options.beam:
+            continue
+        best = max(best, priority - gain.doubt)
+        best_with_credit = max(best_with_credit, with_credit)
+
+        target, num_candidates = _candidate_for(memory, scratch, step, num_candidates)
+        if options.keeps_lattice and kind != INITIAL:
+            _write_arc(memory.arcs[num_arcs], memory, source, target, step, gain)
+            num_arcs += 1
+        totals = memory.totals[target]
+        if score > totals.score:
+            copy_step(step, memory.hypotheses[target])
+            memory.hypotheses[target].parent = source
+            totals.score = score
+            totals.lm_score = before.lm_score + gain.lm_score
+            totals.priority = priority
+            totals.credit = gain.credit
+            totals.acoustic_score = before.acoustic_score + acoustic_score
+            if queues:
+                num_queued = _enqueue(scratch, target - len(memory.totals) // 2, num_queued)
+    return Progress(num_candidates, num_arcs, num_queued, best, best_with_credit)
+
+
+@inline
+def _put_initial_move(start: Record, moves: Moves) -> int:
+    """The move that makes a start state a candidate, at no cost."""
+    state = State(start.lm_state, start.node, start.last_token, start.hotword_state)
+    return put_move(moves, 0, state, start.token, start.label, Gain(0.0, 0.0, 0.0, 0.0, 0.0))
+
+
+@inline
+def expand(
+    list_moves: Any,
+    model: Any,
+    traits: Traits,
+    memory: Memory,
+    scratch: Scratch,
+    options: Options,
+    frame: Frame,
+    frame_kind: int,
+) -> tuple[int, int, Progress]:
+    """Makes a frame's candidates. Returns an outcome, the work done and the progress made.
+
+    The active hypotheses make moves of `frame_kind`. Then each candidate makes its non-emitting
+    moves, and again whenever it improves, as in the Bellman-Ford algorithm. One loop serves both,
+    since the whole model is inlined wherever `list_moves` is called.
+    """
+    capacity = len(memory.hypotheses) // 2
+    num_active = memory.counts[0].num_active
+    queues = traits.has_non_emitting_moves and frame_kind in (INITIAL, EMITTING)
+    progress = Progress(0, memory.counts[0].num_arcs, 0, -np.inf, -np.inf)
+    turn = 0
+    work = 0
+    while turn < num_active + progress.num_queued:
+        source = turn
+        kind = frame_kind
+        if turn >= num_active:
+            candidate = scratch.queue[(turn - num_active) & (capacity - 1)]
+            scratch.is_queued[candidate] = 0
+            source = capacity + candidate
+            kind = NON_EMITTING
+
+        hypothesis = memory.hypotheses[source]
+        if kind == INITIAL:
+            num_moves = _put_initial_move(hypothesis, scratch.moves)
+        else:
+            cutoff = progress.best - options.beam - memory.totals[source].score
+            num_moves = list_moves(model, hypothesis, kind, frame, cutoff, scratch.moves)
+
+        if progress.num_candidates + num_moves > capacity:
+            return NEEDS_HYPOTHESES, work, progress
+        if options.keeps_lattice and progress.num_arcs + num_moves > len(memory.arcs):
+            return NEEDS_ARCS, work, progress
+        # Unless a cycle gains, none of n candidates is queued more than n times.
+        if turn - num_active > progress.num_candidates * progress.num_candidates + 16:
+            return ENDLESS, work, progress
+        progress = _take_moves(
+            memory, scratch, options, frame, progress, source, num_moves, kind, queues
+        )
+        work += num_moves + traits.max_moves // _SKIPS_PER_WORK
+        turn += 1
+    return FINISHED if progress.num_candidates else STUCK, work, progress

@@ -1,0 +1,70 @@
+"""All that the decoder's search kernel reads: the words, tokens, language model and hotwords.
+
+A *symbol* is what words are spelt in: a token if there is a lexicon, and otherwise a caseless letter.
+"""
+
+from typing import NamedTuple
+
+from gtnpy.core.constants import Array
+
+UNKNOWN_WORD = -2  # The label of a move that ends a word with no entry.
+
+
+class Words(NamedTuple):
+    """The prefix tree of the vocabulary. `word_trie.py` names the columns."""
+
+    nodes: Array
+    table: Array
+    entries: Array
+    max_homophones: int
+    is_open: bool  # Whether words outside it may be spelt.
+
+
+class TokenTable(NamedTuple):
+    rows: Array  # One for each token. `token_roles.py` names the columns.
+    symbols: Array  # Those of all tokens, end to end.
+    usable: Array  # The blank, and the tokens that write something.
+    blank: int
+    are_symbols: bool  # Whether the tokens are themselves the symbols, as with a lexicon.
+    total_splits: int  # The sum of the column MAX_SPLITS.
+
+
+class LanguageModel(NamedTuple):
+    """An NgramLM. The arrays are empty if there is none."""
+
+    links: Array
+    scores: Array
+    start_state: int
+    state_after_unknown: int
+    end_label: int
+    is_over_tokens: bool
+    pause_label: int  # The delimiter's, in a model over tokens, or NOTHING.
+
+
+class Phrases(NamedTuple):
+    """The hotwords' automaton. `phrase_trie.py` names the columns."""
+
+    nodes: Array
+    table: Array
+    values: Array
+    max_bonus: float
+    max_refund: float
+
+
+class Weights(NamedTuple):
+    """The last four are log-probabilities, already multiplied by `lm_weight`."""
+
+    lm_weight: float
+    word_score: float
+    unseen: float  # For a word or token that the language model lacks.
+    rare: float  # For a hotword that the language model lacks.
+    unknown_word: float  # For a word that the vocabulary lacks, before its symbols.
+    unknown_symbol: float
+
+
+class Model(NamedTuple):
+    words: Words
+    tokens: TokenTable
+    lm: LanguageModel
+    phrases: Phrases
+    weights: Weights
