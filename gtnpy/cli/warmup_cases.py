@@ -1,9 +1,11 @@
 """Small calls of the public API that between them reach every kernel."""
 
+import importlib
+import importlib.util
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,7 +35,7 @@ def _scores(dtype: Any, frames: int = 8, classes: int = 4) -> Array:
 
 
 def _graph(dtype: Any, *arcs: tuple[int, int, int, int]) -> Graph:
-    """From node 0 to the last."""
+    """A graph of (src, dst, ilabel, olabel) arcs, which starts at node 0 and accepts at the last."""
     src, dst, ilabels, olabels = np.array(arcs).T
     weights = np.linspace(-1, -2, len(arcs), dtype=dtype)
     return Graph.from_arrays(
@@ -42,8 +44,9 @@ def _graph(dtype: Any, *arcs: tuple[int, int, int, int]) -> Graph:
 
 
 def _diamond(dtype: Any) -> Graph:
-    nothing = gtn.epsilon, gtn.epsilon
-    return _graph(dtype, (0, 1, 1, 1), (0, 2, 1, 1), (1, 2, *nothing), (1, 3, 2, 2), (2, 3, 3, 3))
+    """An acyclic graph that is not deterministic, and has an epsilon arc."""
+    epsilon_arc = (1, 2, gtn.epsilon, gtn.epsilon)
+    return _graph(dtype, (0, 1, 1, 1), (0, 2, 1, 1), epsilon_arc, (1, 3, 2, 2), (2, 3, 3, 3))
 
 
 def _loop(dtype: Any) -> Graph:
@@ -71,18 +74,23 @@ def _paths(dtype: Any) -> None:
         gtn.prune(g, 1.0)
 
 
+def _sweep(scores: Array, graph: Graph) -> None:
+    emissions = gtn.emissions_graph(scores)
+    _differentiate(gtn.forward_score(gtn.intersect(emissions, graph)), emissions, graph)
+    gtn.backward(gtn.viterbi_score(gtn.intersect(emissions, graph)))
+
+
 def _products(dtype: Any) -> None:
-    g, other = _diamond(dtype), _loop(dtype)
+    g = _diamond(dtype)
+    other = _loop(dtype)
     _differentiate(gtn.forward_score(gtn.compose(g, other)), g, other)
     failing = _graph(dtype, (0, 1, gtn.failure, gtn.epsilon), (1, 1, 1, 1), (1, 1, 2, 2))
     gtn.backward(gtn.forward_score(gtn.compose(g, failing)))
-    # The second has too many frames to keep them all, and the third is dense.
-    size = 16
-    pairs = [(src, dst, dst, dst) for src in range(size) for dst in range(size)]
-    for frames, graph in ((8, other), (40_000, other), (8, _graph(dtype, *pairs))):
-        emissions = gtn.emissions_graph(_scores(dtype, frames, size))
-        _differentiate(gtn.forward_score(gtn.intersect(emissions, graph)), emissions, graph)
-        gtn.backward(gtn.viterbi_score(gtn.intersect(emissions, graph)))
+    classes = 16
+    all_pairs = [(src, dst, dst, dst) for src in range(classes) for dst in range(classes)]
+    _sweep(_scores(dtype, 8, classes), other)
+    _sweep(_scores(dtype, 40_000, classes), other)  # Too many frames to keep them all.
+    _sweep(_scores(dtype, 8, classes), _graph(dtype, *all_pairs))  # A dense graph.
     emissions = gtn.emissions_graph(_scores(dtype))
     _differentiate(gtn.forward_score(emissions), emissions)
     gtn.intersect(emissions, other).num_arcs()
@@ -109,9 +117,9 @@ def _algorithms(dtype: Any) -> None:
     gtn.remove(_funnel(dtype))
     g = _diamond(dtype)
     for semiring in ("log", "tropical"):
-        plain = gtn.remove_epsilon(g, semiring=semiring)
-        gtn.backward(gtn.forward_score(gtn.push(plain, semiring=semiring)))
-        gtn.minimize(gtn.determinize(plain.detach(), semiring=semiring), semiring=semiring)
+        epsilon_free = gtn.remove_epsilon(g, semiring=semiring)
+        gtn.backward(gtn.forward_score(gtn.push(epsilon_free, semiring=semiring)))
+        gtn.minimize(gtn.determinize(epsilon_free.detach(), semiring=semiring), semiring=semiring)
     gtn.minimize(_graph(dtype, (0, 1, 1, gtn.epsilon), (1, 2, 2, 3)))
     gtn.backward(gtn.forward_score(gtn.remove(g)))
     gtn.isomorphic(g, gtn.reverse(gtn.reverse(gtn.top_sort(gtn.connect(g)))))
@@ -122,9 +130,11 @@ def _algorithms(dtype: Any) -> None:
 
 
 def _files_and_speech(dtype: Any) -> None:
-    tokens, scores = speech.Tokens(["<blank>", "|", "a", "b"]), _scores(dtype)
+    tokens = speech.Tokens(["<blank>", "|", "a", "b"])
+    scores = _scores(dtype)
+    g = _diamond(dtype)
     with tempfile.TemporaryDirectory() as folder:
-        path, g = Path(folder, "graph"), _diamond(dtype)
+        path = Path(folder, "graph")
         gtn.savetxt(path, g)
         gtn.loadtxt(path, dtype=dtype)
         gtn.save_openfst(path, g, text=True)
@@ -146,10 +156,30 @@ def _files_and_speech(dtype: Any) -> None:
         stream.finish()
 
 
-EXERCISES: dict[str, Callable[[Any], None]] = {
-    "paths": _paths,
-    "products": _products,
-    "losses": _losses,
-    "algorithms": _algorithms,
-    "files and speech": _files_and_speech,
-}
+def _torch(dtype: Any) -> None:
+    # Imported only here, since torch is optional and takes seconds to load.
+    importlib.import_module("gtnpy.torch.warmup_cases").batch(dtype)
+
+
+class Area(NamedTuple):
+    """A part of the library, and the calls that compile its kernels for one dtype."""
+
+    name: str
+    exercise: Callable[[Any], None]
+    # When it starts, if several processes share the work. An area that mostly uses the kernels of
+    # others starts late, so that it finds them in the cache.
+    turn: int
+
+
+def available_areas() -> list[Area]:
+    """The areas, in the order that they are reported in."""
+    areas = [
+        Area("paths", _paths, turn=2),
+        Area("products", _products, turn=0),
+        Area("losses", _losses, turn=5),
+        Area("algorithms", _algorithms, turn=1),
+        Area("files and speech", _files_and_speech, turn=3),
+    ]
+    if importlib.util.find_spec("torch"):
+        areas.append(Area("torch", _torch, turn=4))
+    return areas
