@@ -14,7 +14,7 @@ test: $(VENV)/.tools
 
 # The compiler's patches and the sweep, with the oldest Numba and NumPy that pyproject.toml allows.
 test-oldest: $(OLDEST)/.installed
-	$(OLDEST)/bin/pytest -n auto -q tests/jit tests/ops/test_scores.py tests/ops/test_deferred.py
+	$(OLDEST)/bin/pytest -n auto -q tests/jit tests/ops/test_scores.py tests/ops/test_lazy_products.py tests/engine
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check

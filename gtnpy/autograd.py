@@ -2,23 +2,22 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Any, TypeAlias, overload
+from typing import Annotated, Any, NamedTuple, TypeAlias, overload
 
 import numpy as np
 
 from gtnpy.core.arguments import ArgumentError, Flag, checked, instance_of, list_of
-from gtnpy.core.constants import FLOAT32, FLOAT64
-from gtnpy.core.signature import Signature
+from gtnpy.core.constants import FLOAT32, FLOAT64, Array
 from gtnpy.core.values import Value
-from gtnpy.graph import Graph, snapshot, wrap
-from gtnpy.parallel import ListForm, has_list_first
+from gtnpy.graph import Graph, snapshot, snapshots, wrap
+from gtnpy.list_forms import ListForm, batched, for_each, has_list_first
 from gtnpy.tape import storage
 from gtnpy.tape.arc_maps import IDENTITY, fitted
+from gtnpy.tape.lockstep import columns_of, walk_in_step
 from gtnpy.tape.nodes import Gradient, Node, Tracked, link, recording
 from gtnpy.tape.sums import tracked
 from gtnpy.tape.walk import RELEASED, release, walk
 
-Pass: TypeAlias = tuple[dict[Node, Gradient], bool]  # Its gradients, and whether it keeps the tape.
 _ONE = {dtype.itemsize: np.ones(1, dtype) for dtype in (FLOAT32, FLOAT64)}
 
 
@@ -39,15 +38,17 @@ def no_grad(function: Any = None, /) -> Any:
     return grad_mode(False) if function is None else grad_mode(False)(function)
 
 
+class _Pass(NamedTuple):
+    gradients: dict[Node, Gradient]
+    keeps_history: bool
+
+
 def _run_pass(output: Graph, seed: Graph | None, traced: bool) -> dict[Node, Gradient]:
     value = snapshot(output)
     if seed is None:
-        if value.node is None:
-            return {}
-        weights = value.weights
-        ones = _ONE[weights.itemsize] if len(weights) == 1 else np.ones_like(weights)
-        return walk(value.node, ones, traced)
-    given, size = snapshot(seed), len(value.weights)
+        return {} if value.node is None else walk(value.node, _ones_like(value.weights), traced)
+    given = snapshot(seed)
+    size = len(value.weights)
     if len(given.weights) != size:
         problem = f"has {len(given.weights)} arcs, but the graph that it seeds has {size}"
         raise ArgumentError(RuntimeError, problem, "grad")
@@ -57,35 +58,76 @@ def _run_pass(output: Graph, seed: Graph | None, traced: bool) -> dict[Node, Gra
     return walk(value.node, delta if traced else delta.weights, traced)
 
 
-def _commit(outcome: Pass) -> None:
+def _ones_like(weights: Array) -> Array:
+    return _ONE[weights.itemsize] if len(weights) == 1 else np.ones_like(weights)
+
+
+def _commit(gradients: dict[Node, Gradient], keeps_history: bool) -> None:
     """Only a pass that has succeeded changes anything."""
-    gradients, retained = outcome
     storage.add_gradients(gradients.items())
-    if not retained:
+    if not keeps_history:
         release(gradients)
 
 
-def _commit_in_turn(outcome: Pass) -> None:
+def _commit_in_turn(outcome: _Pass) -> None:
     # Threads may all have walked a shared history before the first of them freed it.
-    if any(node.rule is RELEASED for node in outcome[0]):
+    if any(node.rule is RELEASED for node in outcome.gradients):
         RELEASED.backward(None, ())
-    _commit(outcome)
+    _commit(*outcome)
 
 
-def _backward__plain(g: Graph, retain_graph: Flag = False, *, create_graph: Flag = False) -> Pass:
-    return _run_pass(g, None, create_graph), retain_graph or create_graph
+def _backward_in_step(graphs: list[Graph], keeps_history: bool) -> bool:
+    """False if the histories cannot go in step."""
+    values = snapshots(graphs)
+    roots = columns_of([value.node for value in values])
+    if roots is None:
+        return False
+    for column, gradients in walk_in_step(roots, [_ones_like(value.weights) for value in values]):
+        storage.add_gradients(zip(column.nodes, gradients, strict=True))
+        if not (keeps_history or column.are_leaves):
+            release(column.nodes)
+    return True
 
 
+def _seeded_pass(g: Graph, grad: Graph | None, retain_graph: bool, create_graph: bool) -> _Pass:
+    return _Pass(_run_pass(g, grad, create_graph), retain_graph or create_graph)
+
+
+def _backward_each(
+    graphs: list[Graph],
+    grads: Sequence[Graph | None],
+    retain_graphs: list[bool],
+    create_graph: bool,
+) -> list[None]:
+    is_plain = not create_graph and not any(grads) and len(set(retain_graphs)) == 1
+    if not (is_plain and _backward_in_step(graphs, retain_graphs[0])):
+        lists = (graphs, grads, retain_graphs)
+        for_each(_seeded_pass, *lists, consume=_commit_in_turn, create_graph=create_graph)
+    return []
+
+
+def _backward_each_unseeded(graphs: list[Graph], retain_graphs: list[bool], **options: bool) -> Any:
+    return _backward_each(graphs, [None] * len(graphs), retain_graphs, **options)
+
+
+@batched(_backward_each_unseeded)
+def _backward__unseeded(
+    g: Graph, retain_graph: Flag = False, *, create_graph: Flag = False
+) -> None:
+    _commit(*_seeded_pass(g, None, retain_graph, create_graph))
+
+
+@batched(_backward_each)
 def _backward__seeded(
     g: Graph, grad: Graph | None, retain_graph: Flag = False, *, create_graph: Flag = False
-) -> Pass:
-    return _run_pass(g, grad, create_graph), retain_graph or create_graph
+) -> None:
+    _commit(*_seeded_pass(g, grad, retain_graph, create_graph))
 
 
-_PLAIN, _SEEDED = (
-    ListForm(form, Signature(form)) for form in (_backward__plain, _backward__seeded)
-)
-_plain, _seeded = checked(_backward__plain), checked(_backward__seeded)
+_unseeded = checked(_backward__unseeded)
+_seeded = checked(_backward__seeded)
+_unseeded_lists = ListForm(_backward__unseeded)
+_seeded_lists = ListForm(_backward__seeded)
 
 
 @overload
@@ -115,17 +157,21 @@ def backward(*args: Any, **kwargs: Any) -> None:
     and gives the gradients one too, so that they can be differentiated.
     """
     if len(args) == 1 and type(args[0]) is Graph and not kwargs:
-        _commit((_run_pass(args[0], None, False), False))
+        _commit(_run_pass(args[0], None, False), False)
         return
-    seeded = len(args) > 2 or "grad" in kwargs or "grads" in kwargs
+    is_seeded = len(args) > 2 or "grad" in kwargs or "grads" in kwargs
     second = args[1] if len(args) > 1 else False
     if has_list_first(args, kwargs, "g"):
         if isinstance(second, list | tuple):
-            seeded |= "retain_graphs" in kwargs or any(isinstance(x, Graph) for x in second)
-        (_SEEDED if seeded else _PLAIN).run(args, kwargs, _commit_in_turn)
+            is_seeded |= "retain_graphs" in kwargs or any(
+                isinstance(each, Graph) for each in second
+            )
+        list_form = _seeded_lists if is_seeded else _unseeded_lists
+        list_form(args, kwargs)
+    elif is_seeded or second is None or isinstance(second, Graph):
+        _seeded(*args, **kwargs)
     else:
-        seeded |= second is None or isinstance(second, Graph)
-        _commit(_seeded(*args, **kwargs) if seeded else _plain(*args, **kwargs))
+        _unseeded(*args, **kwargs)
 
 
 def _as_graphs(value: Any) -> Any:
@@ -148,7 +194,7 @@ def grad(
 
     The other arguments are those of `backward`. An input that `output` does not depend on gets zeros.
     """
-    values = [snapshot(graph) for graph in inputs]
+    values = snapshots(inputs)
     if not output.calc_grad:
         raise ArgumentError(RuntimeError, "has calc_grad=False, so it has no gradients", "output")
     for item, value in enumerate(values):

@@ -2,8 +2,8 @@
 
 import operator
 import struct
-from collections.abc import Callable
-from typing import Any, Self
+from collections.abc import Callable, Iterable
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -32,9 +32,8 @@ class Graph:
     and higher is better. There are no start or final weights.
     """
 
-    # A graph has a value, or a draft, or else a promise: a batch, and which of its items this is.
-    __slots__ = ("__weakref__", "_draft", "_promise", "_value")
-    _promise: tuple[Any, int]
+    # A graph has either a value, or a draft while it is being changed.
+    __slots__ = ("__weakref__", "_draft", "_value")
     _value: Value | None
     _draft: Draft | None
 
@@ -70,21 +69,12 @@ class Graph:
             return leaf(topology, np.zeros(len(src), dtype or FLOAT32), calc_grad)
         values, precision = weights
         if values.size != len(src):
-            raise ArgumentError(
-                ValueError, f"has {values.size} entries, but src has {len(src)}", "weights"
-            )
+            problem = f"has {values.size} entries, but src has {len(src)}"
+            raise ArgumentError(ValueError, problem, "weights")
         return leaf(topology, check.own_floats(values, dtype or precision), calc_grad)
 
-    def _snapshot(self) -> Value:
-        return self._value or self._freeze()
-
     def _freeze(self) -> Value:
-        promise = getattr(self, "_promise", None) if self._draft is None else None
-        promised = promise and promise[0].value(promise[1])
         with storage.lock:
-            if promised and hasattr(self, "_promise"):
-                self._value = promised
-                del self._promise
             draft = self._draft
             if draft is None:
                 assert self._value is not None
@@ -93,21 +83,22 @@ class Graph:
             if draft.exposed:
                 return Value(draft.topology, draft.weights.copy(), draft.node)
             draft.private = False
-            value = self._value = Value(draft.topology, draft.weights, draft.node)
+            value = Value(draft.topology, draft.weights, draft.node)
+            self._value = value
             self._draft = None
             return value
 
     def _edit(self) -> Draft:
         with storage.lock:
             if self._draft is None:
-                value = self._snapshot()
+                value = snapshot(self)
                 self._draft = Draft(value.topology, value.weights, value.node, False)
                 self._value = None
             return self._draft
 
     def _current(self) -> Value | Draft:
         """Whichever state the graph is in, without freezing it."""
-        return self._value or self._draft or self._snapshot()
+        return self._value or self._draft or snapshot(self)
 
     def add_node(self, start: bool = False, accept: bool = False) -> int:
         """Adds a node and returns its number."""
@@ -116,8 +107,9 @@ class Graph:
             accept = check.convert_argument("add_node", 2, "accept", check.as_flag, accept)
         draft = self._draft or self._edit()
         draft.new_node_flags.append(start + ACCEPT * accept)
-        draft.num_nodes = count = draft.num_nodes + 1
-        return count - 1
+        number = draft.num_nodes
+        draft.num_nodes = number + 1
+        return number
 
     def add_arc(
         self,
@@ -151,9 +143,8 @@ class Graph:
             pass  # The full checks below accept it, or say what is wrong.
         record = _checked_arc(self.num_nodes(), src_node, dst_node, ilabel, olabel, weight, label)
         draft = self._edit()
-        draft.has_failure_arcs = (
-            draft.has_failure_arcs or None
-        )  # Only this path lets a failure label through.
+        if not draft.has_failure_arcs:
+            draft.has_failure_arcs = None  # Unknown, since this path lets a failure label through.
         draft.new_arcs.append(record)
         return draft.num_arcs() - 1
 
@@ -174,27 +165,27 @@ class Graph:
     @property
     def src(self) -> Array:
         """Each arc's source node. Like the next five, a read-only array."""
-        return _read_only(self._snapshot().topology.arcs[SRC])
+        return _read_only(snapshot(self).topology.arcs[SRC])
 
     @property
     def dst(self) -> Array:
-        return _read_only(self._snapshot().topology.arcs[DST])
+        return _read_only(snapshot(self).topology.arcs[DST])
 
     @property
     def ilabels(self) -> Array:
-        return _read_only(self._snapshot().topology.arcs[ILABEL])
+        return _read_only(snapshot(self).topology.arcs[ILABEL])
 
     @property
     def olabels(self) -> Array:
-        return _read_only(self._snapshot().topology.arcs[OLABEL])
+        return _read_only(snapshot(self).topology.arcs[OLABEL])
 
     @property
     def start_nodes(self) -> Array:
-        return _read_only(self._snapshot().topology.nodes_with(START))
+        return _read_only(snapshot(self).topology.nodes_with(START))
 
     @property
     def accept_nodes(self) -> Array:
-        return _read_only(self._snapshot().topology.nodes_with(ACCEPT))
+        return _read_only(snapshot(self).topology.nodes_with(ACCEPT))
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -205,21 +196,21 @@ class Graph:
     @checked
     def labels_to_list(self, ilabel: Flag = True) -> list[int]:
         """Each arc's input label, or its output label."""
-        return list(self._snapshot().topology.arcs[ILABEL if ilabel else OLABEL].tolist())
+        return list(snapshot(self).topology.arcs[ILABEL if ilabel else OLABEL].tolist())
 
     def item(self) -> float:
         """The weight of the only arc."""
-        weights = self._snapshot().weights
+        weights = snapshot(self).weights
         if len(weights) != 1:
             raise ValueError(f"item(): the graph must have exactly one arc, not {len(weights)}")
         return float(weights.item())
 
     def weights_to_list(self) -> list[float]:
-        return list(self._snapshot().weights.tolist())
+        return list(snapshot(self).weights.tolist())
 
     def weights_to_numpy(self) -> Array:
         """A copy of the weights, in the graph's precision."""
-        return self._snapshot().weights.copy()
+        return snapshot(self).weights.copy()
 
     def weights(self) -> int:
         """The address of the live float32 weights, valid until an arc is added. 0 with no arcs."""
@@ -266,7 +257,8 @@ class Graph:
         """A long copy must not hold the lock, so it is redone if a reader froze the draft."""
         draft = None
         while draft is None or draft is not self._draft:
-            write(draft := self._edit(), source)
+            draft = self._edit()
+            write(draft, source)
 
     @checked
     def arc_sort(self, olabel: Flag = False) -> None:
@@ -276,7 +268,7 @@ class Graph:
         """
         side = OLABEL if olabel else ILABEL
         with storage.lock:  # Tasks often sort a graph that they share.
-            topology = self._snapshot().topology
+            topology = snapshot(self).topology
             if not topology.sorted_flags >> side & 1:
                 self._edit().topology = topology.with_sorting(side, 1 << side)
 
@@ -284,7 +276,7 @@ class Graph:
     def mark_arc_sorted(self, olabel: Flag = False) -> None:
         """Says that the arcs are sorted. No op relies on it, so a false claim loses nothing."""
         with storage.lock:
-            topology = self._snapshot().topology
+            topology = snapshot(self).topology
             sorted_flags = topology.sorted_flags | 1 << (OLABEL if olabel else ILABEL)
             if sorted_flags != topology.sorted_flags:
                 self._edit().topology = topology.with_sorting(topology.sorted_by, sorted_flags)
@@ -303,7 +295,8 @@ class Graph:
                 return
             if state.node is not None:
                 storage.clear(state.node)
-                state.node.rule, state.node.parents = None, ()
+                state.node.rule = None
+                state.node.parents = ()
             self._set_node(Node() if wanted else None)
 
     def _set_node(self, node: Node | None) -> None:
@@ -330,27 +323,16 @@ class Graph:
                 "grad(): no gradient has reached this graph; call backward first. A tensor's "
                 "backward reaches only tensors, such as one given to gtnpy.torch.with_weights"
             )
-        value = self._snapshot()
-        topology = value.topology
+        value = snapshot(self)
 
-        def show(view: Graph | None, total: Tracked) -> Graph:
-            total = fitted(total, topology.num_arcs, value.dtype)
+        def show(view: storage.View | None, total: Tracked) -> storage.View:
+            total = fitted(total, len(value.weights), value.dtype)
             if view is None:
-                return wrap(Value(topology, total.weights, total.node))
-            view._show(topology, total)
+                return _GradientView(wrap(Value(value.topology, total.weights, total.node)))
+            cast(_GradientView, view).show(value.topology, total)
             return view
 
-        view: Graph = storage.view_of(node, show)
-        return view
-
-    def _show(self, topology: Topology, total: Tracked) -> None:
-        """Makes this view of a gradient hold `total`, at the same address if that was given out."""
-        draft = self._draft
-        if draft is not None and draft.exposed and draft.num_arcs() == len(total.weights):
-            draft.set_weights(total.weights)
-            draft.topology, draft.node, draft.num_nodes = topology, total.node, topology.num_nodes
-        else:
-            self._value, self._draft = Value(topology, total.weights, total.node), None
+        return cast(_GradientView, storage.view_of(node, show)).graph
 
     def zero_grad(self) -> None:
         """Discards this graph's gradient."""
@@ -360,7 +342,7 @@ class Graph:
 
     def detach(self) -> "Graph":
         """An independent graph with the same nodes, arcs and weights, that needs no gradient."""
-        return wrap(self._snapshot().with_node(None))
+        return wrap(snapshot(self).with_node(None))
 
     def is_cuda(self) -> bool:
         return False
@@ -385,12 +367,41 @@ class Graph:
         return notebook_picture(self)
 
     def __getstate__(self) -> Any:
-        return to_state(self._snapshot()), getattr(self, "__dict__", None)
+        return to_state(snapshot(self)), getattr(self, "__dict__", None)
 
     def __setstate__(self, state: Any) -> None:
-        self._value, self._draft = from_state(state[0]), None
-        if state[1]:
-            vars(self).update(state[1])
+        arrays, attributes = state
+        self._value = from_state(arrays)
+        self._draft = None
+        if attributes:
+            vars(self).update(attributes)
+
+
+class _GradientView:
+    """The graph that `grad()` gave out, as the tape's storage reads and writes it."""
+
+    __slots__ = ("graph",)
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+
+    def read(self) -> Tracked:
+        return snapshot(self.graph)
+
+    def write(self, total: Tracked) -> None:
+        self.show(snapshot(self.graph).topology, total)
+
+    def show(self, topology: Topology, total: Tracked) -> None:
+        """If the address of the graph's weights was given out, they stay there."""
+        draft = self.graph._draft
+        if draft is not None and draft.exposed and draft.num_arcs() == len(total.weights):
+            draft.set_weights(total.weights)
+            draft.topology = topology
+            draft.node = total.node
+            draft.num_nodes = topology.num_nodes
+        else:
+            self.graph._value = Value(topology, total.weights, total.node)
+            self.graph._draft = None
 
 
 _new_graph = object.__new__
@@ -401,22 +412,16 @@ def snapshot(graph: Graph) -> Value:
     return graph._value or graph._freeze()
 
 
+def snapshots(graphs: Iterable[Graph]) -> list[Value]:
+    return [graph._value or graph._freeze() for graph in graphs]
+
+
 def wrap(value: Value) -> Graph:
+    """A new handle on a value."""
     graph = _new_graph(Graph)
     graph._value = value
     graph._draft = None
     return graph
-
-
-def promised(batch: Any) -> list[Graph]:
-    """A graph for each item of a batch, whose value is `batch.value(item)` when first needed."""
-    graphs = []
-    for item in range(batch.size):
-        graph = _new_graph(Graph)
-        graph._value = graph._draft = None
-        graph._promise = batch, item
-        graphs.append(graph)
-    return graphs
 
 
 def leaf(topology: Topology, weights: Array, calc_grad: bool) -> Graph:
@@ -442,9 +447,9 @@ def _checked_arc(
         return node
 
     one_label = olabel is _ABSENT
-    if (ilabel is _ABSENT) == (label is _ABSENT) or (
-        weight is not _NO_WEIGHT if one_label else label is not _ABSENT
-    ):
+    has_one_input_label = (ilabel is _ABSENT) != (label is _ABSENT)
+    has_extra = weight is not _NO_WEIGHT if one_label else label is not _ABSENT
+    if has_extra or not has_one_input_label:
         raise TypeError(
             "add_arc() takes (src_node, dst_node, label) "
             "or (src_node, dst_node, ilabel, olabel, weight=0.0)"
@@ -457,4 +462,8 @@ def _checked_arc(
         ("olabel", check.as_label, ilabel if one_label else olabel),
         ("weight", check.as_float, weight),
     )
-    return pack_arc(*(check.convert_argument("add_arc", i, *f) for i, f in enumerate(fields, 1)))
+    numbers = [
+        check.convert_argument("add_arc", position, name, convert, value)
+        for position, (name, convert, value) in enumerate(fields, 1)
+    ]
+    return pack_arc(*numbers)

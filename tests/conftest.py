@@ -42,14 +42,14 @@ def threads():
 def tiny_blocks(monkeypatch):
     """Makes the sweep checkpoint and recompute even on a few frames."""
     for limit in ("WHOLE_BYTES", "BLOCK_BYTES"):
-        monkeypatch.setattr(f"gtnpy.ops.paths.passes.{limit}", 700)
+        monkeypatch.setattr(f"gtnpy.engine.steps.{limit}", 700)
 
 
 @pytest.fixture
 def no_lattice(monkeypatch):
-    """Fails the test if a deferred product is built."""
+    """Fails the test if a lazy product is built."""
 
     def refuse(self):
         raise AssertionError("the lattice was built")
 
-    monkeypatch.setattr("gtnpy.ops.products.lazy.LazyProduct.built", refuse)
+    monkeypatch.setattr("gtnpy.ops.products.lazy.ProductItem.built", refuse)

@@ -8,8 +8,8 @@ import gtnpy as gtn
 from gtnpy.cli import console, graphs
 from gtnpy.cli.streams import STANDARD, check_files
 from gtnpy.core.constants import Array
+from gtnpy.engine import is_acyclic
 from gtnpy.graph import snapshot
-from gtnpy.ops.paths.dag import is_acyclic
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from gtnpy.cli.warmup_cases import Area, available_areas
+from gtnpy.cli.warmup_cases import AREAS, Area
 from gtnpy.core import memory
 from gtnpy.jit.cache import skip_announcement
 from gtnpy.parallel import get_num_threads
@@ -22,7 +22,7 @@ _BYTES_PER_WORKER = 1 << 30  # A worker holds LLVM and the code that it makes, a
 
 
 def run(options: argparse.Namespace) -> int:
-    areas = available_areas()
+    areas = AREAS
     # Numba compiles one function at a time in a process, so threads would gain nothing.
     num_workers = min(
         get_num_threads(), memory.limit() // _BYTES_PER_WORKER, len(areas) * len(_DTYPES)

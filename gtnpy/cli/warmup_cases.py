@@ -1,7 +1,5 @@
 """Small calls of the public API that between them reach every kernel."""
 
-import importlib
-import importlib.util
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -12,6 +10,8 @@ import numpy as np
 import gtnpy as gtn
 from gtnpy import Graph, criterion, speech
 from gtnpy.core.constants import Array
+from gtnpy.criterion.ctc import packed_ctc_graphs
+from gtnpy.engine import PaddedBatch, Wanted, sum_paths
 
 _MODEL = """\\data\\
 ngram 1=4
@@ -104,6 +104,11 @@ def _losses(dtype: Any) -> None:
     gtn.backward(criterion.asg_loss(emissions, criterion.ngram_graph(4, 2), [1, 2]))
     gtn.backward(criterion.stc_loss(emissions, [1, 2], 0))
     gtn.backward(criterion.rnnt_loss(emissions, [1], 0))
+    # What the losses on tensors do.
+    graphs = packed_ctc_graphs(np.array([1, 2], np.int32), np.array([1, 1]), 0)
+    weights = np.zeros(graphs.arcs.shape[1], dtype)
+    batch = PaddedBatch(np.zeros((2, 8, 4), dtype), np.array([8, 7]), graphs, weights)
+    sum_paths(batch, Wanted.FRAMES, at_once=True).score_gradient(np.ones(2))
 
 
 def _funnel(dtype: Any, size: int = 200) -> Graph:
@@ -115,6 +120,7 @@ def _funnel(dtype: Any, size: int = 200) -> Graph:
 
 def _algorithms(dtype: Any) -> None:
     gtn.remove(_funnel(dtype))
+    gtn.remove(gtn.reverse(_loop(dtype)))
     g = _diamond(dtype)
     for semiring in ("log", "tropical"):
         epsilon_free = gtn.remove_epsilon(g, semiring=semiring)
@@ -156,11 +162,6 @@ def _files_and_speech(dtype: Any) -> None:
         stream.finish()
 
 
-def _torch(dtype: Any) -> None:
-    # Imported only here, since torch is optional and takes seconds to load.
-    importlib.import_module("gtnpy.torch.warmup_cases").batch(dtype)
-
-
 class Area(NamedTuple):
     """A part of the library, and the calls that compile its kernels for one dtype."""
 
@@ -171,15 +172,11 @@ class Area(NamedTuple):
     turn: int
 
 
-def available_areas() -> list[Area]:
-    """The areas, in the order that they are reported in."""
-    areas = [
-        Area("paths", _paths, turn=2),
-        Area("products", _products, turn=0),
-        Area("losses", _losses, turn=5),
-        Area("algorithms", _algorithms, turn=1),
-        Area("files and speech", _files_and_speech, turn=3),
-    ]
-    if importlib.util.find_spec("torch"):
-        areas.append(Area("torch", _torch, turn=4))
-    return areas
+# In the order that they are reported in.
+AREAS = [
+    Area("paths", _paths, turn=3),
+    Area("products", _products, turn=0),
+    Area("losses", _losses, turn=4),
+    Area("algorithms", _algorithms, turn=1),
+    Area("files and speech", _files_and_speech, turn=2),
+]

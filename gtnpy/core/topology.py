@@ -10,10 +10,12 @@ from gtnpy.core.constants import ACCEPT, DST, EPSILON, ILABEL, OLABEL, SRC, STAR
 
 MAX_COUNT = 2**31 - 1  # Nodes and arcs are numbered in 32 bits.
 # At the peak: what an op needs to visit a node, and what most need to make an arc.
-NODE_BYTES, ARC_BYTES = 32, 64
+NODE_BYTES = 32
+ARC_BYTES = 64
 _ALWAYS_FITS = 1 << 20
 NO_ARCS = np.zeros(0, np.int32)
 Result = TypeVar("Result")
+_NOT_COMPUTED = object()
 
 
 def most_arcs(arc_bytes: int = ARC_BYTES) -> int:
@@ -41,8 +43,9 @@ class Topology:
 
     `arcs` is int32, with the rows SRC, DST, ILABEL and OLABEL. `node_flags` is uint8, with the bits
     START and ACCEPT. A node's arcs are visited in the order of the labels in row `sorted_by`, or of
-    their numbers if that is 0. `sorted_flags` has bit 1 << row for each row said to be sorted, which
-    decides how a composition is numbered, and nothing else.
+    their numbers if that is 0. `sorted_flags` has bit 1 << row for each row that is said to be sorted,
+    which decides how a composition is numbered, and nothing else. `has_failure_arcs` is None until
+    it is known.
     """
 
     __slots__ = ("arcs", "cache", "has_failure_arcs", "node_flags", "sorted_by", "sorted_flags")
@@ -73,10 +76,11 @@ class Topology:
 
     def cached(self, compute: Callable[..., Result], *options: Hashable) -> Result:
         """`compute(self, *options)`, computed once."""
-        key = (compute, options)
-        result: Result | None = self.cache.get(key)
-        if result is None:
-            result = self.cache[key] = compute(self, *options)
+        key = (compute, options) if options else compute
+        result = self.cache.get(key, _NOT_COMPUTED)
+        if result is _NOT_COMPUTED:
+            result = compute(self, *options)
+            self.cache[key] = result
         return result
 
     def has_failure(self) -> bool:
@@ -87,15 +91,12 @@ class Topology:
 
     def reversed(self) -> "Topology":
         swapped = (self.node_flags >> 1 | self.node_flags << 1) & (START | ACCEPT)
-        return Topology(
-            self.arcs.take([DST, SRC, ILABEL, OLABEL], axis=0),
-            swapped,
-            has_failure_arcs=self.has_failure_arcs,
-        )
+        arcs = self.arcs.take([DST, SRC, ILABEL, OLABEL], axis=0)
+        return Topology(arcs, swapped, has_failure_arcs=self.has_failure_arcs)
 
-    def nodes_with(self, mark: int) -> Array:
+    def nodes_with(self, flag: int) -> Array:
         """The start nodes or the accept nodes, rising."""
-        return np.flatnonzero(self.node_flags & mark).astype(np.int32)
+        return np.flatnonzero(self.node_flags & flag).astype(np.int32)
 
     def visiting_order(self) -> Array:
         """All arcs, in an order that gives each node's visiting order. Empty means by number."""
@@ -117,7 +118,8 @@ class LinearTopology(Topology):
     def __init__(self, num_frames: int, num_classes: int) -> None:
         self.num_frames = num_frames
         self.num_classes = num_classes
-        self.sorted_by, self.has_failure_arcs = 0, False
+        self.sorted_by = 0
+        self.has_failure_arcs = False
         self.sorted_flags = 1 << ILABEL | 1 << OLABEL
         self.cache = {}
 
@@ -153,7 +155,9 @@ def is_acceptor(topology: Topology) -> bool:
 
 
 def epsilon_arcs(src: Any, dst: Any) -> Array:
-    return np.array(np.broadcast_arrays(src, dst, EPSILON, EPSILON), np.int32).reshape(4, -1)
+    """From nodes, or arrays of them that broadcast."""
+    rows = np.broadcast_arrays(src, dst, EPSILON, EPSILON)
+    return np.array(rows, np.int32).reshape(4, -1)
 
 
 def chain_flags(length: int) -> Array:
@@ -167,7 +171,10 @@ def chain(ilabels: Any, olabels: Any) -> Topology:
     length = len(ilabels)
     arcs = np.empty((4, length), np.int32)
     nodes = np.arange(length + 1, dtype=np.int32)
-    arcs[SRC], arcs[DST], arcs[ILABEL], arcs[OLABEL] = nodes[:-1], nodes[1:], ilabels, olabels
+    arcs[SRC] = nodes[:-1]
+    arcs[DST] = nodes[1:]
+    arcs[ILABEL] = ilabels
+    arcs[OLABEL] = olabels
     return Topology(arcs, chain_flags(length))
 
 

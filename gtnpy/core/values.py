@@ -14,6 +14,7 @@ from gtnpy.tape.walk import RELEASED
 
 # Packing checks the types and ranges of all five numbers in one call.
 pack_arc = struct.Struct("IIiid").pack
+_RECORD_INTS = 6  # A packed arc is its four integers, and then its weight as a float64.
 
 
 class Value(Tracked):
@@ -56,8 +57,11 @@ class Draft:
     def __init__(
         self, topology: Topology, weights: Array, node: Node | None, private: bool
     ) -> None:
-        self.topology, self.weights, self.node = topology, weights, node
-        self.private, self.exposed = private, False
+        self.topology = topology
+        self.weights = weights
+        self.node = node
+        self.private = private
+        self.exposed = False
         self.has_failure_arcs = topology.has_failure_arcs
         self.new_node_flags = bytearray()
         self.new_arcs: list[bytes] = []
@@ -72,22 +76,30 @@ class Draft:
         if not (self.new_arcs or self.new_node_flags):
             return
         # Arcs are read first, so that each has its nodes even if another thread is adding more.
-        records = np.frombuffer(b"".join(self.new_arcs), np.int32).reshape(-1, 6)
-        node_flags = np.frombuffer(bytes(self.new_node_flags), np.uint8)
-        node_flags = np.concatenate((self.topology.node_flags, node_flags))
-        arcs, old = self.topology.arcs, len(self.weights)
-        if len(records):
-            arcs, weights = _longer(arcs, len(records)), _longer(self.weights, len(records))
-            arcs[:, old:] = records[:, :4].T
-            with np.errstate(over="ignore"):
-                weights[old:] = records.view(np.float64)[:, 2]
-            self.weights, self.private = weights, True
-            node = self.node
-            if node is not None and not (node.rule in (None, RELEASED) or type(node.rule) is Grown):
-                node.rule = Grown(node.rule, old)
+        records = np.frombuffer(b"".join(self.new_arcs), np.int32).reshape(-1, _RECORD_INTS)
+        new_flags = np.frombuffer(bytes(self.new_node_flags), np.uint8)
+        node_flags = np.concatenate((self.topology.node_flags, new_flags))
+        arcs = self._append_arcs(records) if len(records) else self.topology.arcs
         self.topology = Topology(arcs, node_flags, has_failure_arcs=self.has_failure_arcs)
-        self.new_arcs, self.new_node_flags = [], bytearray()
-        self.num_nodes, self.last_arc = len(node_flags), len(self.weights) - 1
+        self.new_arcs = []
+        self.new_node_flags = bytearray()
+        self.num_nodes = len(node_flags)
+        self.last_arc = len(self.weights) - 1
+
+    def _append_arcs(self, records: Array) -> Array:
+        """Lengthens the weights, and returns all the arcs."""
+        num_old = len(self.weights)
+        arcs = _longer(self.topology.arcs, len(records))
+        arcs[:, num_old:] = records[:, :4].T
+        weights = _longer(self.weights, len(records))
+        with np.errstate(over="ignore"):
+            weights[num_old:] = records.view(np.float64)[:, -1]
+        self.weights = weights
+        self.private = True
+        node = self.node
+        if node is not None and not (node.rule in (None, RELEASED) or type(node.rule) is Grown):
+            node.rule = Grown(node.rule, num_old)
+        return arcs
 
     def own_weights(self, keep: bool) -> Array:
         """The weights, in an array that is safe to write to."""

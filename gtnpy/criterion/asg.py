@@ -11,9 +11,9 @@ from gtnpy.criterion.checks import check_tokens, check_transitions, count_classe
 from gtnpy.criterion.mmi import mmi_loss
 from gtnpy.criterion.topologies import alignments_without_blank, collapse
 from gtnpy.graph import Graph
+from gtnpy.list_forms import batched, for_each, operation
 from gtnpy.ops.best import viterbi_path
 from gtnpy.ops.products.compose import intersect
-from gtnpy.parallel import operation
 
 
 @checked
@@ -48,7 +48,14 @@ def _numerator(emissions: Graph, transitions: Graph, target: Array) -> Graph:
     return intersect(alignments_without_blank(target), transitions)
 
 
+def _asg_losses(
+    emissions: list[Graph], transitions: list[Graph], targets: list[Array]
+) -> list[Graph]:
+    return mmi_loss(emissions, for_each(_numerator, emissions, transitions, targets), transitions)
+
+
 @operation
+@batched(_asg_losses)
 def asg_loss(emissions: Graph, transitions: Graph, target: Naturals) -> Graph:
     """Minus the log of the target's share of the score of all token sequences.
 

@@ -1,31 +1,42 @@
-"""The arcs of graphs that are built for every utterance, where Python's cost would show."""
+"""CTC's graphs, written out directly, which is far quicker than composing the topology."""
 
 import numpy as np
 
 from gtnpy.core.constants import ACCEPT, DST, ILABEL, OLABEL, SRC, START, Array
-from gtnpy.jit.decorators import kernel
+from gtnpy.jit.decorators import i64, kernel
 
 
 @kernel
-def ctc(tokens: Array, lengths: Array, blank: int, node_flags: Array, bounds: Array) -> Array:
-    """The arcs of a CTC graph for each target, one graph after another.
+def ctc_arcs(tokens: Array, lengths: Array, blank: int, node_flags: Array, bounds: Array) -> Array:
+    """The arcs of a graph for each target, one graph after another. Spare columns may follow them.
 
-    Fills in their marks, and the two rows of `bounds`: where each graph's nodes and arcs begin.
+    It fills in `node_flags` and `bounds`, as `PackedGraphs` has them.
     """
     arcs = np.empty((4, 5 * tokens.size + lengths.size), np.int32)
-    arc = first = bounds[0, 0] = bounds[1, 0] = 0
-    for item, length in enumerate(lengths):
-        for node in range(2 * length + 1):
-            node_flags[bounds[0, item] + node] = START * (node == 0) + ACCEPT * (
-                node >= 2 * length - 1
-            )
-            token = first + (node >> 1)
-            label = tokens[token] if node & 1 else blank
-            skips = node & 1 and node > 1 and label != tokens[token - 1]
+    first_token = 0
+    first_node = 0
+    arc = 0
+    for item in range(lengths.size):
+        bounds[item, 0] = first_node
+        bounds[item, 1] = arc
+        num_nodes = 2 * lengths[item] + 1
+        for node in range(num_nodes):
+            node_flags[first_node + node] = ACCEPT if node >= num_nodes - 2 else 0
+            token = first_token + node // 2
+            is_token = node % 2 == 1
+            label = i64(tokens[token]) if is_token else blank
+            # A node has a loop, an arc from the node before, and one that skips a blank between
+            # two tokens that differ.
+            skips = is_token and node > 1 and label != tokens[token - 1]
             for back in range(3 if skips else min(node + 1, 2)):
-                arcs[SRC, arc], arcs[DST, arc] = node - back, node
-                arcs[ILABEL, arc] = arcs[OLABEL, arc] = label
+                arcs[SRC, arc] = node - back
+                arcs[DST, arc] = node
+                arcs[ILABEL, arc] = label
+                arcs[OLABEL, arc] = label
                 arc += 1
-        first += length
-        bounds[0, item + 1], bounds[1, item + 1] = 2 * first + item + 1, arc
+        node_flags[first_node] |= START
+        first_token += lengths[item]
+        first_node += num_nodes
+    bounds[lengths.size, 0] = first_node
+    bounds[lengths.size, 1] = arc
     return arcs

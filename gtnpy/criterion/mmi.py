@@ -1,24 +1,37 @@
 """Maximum mutual information, without a lattice."""
 
 import math
+from typing import Any
 
 from gtnpy.graph import Graph
+from gtnpy.list_forms import batched, operation
 from gtnpy.ops.arithmetic import dot, subtract
 from gtnpy.ops.creations import scalar_graph
 from gtnpy.ops.products.compose import intersect
 from gtnpy.ops.scores import forward_score
-from gtnpy.parallel import operation
 
 
 @operation
+def _unless_impossible(everything: Graph, wanted: Graph) -> Graph:
+    """With no path for the transcript, the denominator must send back no gradient either."""
+    if wanted.item() == -math.inf:
+        return dot(everything, scalar_graph(0, calc_grad=False))
+    return everything
+
+
+def _losses(emissions: Any, numerator: Any, denominator: Any) -> Any:
+    """For graphs, or for lists of them."""
+    wanted = forward_score(intersect(emissions, numerator))
+    everything = forward_score(intersect(emissions, denominator))
+    return subtract(_unless_impossible(everything, wanted), wanted)
+
+
+@operation
+@batched(_losses)
 def mmi_loss(emissions: Graph, numerator: Graph, denominator: Graph) -> Graph:
     """Minus the objective: the emissions' total score under `denominator`, less that under `numerator`.
 
     The numerator holds the transcript's paths, with the weights that the denominator gives them. If
     none of them fits, the loss is inf and every gradient is zero.
     """
-    wanted = forward_score(intersect(emissions, numerator))
-    everything = forward_score(intersect(emissions, denominator))
-    if wanted.item() == -math.inf:
-        everything = dot(everything, scalar_graph(0, calc_grad=False))
-    return subtract(everything, wanted)
+    return _losses(emissions, numerator, denominator)

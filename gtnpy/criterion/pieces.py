@@ -14,12 +14,12 @@ from gtnpy.criterion.ctc import alignment_loss
 from gtnpy.criterion.mmi import mmi_loss
 from gtnpy.criterion.topologies import START_NODE, Arcs, collapse, transducer
 from gtnpy.graph import Graph
+from gtnpy.list_forms import batched, for_each, operation
 from gtnpy.ops.best import viterbi_path
 from gtnpy.ops.creations import chain_graph
 from gtnpy.ops.epsilons.remove import remove
 from gtnpy.ops.products.compose import compose, intersect
 from gtnpy.ops.structure import project_input, project_output
-from gtnpy.parallel import operation
 
 Blank = Literal["optional", "forced", "none"]
 
@@ -146,7 +146,15 @@ def _alignments(
     return intersect(alignments, transitions)
 
 
+def _transducer_losses(emissions: list[Graph], targets: list[Any], **options: Any) -> list[Graph]:
+    alignments = for_each(_alignments, emissions, targets, **options)
+    if options["transitions"] is None:
+        return alignment_loss(emissions, alignments)
+    return mmi_loss(emissions, alignments, [options["transitions"]])
+
+
 @operation
+@batched(_transducer_losses)
 def transducer_loss(
     emissions: Graph,
     target: Letters,

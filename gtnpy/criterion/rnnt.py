@@ -8,12 +8,12 @@ from gtnpy.core.topology import Topology, chain_flags, check_size
 from gtnpy.criterion import rnnt_kernels
 from gtnpy.criterion.checks import check_target
 from gtnpy.criterion.frames import frame_scores, softmax
-from gtnpy.engine import rows as row_kernels
+from gtnpy.engine.kernels import rows as row_kernels
 from gtnpy.graph import Graph, snapshot
+from gtnpy.list_forms import operation
 from gtnpy.ops.arithmetic import negate
 from gtnpy.ops.results import from_rule
 from gtnpy.ops.scores import forward_score
-from gtnpy.parallel import operation
 from gtnpy.tape.lazy import Partial, Sparse
 from gtnpy.tape.smooth import SmoothRule
 

@@ -5,7 +5,7 @@ so the target's graph needs one arc for each star rather than one for each token
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,8 +17,8 @@ from gtnpy.criterion.ctc import alignment_loss
 from gtnpy.criterion.frames import frame_scores, softmax
 from gtnpy.criterion.topologies import Arcs, transducer
 from gtnpy.graph import Graph, snapshot
+from gtnpy.list_forms import batched, for_each, operation
 from gtnpy.ops.results import from_rule
-from gtnpy.parallel import operation
 from gtnpy.tape.smooth import SmoothRule
 
 DEFAULT_PENALTY = math.log(0.5)
@@ -127,7 +127,13 @@ def _star_graphs(log_probs: Graph, target: Array, blank: int, penalty: float) ->
     return _StarGraphs(emissions, _alignments(ranks, len(tokens), penalty, scores.dtype))
 
 
+def _stc_losses(*lists: list[Any]) -> list[Graph]:
+    emissions, alignments = zip(*for_each(_star_graphs, *lists), strict=True)
+    return alignment_loss(emissions, alignments)
+
+
 @operation
+@batched(_stc_losses)
 def stc_loss(
     log_probs: Graph, target: Naturals, blank_idx: Count, penalty: Number = DEFAULT_PENALTY
 ) -> Graph:

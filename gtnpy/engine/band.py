@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gtnpy.core.constants import Array
-from gtnpy.engine.band_kernels import StateGraph, advance, trace_back
+from gtnpy.engine.kernels.band import StateGraph, advance, trace_back
 
 __all__ = ["BandScores", "StateGraph", "Steps", "best_path"]
 

@@ -1,7 +1,8 @@
 """Compiling kernels. No other package uses Numba or llvmlite.
 
-Kernels need `decorators`, and may use `lanes` (vectors) and `gil.interrupted` (Ctrl-C). The rest
-changes how Numba works through its private parts, each of which `patches` checks for.
+Kernels need `decorators`, and may use `lanes` (vectors), `spans` (parts of arrays) and
+`gil.interrupted` (Ctrl-C). Lanes and spans are types made with `numba.extending`. The rest changes
+how Numba works through its private parts, each of which `patches` checks for.
 
 | Module | Private part | Why the public way will not do |
 |---|---|---|

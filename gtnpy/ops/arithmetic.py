@@ -1,6 +1,6 @@
 """Arithmetic on weights."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,25 +8,24 @@ from gtnpy.core.arguments import ArgumentError, Number
 from gtnpy.core.constants import Array
 from gtnpy.core.topology import SCORE
 from gtnpy.core.values import Value
-from gtnpy.graph import Graph, snapshot, wrap
-from gtnpy.ops import batch
-from gtnpy.ops.results import from_arc_map, two_operands
-from gtnpy.parallel import operation, with_shortcut
+from gtnpy.graph import Graph, snapshot
+from gtnpy.list_forms import operation
+from gtnpy.ops.results import from_arc_map, from_rule, two_operands
 from gtnpy.tape.arc_maps import ArcMap, Scale, one_weight
-from gtnpy.tape.nodes import Gradients, Parents, Rule, Tracked, link, record
+from gtnpy.tape.nodes import Gradients, Parents, Rule, Tracked, link
 
 
 def _not_scalar(**values: Value) -> ArgumentError:
     name = next(name for name, value in values.items() if len(value.weights) != 1)
-    return ArgumentError(
-        RuntimeError, f"must have exactly one arc, not {len(values[name].weights)}", name
-    )
+    problem = f"must have exactly one arc, not {len(values[name].weights)}"
+    return ArgumentError(RuntimeError, problem, name)
 
 
 class _ScalarSum(ArcMap):
     """a + sign * b, in Python's floats: NumPy is slower on one number, and warns about inf - inf."""
 
     __slots__ = ("sign",)
+    goes_in_step = True
 
     def __init__(self, sign: float) -> None:
         self.sign = sign
@@ -40,15 +39,14 @@ class _ScalarSum(ArcMap):
 
     def combine(self, g1: Graph, g2: Graph) -> Graph:
         first, second = two_operands(g1, g2)
-        try:
-            weights = self.forward(first.weights, second.weights)
-        except ValueError:
-            raise _not_scalar(g1=first, g2=second) from None
-        return wrap(Value(first.topology, weights, record(self, (first.node, second.node))))
+        if len(first.weights) != 1 or len(second.weights) != 1:
+            raise _not_scalar(g1=first, g2=second)
+        return from_arc_map(first.topology, self, first, second)
 
 
 class _Negation(ArcMap):
     __slots__ = ()
+    goes_in_step = True
 
     def forward(self, *weights: Array) -> Array:
         return -weights[0]
@@ -57,11 +55,12 @@ class _Negation(ArcMap):
         return (-delta,)
 
 
-_ADD, _SUBTRACT, _NEGATE = _ScalarSum(1.0), _ScalarSum(-1.0), _Negation()
+_ADD = _ScalarSum(1.0)
+_SUBTRACT = _ScalarSum(-1.0)
+_NEGATE = _Negation()
 
 
 @operation
-@with_shortcut(batch.combination(-1))
 def negate(g: Graph) -> Graph:
     """A graph of one arc, with its weight negated."""
     value = snapshot(g)
@@ -71,14 +70,12 @@ def negate(g: Graph) -> Graph:
 
 
 @operation
-@with_shortcut(batch.combination(1, 1))
 def add(g1: Graph, g2: Graph) -> Graph:
     """The sum of two graphs of one arc each. It has the nodes and labels of the first."""
     return _ADD.combine(g1, g2)
 
 
 @operation
-@with_shortcut(batch.combination(1, -1))
 def subtract(g1: Graph, g2: Graph) -> Graph:
     """The difference of two graphs of one arc each. It has the nodes and labels of the first."""
     return _SUBTRACT.combine(g1, g2)
@@ -106,38 +103,77 @@ def inner(first: Array, second: Array) -> float:
         return float(times(first, second).sum(dtype=np.float64))
 
 
-class _Product(Rule):
-    """The sum of two vectors' products (`summed`), or a scalar times a vector.
+class _Bilinear(Rule):
+    """A function that is linear in each of two operands.
 
-    Each one's gradients are made of the two again, so they are differentiable to any order.
+    Each one's gradients are such functions again, so they are differentiable to any order.
     """
 
-    __slots__ = ("first", "second", "summed")
+    __slots__ = ("first", "second")
 
-    def __init__(self, first: Array, second: Array, summed: bool) -> None:
-        self.first, self.second, self.summed = first, second, summed
+    def __init__(self, first: Tracked, second: Tracked) -> None:
+        self.first = first.weights
+        self.second = second.weights
 
     def forward(self) -> Array:
-        if self.summed:
-            return one_weight(inner(self.first, self.second), self.first.dtype)
-        return times(self.first, self.second)
+        raise NotImplementedError
 
-    def _factors(self, delta: Any, first: Any, second: Any) -> list[tuple[Any, Any, bool]]:
-        if self.summed:
-            return [(delta, second, False), (delta, first, False)]
-        return [(delta, second, True), (first, delta, False)]
+    def _gradients(self, delta: Tracked, first: Tracked, second: Tracked) -> list["_Term"]:
+        raise NotImplementedError
+
+    def _terms(self, delta: Tracked, parents: Parents) -> list["_Term"]:
+        return self._gradients(
+            delta, Tracked(self.first, parents[0]), Tracked(self.second, parents[1])
+        )
 
     def backward(self, delta: Array, parents: Parents) -> Gradients:
-        factors = zip(parents, self._factors(delta, self.first, self.second), strict=True)
-        return [_Product(*each).forward() if parent else None for parent, each in factors]
+        terms = self._terms(Tracked(delta, None), parents)
+        return [
+            term.rule().forward() if parent else None
+            for parent, term in zip(parents, terms, strict=True)
+        ]
 
     def trace(self, delta: Tracked, parents: Parents) -> Gradients:
-        first, second = Tracked(self.first, parents[0]), Tracked(self.second, parents[1])
         gradients = []
-        for a, b, summed in self._factors(delta, first, second):
-            rule = _Product(a.weights, b.weights, summed)
-            gradients.append(Tracked(rule.forward(), link(rule, (a.node, b.node))))
+        for term in self._terms(delta, parents):
+            rule = term.rule()
+            gradients.append(
+                Tracked(rule.forward(), link(rule, (term.first.node, term.second.node)))
+            )
         return gradients
+
+
+class _Term(NamedTuple):
+    kind: type[_Bilinear]
+    first: Tracked
+    second: Tracked
+
+    def rule(self) -> _Bilinear:
+        return self.kind(self.first, self.second)
+
+
+class _Dot(_Bilinear):
+    """The sum of two vectors' products."""
+
+    __slots__ = ()
+
+    def forward(self) -> Array:
+        return one_weight(inner(self.first, self.second), self.first.dtype)
+
+    def _gradients(self, delta: Tracked, first: Tracked, second: Tracked) -> list[_Term]:
+        return [_Term(_Multiple, delta, second), _Term(_Multiple, delta, first)]
+
+
+class _Multiple(_Bilinear):
+    """A scalar times a vector."""
+
+    __slots__ = ()
+
+    def forward(self) -> Array:
+        return times(self.first, self.second)
+
+    def _gradients(self, delta: Tracked, first: Tracked, second: Tracked) -> list[_Term]:
+        return [_Term(_Dot, delta, second), _Term(_Multiple, first, delta)]
 
 
 @operation
@@ -146,8 +182,8 @@ def multiply(g1: Graph, g2: Graph) -> Graph:
     first, second = two_operands(g1, g2)
     if not len(first.weights) == 1 == len(second.weights):
         raise _not_scalar(g1=first, g2=second)
-    rule = _Product(first.weights, second.weights, summed=True)
-    return wrap(Value(first.topology, rule.forward(), record(rule, (first.node, second.node))))
+    rule = _Dot(first, second)
+    return from_rule(first.topology, rule.forward(), rule, first, second)
 
 
 @operation
@@ -157,5 +193,5 @@ def dot(g1: Graph, g2: Graph) -> Graph:
     if len(first.weights) != len(second.weights):
         problem = f"has {len(second.weights)} arcs, but the first has {len(first.weights)}"
         raise ArgumentError(ValueError, problem, "g2")
-    rule = _Product(first.weights, second.weights, summed=True)
-    return wrap(Value(SCORE, rule.forward(), record(rule, (first.node, second.node))))
+    rule = _Dot(first, second)
+    return from_rule(SCORE, rule.forward(), rule, first, second)

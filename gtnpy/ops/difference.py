@@ -7,10 +7,10 @@ from gtnpy.core.constants import ACCEPT, EPSILON, FAILURE, OLABEL, START, Array
 from gtnpy.core.topology import Topology, is_acceptor
 from gtnpy.core.values import Value
 from gtnpy.graph import Graph, snapshot, wrap
+from gtnpy.list_forms import operation
 from gtnpy.ops.optimize.determinize import determinize
 from gtnpy.ops.products.compose import compose
 from gtnpy.ops.results import checked_operand
-from gtnpy.parallel import operation
 
 
 @operation

@@ -9,12 +9,12 @@ from gtnpy.core.arguments import ArgumentError, as_int, wrong_type
 from gtnpy.core.constants import DST, EPSILON, ILABEL, OLABEL, SRC, Array
 from gtnpy.core.topology import NO_ARCS, Topology
 from gtnpy.core.values import Value
-from gtnpy.engine import dag
+from gtnpy.engine.kernels import dag
 from gtnpy.graph import Graph, snapshot
+from gtnpy.list_forms import operation
 from gtnpy.ops.distances.distances import useful_arcs
 from gtnpy.ops.rearrange_kernels import take_arcs
 from gtnpy.ops.results import checked_operand, from_arc_map
-from gtnpy.parallel import operation
 from gtnpy.tape.arc_maps import IDENTITY, Gather
 
 

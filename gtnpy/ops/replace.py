@@ -9,10 +9,10 @@ from gtnpy.core.arguments import ArgumentError, as_count, instance_of, wrong_typ
 from gtnpy.core.constants import ACCEPT, DST, EPSILON, ILABEL, OLABEL, SRC, START, Array
 from gtnpy.core.topology import Topology, check_size, epsilon_arcs
 from gtnpy.graph import Graph, snapshot
+from gtnpy.list_forms import operation
 from gtnpy.ops.creations import scalar_graph
 from gtnpy.ops.results import checked_operand, from_arc_map
 from gtnpy.ops.structure import union
-from gtnpy.parallel import operation
 from gtnpy.tape.arc_maps import Gather
 
 _DEEPEST = 200

@@ -9,9 +9,9 @@ from gtnpy.core.arguments import ArgumentError
 from gtnpy.core.constants import FLOAT64, Array
 from gtnpy.core.topology import Topology
 from gtnpy.core.values import Value
-from gtnpy.graph import Graph, snapshot, wrap
-from gtnpy.tape.arc_maps import ArcMap, Convert, converted
-from gtnpy.tape.nodes import Rule, record
+from gtnpy.graph import Graph, snapshot, snapshots, wrap
+from gtnpy.tape.arc_maps import ArcMap, Convert, converted, one_weight
+from gtnpy.tape.nodes import Rule, record, recording
 
 SAFE_TO_ADD = 1e290  # Sums along paths are in float64.
 
@@ -35,7 +35,7 @@ def checked_operand(graph: Graph, name: str = "g") -> Value:
 
 
 def refuse_failure(topology: Topology, name: str) -> None:
-    if topology.has_failure_arcs is not False and topology.has_failure():
+    if topology.has_failure():
         problem = (
             "has failure arcs, which only the second graph of compose can; compose with it first"
         )
@@ -50,10 +50,11 @@ def finite_operand(graph: Graph, subtracts: bool = False) -> Value:
     value = checked_operand(graph)
     weights = value.weights
     limit = SAFE_TO_ADD if weights.dtype == FLOAT64 else np.inf
-    unfit = ~(weights < limit)
+    is_wrong = ~(weights < limit)
     if subtracts:
-        unfit |= (weights < -limit) & (weights > -np.inf)
-    for arc in np.flatnonzero(unfit)[:1]:
+        is_wrong |= (weights < -limit) & (weights > -np.inf)
+    if is_wrong.any():
+        arc = is_wrong.argmax()
         why = ", so large that sums could overflow" if np.isfinite(weights[arc]) else ""
         raise ArgumentError(ValueError, f"has the weight {weights[arc]}, on arc {arc}{why}", "g")
     return value
@@ -61,7 +62,7 @@ def finite_operand(graph: Graph, subtracts: bool = False) -> Value:
 
 def operands(graphs: Sequence[Graph]) -> list[Value]:
     """Snapshots in one precision: float64 if any of them is."""
-    values = [snapshot(graph) for graph in graphs]
+    values = snapshots(graphs)
     if len({value.dtype for value in values}) > 1:
         return [in_double(value) for value in values]
     return values
@@ -69,19 +70,37 @@ def operands(graphs: Sequence[Graph]) -> list[Value]:
 
 def two_operands(g1: Graph, g2: Graph) -> tuple[Value, Value]:
     """`operands`, without the lists."""
-    first, second = snapshot(g1), snapshot(g2)
+    first = snapshot(g1)
+    second = snapshot(g2)
     if first.weights.itemsize != second.weights.itemsize:
         return in_double(first), in_double(second)
     return first, second
 
 
+def needs_gradient(value: Value) -> bool:
+    """Whether an op's result will have a history through this operand."""
+    return value.node is not None and recording.get()
+
+
 def from_arc_map(topology: Topology, arc_map: ArcMap, *values: Value) -> Graph:
     """The result of an op whose weights are sums of its operands'. The map gives the gradient too."""
-    weights = arc_map.forward(*[value.weights for value in values])
-    return wrap(Value(topology, weights, record(arc_map, [value.node for value in values])))
+    weights = []
+    nodes = []
+    for value in values:  # On small graphs, two comprehensions would cost a tenth of the op.
+        weights.append(value.weights)
+        nodes.append(value.node)
+    return wrap(Value(topology, arc_map.forward(*weights), record(arc_map, nodes)))
 
 
-def from_rule(topology: Topology, weights: Array, rule: Rule, *values: Value) -> Graph:
-    """The result of any other op: its weights, of any shape and precision, and its gradient rule."""
-    weights = converted(weights.reshape(-1), weights.size, values[0].dtype)
-    return wrap(Value(topology, weights, record(rule, [value.node for value in values])))
+def from_rule(topology: Topology, weights: Array | float, rule: Rule, *values: Value) -> Graph:
+    """The result of any other op, from its gradient rule and its weights.
+
+    They are one number, or an array of any shape, and take the precision of the first operand.
+    """
+    dtype = values[0].dtype
+    if isinstance(weights, float):
+        own = one_weight(weights, dtype)
+    else:
+        own = converted(weights.reshape(-1), weights.size, dtype)
+    nodes = (values[0].node,) if len(values) == 1 else [value.node for value in values]
+    return wrap(Value(topology, own, record(rule, nodes)))

@@ -9,11 +9,11 @@ from gtnpy.core.constants import ACCEPT, DST, SRC, START, Array
 from gtnpy.core.topology import Topology, epsilon_arcs
 from gtnpy.core.values import Value
 from gtnpy.graph import Graph, snapshot, wrap
+from gtnpy.list_forms import operation
 from gtnpy.ops.arithmetic import scale
 from gtnpy.ops.distances.distances import Distances, Semiring
 from gtnpy.ops.rearrange import trimmed
 from gtnpy.ops.results import finite_operand, from_arc_map, from_rule, in_double, in_precision
-from gtnpy.parallel import operation
 from gtnpy.tape.arc_maps import Gather, Segments
 
 _ROUNDING = 1e-11  # A path's weight depends a little on the order in which its arcs are added.

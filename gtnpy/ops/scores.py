@@ -10,70 +10,17 @@ from gtnpy.core.constants import Array
 from gtnpy.core.topology import SCORE
 from gtnpy.core.values import Value
 from gtnpy.graph import Graph, snapshot, wrap
-from gtnpy.ops import batch
+from gtnpy.list_forms import batched, operation
 from gtnpy.ops.arithmetic import dot, inner
-from gtnpy.ops.paths import Paths, paths_of
-from gtnpy.ops.paths.base import Arrays
-from gtnpy.parallel import operation, with_shortcut
-from gtnpy.tape.arc_maps import converted, one_weight
-from gtnpy.tape.lazy import resolve
-from gtnpy.tape.nodes import Gradients, Parents, Rule, Tracked, link, outputs_of, record, split
-
-
-def _posteriors(paths: Paths, seed: float) -> list[Array]:
-    return [resolve(part) for part in paths.posteriors(seed, everything=True)]
-
-
-def _scaled_curvature(paths: Paths, directions: Arrays, seed: float, dtype: Any) -> Any:
-    def derive(of: Paths, along: Arrays) -> Gradients:
-        with np.errstate(over="ignore", invalid="ignore"):
-            return [converted(part * seed, len(part), dtype) for part in of.curvature(along)]
-
-    return paths.gradient(derive, directions)
-
-
-class _Total(Rule):
-    __slots__ = ("paths",)
-
-    def __init__(self, paths: Paths) -> None:
-        self.paths = paths
-
-    def backward(self, delta: Array, parents: Parents) -> Gradients:
-        seed = delta.item()
-        return (self.paths.gradient(lambda paths, _: paths.posteriors(seed)),)
-
-    def trace(self, delta: Tracked, parents: Parents) -> Gradients:
-        seed = delta.weights.item()
-
-        def derive(paths: Paths, _: Arrays) -> Gradients:
-            node = link(_Posteriors(paths, seed), (parents[0], delta.node))
-            return outputs_of(node, _posteriors(paths, seed))
-
-        return (self.paths.gradient(derive),)
-
-
-class _Posteriors(Rule):
-    """seed * posteriors, as a function of the graph and of the seed."""
-
-    __slots__ = ("paths", "seed")
-    name = "arc_posteriors, which is the gradient of forward_score,"
-
-    def __init__(self, paths: Paths, seed: float) -> None:
-        self.paths, self.seed = paths, seed
-
-    def backward(self, delta: Array, parents: Parents) -> Gradients:
-        paths = self.paths
-        directions = split(delta, [len(weights) for weights in paths.weights])
-        for_seed = None
-        if parents[1] is not None:
-            for_seed = one_weight(sum(map(inner, _posteriors(paths, 1), directions)), delta.dtype)
-        if parents[0] is None:
-            return None, for_seed
-        return _scaled_curvature(paths, directions, self.seed, delta.dtype), for_seed
+from gtnpy.ops.paths import AnyPaths, paths_of
+from gtnpy.ops.paths.batches import forward_scores
+from gtnpy.ops.paths.rules import PosteriorsRule, TotalRule, scaled_hvp, written_posteriors
+from gtnpy.ops.results import from_rule, needs_gradient
+from gtnpy.tape.nodes import Gradients, Parents, Rule
 
 
 @operation
-@with_shortcut(batch.totals)
+@batched(forward_scores)
 def forward_score(g: Graph, *, allow_cycles: Flag = False) -> Graph:
     """The log of the sum of exp(path weight) over all accepting paths, as a scalar graph.
 
@@ -83,8 +30,7 @@ def forward_score(g: Graph, *, allow_cycles: Flag = False) -> Graph:
     """
     value = snapshot(g)
     paths = paths_of(value, allow_cycles)
-    node = record(_Total(paths), (value.node,))
-    return wrap(Value(SCORE, one_weight(paths.total(node is not None), value.dtype), node))
+    return from_rule(SCORE, paths.total(needs_gradient(value)), TotalRule(paths), value)
 
 
 @operation
@@ -94,10 +40,10 @@ def arc_posteriors(g: Graph) -> Graph:
     Paths are drawn in proportion to exp(path weight). With no path, all are 0.
     """
     value = snapshot(g)
-    paths = paths_of(Value(value.topology, value.weights, None))
+    paths = paths_of(Value(value.topology, value.weights, None))  # This builds a lazy product.
     paths.total(keep=True)
-    node = record(_Posteriors(paths, 1.0), (value.node, None))
-    return wrap(Value(value.topology, _posteriors(paths, 1.0)[0], node))
+    (posteriors,) = written_posteriors(paths)
+    return from_rule(value.topology, posteriors, PosteriorsRule(paths, 1.0), value)
 
 
 def _as_costs(value: Any) -> Any:
@@ -112,23 +58,24 @@ def expected_cost(g: Graph, costs: Annotated[Any, _as_costs]) -> Graph:
     """
     size = costs.num_arcs() if isinstance(costs, Graph) else costs.size
     if size != g.num_arcs():
-        raise ArgumentError(
-            ValueError, f"has {size} costs, but the graph has {g.num_arcs()} arcs", "costs"
-        )
+        problem = f"has {size} costs, but the graph has {g.num_arcs()} arcs"
+        raise ArgumentError(ValueError, problem, "costs")
     if not isinstance(costs, Graph):
         costs = wrap(Value(snapshot(g).topology, own_floats(costs, g.dtype), None))
     return dot(arc_posteriors(g), costs)
 
 
-class _Entropy(Rule):
+class _EntropyRule(Rule):
+    """Entropy is total - posteriors @ weights, so its gradient is -hvp(weights)."""
+
     __slots__ = ("paths",)
     name = "entropy"
 
-    def __init__(self, paths: Paths) -> None:
+    def __init__(self, paths: AnyPaths) -> None:
         self.paths = paths
 
     def backward(self, delta: Array, parents: Parents) -> Gradients:
-        return (_scaled_curvature(self.paths, self.paths.weights, -delta.item(), delta.dtype),)
+        return (scaled_hvp(self.paths, self.paths.weights, -delta.item(), delta.dtype),)
 
 
 @operation
@@ -139,6 +86,6 @@ def entropy(g: Graph) -> Graph:
     result = 0.0
     if paths.total(keep=True) != -math.inf:
         weights = [np.where(np.isfinite(each), each, 0) for each in paths.weights]
-        result = max(paths.score - sum(map(inner, _posteriors(paths, 1), weights)), 0.0)
-    node = record(_Entropy(paths), (value.node,))
-    return wrap(Value(SCORE, one_weight(result, value.dtype), node))
+        mean_score = sum(map(inner, written_posteriors(paths), weights))
+        result = max(paths.score - mean_score, 0.0)
+    return from_rule(SCORE, result, _EntropyRule(paths), value)

@@ -8,12 +8,11 @@ import numpy as np
 
 from gtnpy.core.arguments import checked
 from gtnpy.core.constants import ACCEPT, DST, EPSILON, FLOAT32, ILABEL, OLABEL, SRC, START, Array
-from gtnpy.core.signature import Signature
 from gtnpy.core.topology import EMPTY, LinearTopology, Topology, chain, check_size, is_acceptor
 from gtnpy.core.values import Value
 from gtnpy.graph import Graph, snapshot, wrap
+from gtnpy.list_forms import ListForm, operation
 from gtnpy.ops.results import from_arc_map, operands, refuse_failure
-from gtnpy.parallel import ListForm, operation
 from gtnpy.tape.arc_maps import IDENTITY, Segments
 
 # The rows of `arcs` that make up the projection onto each side.
@@ -163,12 +162,12 @@ def _concat__pair(g1: Graph, g2: Graph) -> Graph:
 def _flat_or_nested(function: Any) -> Any:
     """For an op that takes a list of graphs, a list of such lists is the list form."""
     flat = checked(function)
-    nested = ListForm(function, Signature(function))
+    nested = ListForm(function)
 
     def call(*args: Any, **kwargs: Any) -> Any:
         graphs = args[0] if args else kwargs.get("graphs")
         if isinstance(graphs, list | tuple) and graphs and isinstance(graphs[0], list | tuple):
-            return nested.map(args, kwargs)
+            return nested(args, kwargs)
         return flat(*args, **kwargs)
 
     return call

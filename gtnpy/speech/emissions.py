@@ -8,7 +8,7 @@ import numpy as np
 from gtnpy.core.arguments import ArgumentError, as_numbers
 from gtnpy.core.constants import FLOAT32, FLOAT64, Array
 from gtnpy.criterion.frames import frame_scores
-from gtnpy.engine.rows import log_sum_rows
+from gtnpy.engine.kernels.rows import log_sum_rows
 from gtnpy.formats.files import is_source
 from gtnpy.graph import Graph
 from gtnpy.speech.frame_kernels import find_silent_columns

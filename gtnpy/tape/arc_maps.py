@@ -10,11 +10,14 @@ from typing import Any
 import numpy as np
 
 from gtnpy.core.constants import FLOAT32, Array
-from gtnpy.tape import kernels as maps
+from gtnpy.tape import kernels
 from gtnpy.tape.lazy import Sparse, resolve
 from gtnpy.tape.nodes import Gradients, Node, Parents, Rule, Tracked, link, outputs_of, split
 
-_WANTED = Node()
+_WANTED = Node()  # Stands for any parent that needs a gradient.
+# Operands up to so many times the result's size, plus so many arcs, get their gradients written out.
+_DENSE_RATIO = 4
+_DENSE_SIZE = 512
 _FLOAT32_OVERFLOW = 2.0**128 - 2.0**103  # The least number that rounds to infinity.
 
 
@@ -40,10 +43,13 @@ class ArcMap(Rule):
 
 
 class _Adjoint(ArcMap):
+    """A map's transpose, with the gradients of all its operands end to end."""
+
     __slots__ = ("original", "sizes")
 
     def __init__(self, original: ArcMap, sizes: list[int]) -> None:
-        self.original, self.sizes = original, sizes
+        self.original = original
+        self.sizes = sizes
 
     def forward(self, *weights: Array) -> Array:
         return np.concatenate(self.original.transposed(weights[0], len(self.sizes)))
@@ -89,7 +95,8 @@ class Convert(ArcMap):
     __slots__ = ("source", "target")
 
     def __init__(self, source: Array, size: int, dtype: Any) -> None:
-        self.source, self.target = (len(source), source.dtype), (size, dtype)
+        self.source = (len(source), source.dtype)
+        self.target = (size, dtype)
 
     def forward(self, *weights: Array) -> Array:
         return converted(weights[0], *self.target)
@@ -99,6 +106,7 @@ class Convert(ArcMap):
 
 
 def fitted(value: Tracked, size: int, dtype: Any) -> Tracked:
+    """`converted`, on the tape."""
     if len(value.weights) == size and value.weights.dtype == dtype:
         return value
     return Convert(value.weights, size, dtype).of(value)
@@ -146,7 +154,8 @@ class Segments(ArcMap):
         for span, part in zip(self.spans, weights, strict=True):
             if span.start > end:
                 result[end : span.start] = 0
-            result[span], end = part, span.stop
+            result[span] = part
+            end = span.stop
         result[end:] = 0
         return result
 
@@ -169,22 +178,24 @@ class Gather(ArcMap):
     __slots__ = ("indexes", "sizes")
 
     def __init__(self, indexes: Array, *sizes: int) -> None:
-        self.indexes, self.sizes = indexes, sizes
+        self.indexes = indexes
+        self.sizes = sizes
 
     def forward(self, *weights: Array) -> Array:
         if len(weights) == 1:
             return weights[0].take(self.indexes[0])
         result = np.empty(self.indexes.shape[1], weights[0].dtype)
-        maps.take_pairs(weights[0], weights[1], self.indexes, result)
+        kernels.take_pairs(weights[0], weights[1], self.indexes, result)
         return result
 
     def backward(self, delta: Array, parents: Parents) -> Gradients:
-        indexes, sizes = self.indexes, self.sizes
-        if len(sizes) == 2 and sizes[0] + sizes[1] < 4 * len(delta) + 512:
-            totals = np.zeros(sizes[0], delta.dtype), np.zeros(sizes[1], delta.dtype)
-            maps.add_at_pairs(*totals, indexes, delta)
-            return totals
-        return [Sparse(size, indexes[k], delta) for k, size in enumerate(sizes)]
+        sizes = self.sizes
+        if len(sizes) == 2 and sizes[0] + sizes[1] < _DENSE_RATIO * len(delta) + _DENSE_SIZE:
+            first = np.zeros(sizes[0], delta.dtype)
+            second = np.zeros(sizes[1], delta.dtype)
+            kernels.add_at_pairs(first, second, self.indexes, delta)
+            return first, second
+        return [Sparse(size, row, delta) for size, row in zip(sizes, self.indexes, strict=True)]
 
 
 class Grown(Rule):
@@ -193,7 +204,8 @@ class Grown(Rule):
     __slots__ = ("original", "size")
 
     def __init__(self, original: Rule, size: int) -> None:
-        self.original, self.size = original, size
+        self.original = original
+        self.size = size
 
     def backward(self, delta: Array, parents: Parents) -> Gradients:
         return self.original.backward(converted(delta, self.size, delta.dtype), parents)

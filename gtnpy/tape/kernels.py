@@ -2,17 +2,21 @@
 
 from gtnpy.core.constants import Array
 from gtnpy.jit.decorators import kernel, u32
+from gtnpy.jit.spans import span
 
 
 @kernel
 def take_pairs(first: Array, second: Array, indexes: Array, out: Array) -> None:
     """out = first[indexes[0]] + second[indexes[1]]."""
-    for i in range(out.size):
-        a, b = indexes[0, i], indexes[1, i]
-        if a < 0:
-            out[i] = second[b]
+    for arc in range(out.size):
+        from_first = indexes[0, arc]
+        from_second = indexes[1, arc]
+        if from_first < 0:
+            out[arc] = second[u32(from_second)]
+        elif from_second < 0:
+            out[arc] = first[u32(from_first)]
         else:
-            out[i] = first[a] + second[b] if b >= 0 else first[a]
+            out[arc] = first[u32(from_first)] + second[u32(from_second)]
 
 
 @kernel
@@ -40,8 +44,11 @@ def add_at(total: Array, indexes: Array, values: Array) -> None:
 
 
 @kernel
-def add_columns(total: Array, columns: Array, values: Array) -> None:
-    """total[:, columns] += values."""
-    for row in range(len(values)):
-        for i in range(values.shape[1]):
-            total[row, u32(columns[i])] += values[row, i]
+def add_columns(total: Array, num_classes: int, columns: Array, values: Array) -> None:
+    """total[:, columns] += values, for two matrices that are flat."""
+    if columns.size:
+        for row in range(values.size // columns.size):
+            target = span(total, row * num_classes, num_classes)
+            source = span(values, row * columns.size, columns.size)
+            for column in range(columns.size):
+                target[columns[column]] += source[column]

@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 
 from gtnpy.core.constants import Array
-from gtnpy.tape import kernels as maps
+from gtnpy.tape import kernels
 
 
 class Lazy:
+    """A gradient that is written out only if something needs that."""
+
     __slots__ = ()
 
     def resolve(self) -> Any:
@@ -38,10 +40,12 @@ class Sparse(Partial):
     __slots__ = ("indexes",)
 
     def __init__(self, size: int, indexes: Array, values: Array) -> None:
-        self.size, self.indexes, self.values = size, indexes, values
+        self.size = size
+        self.indexes = indexes
+        self.values = values
 
     def add_to(self, total: Array) -> None:
-        maps.add_at(total, self.indexes, self.values)
+        kernels.add_at(total, self.indexes, self.values)
 
 
 class Block(Partial):
@@ -50,24 +54,27 @@ class Block(Partial):
     __slots__ = ("start",)
 
     def __init__(self, size: int, start: int, values: Array) -> None:
-        self.size, self.start, self.values = size, start, values
+        self.size = size
+        self.start = start
+        self.values = values
 
     def add_to(self, total: Array) -> None:
         total[self.start : self.start + len(self.values)] += self.values
 
 
 class Columns(Partial):
-    """Some columns of a frames x classes matrix."""
+    """Some columns of a frames x classes matrix of `size` entries. `values` has them row by row."""
 
     __slots__ = ("columns", "num_classes")
 
-    def __init__(self, num_classes: int, columns: Array, values: Array) -> None:
-        self.size, self.values = len(values) * num_classes, values
-        self.num_classes, self.columns = num_classes, columns
+    def __init__(self, size: int, num_classes: int, columns: Array, values: Array) -> None:
+        self.size = size
+        self.num_classes = num_classes
+        self.columns = columns
+        self.values = values
 
     def add_to(self, total: Array) -> None:
-        matrix = total[: self.size].reshape(len(self.values), self.num_classes)
-        maps.add_columns(matrix, self.columns, self.values)
+        kernels.add_columns(total, self.num_classes, self.columns, self.values)
 
 
 def resolve(gradient: Any) -> Any:

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from contextvars import ContextVar
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -14,16 +14,27 @@ recording: ContextVar[bool] = ContextVar("recording", default=True)
 serials = itertools.count()
 
 
+class View(Protocol):
+    """A gradient that the user holds, and may edit."""
+
+    def read(self) -> "Tracked": ...
+
+    def write(self, total: "Tracked") -> None: ...
+
+
 class GradientStorage:
     """Where a graph's gradient collects. Once `grad()` has made a `view`, that holds it."""
 
     __slots__ = ("gradient", "view")
     gradient: "Gradient | None"
-    view: Any
+    view: View | None
 
 
 class Node(GradientStorage):
-    """A graph's place on the tape. A leaf has no rule; a parent is None if it needs no gradient."""
+    """A graph's place on the tape. A leaf has no rule; a parent is None if it needs no gradient.
+
+    `depth` is the most steps back to a leaf, and `serial` rises with each node that is made.
+    """
 
     __slots__ = ("__weakref__", "depth", "parents", "rule", "serial")
 
@@ -32,7 +43,8 @@ class Node(GradientStorage):
         self.parents = parents
         self.depth = depth
         self.serial = next(serials)
-        self.gradient = self.view = None
+        self.gradient = None
+        self.view = None
 
 
 class Tracked:
@@ -56,6 +68,9 @@ class Rule:
     __slots__ = ()
     name = "this op"
     takes_lazy = False  # Whether `delta` may arrive unresolved.
+    # Whether `backward` is too quick to be worth a thread, and gives each parent a gradient that the
+    # parent's rule can take as it is.
+    goes_in_step = False
 
     def backward(self, delta: Any, parents: Parents) -> Gradients:
         """A gradient for each parent. That of a parent which is None is never read."""
@@ -103,10 +118,14 @@ def link(rule: Rule, parents: Parents) -> Node | None:
 
 
 class _Outlet(Rule):
+    """One output of a node that has several: entries [start, stop) of them all, end to end."""
+
     __slots__ = ("start", "stop", "total")
 
     def __init__(self, start: int, stop: int, total: int) -> None:
-        self.start, self.stop, self.total = start, stop, total
+        self.start = start
+        self.stop = stop
+        self.total = total
 
     def backward(self, delta: Array, parents: Parents) -> Gradients:
         return (Block(self.total, self.start, delta),)
@@ -117,6 +136,8 @@ class _Outlet(Rule):
 
 
 class _Inlet(Rule):
+    """The rule of an outlet's gradient, for second derivatives."""
+
     __slots__ = ("outlet",)
 
     def __init__(self, outlet: _Outlet) -> None:
@@ -142,4 +163,5 @@ def outputs_of(node: Node | None, arrays: Sequence[Array]) -> list[Tracked]:
 
 
 def split(joined: Array, sizes: Sequence[int]) -> list[Array]:
+    """Arrays that lie end to end, apart again."""
     return np.split(joined, list(itertools.accumulate(sizes[:-1])))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gtnpy.tape import kernels as maps
+from gtnpy.tape import kernels
 from gtnpy.tape.arc_maps import Total, fitted, one_weight
 from gtnpy.tape.lazy import Lazy, Partial, resolve
 from gtnpy.tape.nodes import Gradient, Tracked
@@ -16,23 +16,24 @@ _PLAIN = (np.ndarray, Partial)
 class Sum(Lazy):
     """Terms to be added in order. They differ in size if their graph grew in between."""
 
-    __slots__ = ("load", "terms")
+    __slots__ = ("cost", "terms")
 
     def __init__(self, first: Gradient) -> None:
         self.terms = [first]
-        self.load = 0
+        self.cost = 0  # Of keeping the later terms apart, in array entries.
 
     def append(self, term: Gradient) -> None:
         self.terms.append(term)
         if isinstance(term, Partial):
-            self.load += term.values.size + _TERM_COST
+            self.cost += term.values.size + _TERM_COST
         elif isinstance(term, np.ndarray):
-            self.load += term.size + _TERM_COST
+            self.cost += term.size + _TERM_COST
         else:
             return
         # Writing the sum out costs its size, so wait until the terms have cost as much.
-        if self.load >= term.size and isinstance(self.terms[0], _PLAIN):
-            self.terms, self.load = [self.resolve()], 0
+        if self.cost >= term.size and isinstance(self.terms[0], _PLAIN):
+            self.terms = [self.resolve()]
+            self.cost = 0
 
     def resolve(self) -> Any:
         terms = [term if isinstance(term, Partial) else resolve(term) for term in self.terms]
@@ -67,7 +68,7 @@ def accumulate(total: Gradient | None, term: Gradient) -> Gradient:
             return one_weight(total.item() + term.item(), total.dtype)
         if len(total) == len(term):
             result = np.empty_like(total)
-            maps.add_vectors(total, term, result)
+            kernels.add_vectors(total, term, result)
             return result
     if not isinstance(total, Sum):
         total = Sum(total)
@@ -76,5 +77,6 @@ def accumulate(total: Gradient | None, term: Gradient) -> Gradient:
 
 
 def tracked(gradient: Gradient) -> Tracked:
+    """Written out, and with no node unless it is on the tape."""
     written = resolve(gradient)
     return written if isinstance(written, Tracked) else Tracked(written, None)

@@ -30,29 +30,33 @@ def walk(
 ) -> dict[Node, Gradient]:
     """This pass's gradient at each node from `root` back to the leaves or `stop`. It changes none.
 
+    With `traced`, the gradients are themselves on the tape.
+
     Nodes go by depth and then in order of discovery, never by age: threads cannot affect the sums.
     """
     gradients = {root: seed}
     waiting = [(0, 0, root)]
     while waiting:
         node = heappop(waiting)[2]
-        parents, rule = node.parents, node.rule  # The reverse of the order in which they are freed.
+        parents = node.parents  # First, since another thread's `release` changes it last.
+        rule = node.rule
         if rule is None or node in stop:
             continue
         delta = gradients[node]
         if traced:
-            shares = rule.trace(delta if rule.takes_lazy else tracked(delta), parents)
+            by_parent = rule.trace(delta if rule.takes_lazy else tracked(delta), parents)
         else:
             if isinstance(delta, Lazy) and not rule.takes_lazy:
-                delta = gradients[node] = delta.resolve()
-            shares = rule.backward(delta, parents)
-        for parent, share in zip(parents, shares):  # noqa: B905 (a keyword triples zip's cost)
-            if parent is None or share is None:
+                delta = delta.resolve()
+                gradients[node] = delta
+            by_parent = rule.backward(delta, parents)
+        for parent, gradient in zip(parents, by_parent):  # noqa: B905 (strict= is slow)
+            if parent is None or gradient is None:
                 continue
             if parent in gradients:
-                gradients[parent] = accumulate(gradients[parent], share)
+                gradients[parent] = accumulate(gradients[parent], gradient)
             else:
-                gradients[parent] = share
+                gradients[parent] = gradient
                 if parent.depth:
                     heappush(waiting, (-parent.depth, len(gradients), parent))
     return gradients
@@ -81,7 +85,7 @@ def walk_from(
     return gradients
 
 
-def release(nodes: dict[Node, Gradient]) -> None:
+def release(nodes: Iterable[Node]) -> None:
     """Makes each result forget its operands."""
     for node in nodes:
         if node.rule is not None:

@@ -48,10 +48,39 @@ def frame_counts(lengths: Array | None, batch: int, most: int, name: str, least:
     wrong = (lengths < least) | (lengths > most)
     if np.count_nonzero(wrong):
         item = int(wrong.argmax())
-        raise ArgumentError(
-            LossInputError, f"must be from {least} to {most}, not {lengths[item]}", name
-        ).at(item)
-    return lengths
+        problem = f"must be from {least} to {most}, not {lengths[item]}"
+        raise ArgumentError(LossInputError, problem, name).at(item)
+    return lengths.copy()  # The caller's may change before the backward pass.
+
+
+def _joined(targets: list[Array], lengths: Array | None, batch: int) -> tuple[Array, Array]:
+    own_lengths = np.array([len(target) for target in targets])
+    if len(targets) != batch:
+        problem = f"has {len(targets)} entries {_for_batch(batch)}"
+        raise ArgumentError(LossInputError, problem, "targets")
+    if lengths is not None and not np.array_equal(lengths, own_lengths):
+        problem = "must be the lengths of the lists in targets"
+        raise ArgumentError(LossInputError, problem, "target_lengths")
+    return np.concatenate(targets), own_lengths
+
+
+def _end_to_end(targets: Any, lengths: Array | None, batch: int) -> tuple[Array, Array]:
+    """From a list of targets, a padded matrix of them, or their tokens end to end already."""
+    if isinstance(targets, list):
+        return _joined(targets, lengths, batch)
+    if not batch and not targets.size:
+        targets = np.zeros((0, 0), np.int32)
+    if targets.ndim == 2 and len(targets) == batch:
+        lengths = frame_counts(lengths, batch, targets.shape[1], "target_lengths")
+        return targets[np.arange(targets.shape[1]) < lengths[:, None]], lengths
+    if targets.ndim != 1 or (lengths is None and batch != 1):
+        problem = f"must have {batch} rows, or be flat and have lengths, not {targets.shape}"
+        raise ArgumentError(LossInputError, problem, "targets")
+    lengths = frame_counts(lengths, batch, len(targets), "target_lengths")
+    if lengths.sum() != len(targets):
+        problem = f"adds up to {lengths.sum()}, but targets holds {len(targets)} tokens"
+        raise ArgumentError(LossInputError, problem, "target_lengths")
+    return targets, lengths
 
 
 def unpadded(
@@ -60,32 +89,9 @@ def unpadded(
     """The targets' int32 tokens end to end, and their lengths."""
     if blank is not None:
         check_blank(blank, classes, "blank")
-    if not batch and not isinstance(targets, list) and not targets.size:
-        targets = np.zeros((0, 0), np.int32)
-    if isinstance(targets, list):
-        own = np.array([len(target) for target in targets])
-        if len(own) != batch:
-            raise ArgumentError(
-                LossInputError, f"has {len(own)} entries {_for_batch(batch)}", "targets"
-            )
-        if lengths is not None and not np.array_equal(lengths, own):
-            raise ArgumentError(
-                LossInputError, "must be the lengths of the lists in targets", "target_lengths"
-            )
-        targets, lengths = np.concatenate(targets), own
-    if targets.ndim == 2 and len(targets) == batch:
-        lengths = frame_counts(lengths, batch, targets.shape[1], "target_lengths")
-        tokens = targets[np.arange(targets.shape[1]) < lengths[:, None]]
-    elif targets.ndim == 1 and (lengths is not None or batch == 1):
-        tokens, lengths = targets, frame_counts(lengths, batch, len(targets), "target_lengths")
-        if lengths.sum() != len(tokens):
-            problem = f"adds up to {lengths.sum()}, but targets holds {len(tokens)} tokens"
-            raise ArgumentError(LossInputError, problem, "target_lengths")
-    else:
-        problem = f"must have {batch} rows, or be flat and have lengths, not {targets.shape}"
-        raise ArgumentError(LossInputError, problem, "targets")
+    tokens, lengths = _end_to_end(targets, lengths, batch)
     check_tokens(tokens, classes, blank, "targets", lengths.cumsum())
-    return tokens.astype(np.int32), np.ascontiguousarray(lengths)
+    return tokens.astype(np.int32), lengths
 
 
 def separate(tokens: Array, lengths: Array) -> list[Array]:
@@ -98,6 +104,10 @@ def reduced(
     """With `lengths`, the mean is of each loss divided by its target's length, as for torch's CTC."""
     if zero_infinity:
         losses = losses.masked_fill(losses == torch.inf, 0)
-    if reduction == "mean" and lengths is not None:
+    if reduction == "none":
+        return losses
+    if reduction == "sum":
+        return losses.sum()
+    if lengths is not None:
         losses = losses / torch.from_numpy(np.maximum(lengths, 1)).to(losses)
-    return losses if reduction == "none" else losses.mean() if reduction == "mean" else losses.sum()
+    return losses.mean()

@@ -1,17 +1,16 @@
 """The functions that stand in for torch's and torchaudio's."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import torch
 
 from gtnpy import criterion
 from gtnpy.core.arguments import ArgumentError, Flag, Number, as_int, checked
+from gtnpy.core.constants import Array
 from gtnpy.criterion.checks import LossInputError
-from gtnpy.criterion.ctc import alignment_loss, ctc_graphs
-from gtnpy.graph import Graph
-from gtnpy.ops.best import viterbi_path
-from gtnpy.ops.products.compose import intersect
+from gtnpy.criterion.ctc import packed_ctc_graphs
+from gtnpy.engine import best_paths
 from gtnpy.torch.batches import (
     Lengths,
     Reduction,
@@ -22,24 +21,22 @@ from gtnpy.torch.batches import (
     separate,
     unpadded,
 )
-from gtnpy.torch.bridge import eager, to_tensor
-from gtnpy.torch.sources import NEVER, WHEN_USED, Scores, Source
+from gtnpy.torch.bridge import to_tensor
+from gtnpy.torch.modes import eager
+from gtnpy.torch.sources import Scores, Source, on_cpu
+from gtnpy.torch.sweeps import alignment_losses, unweighted_batch
 
 Index = Annotated[int, as_int]
 
 
-def utterances(
-    log_probs: torch.Tensor, input_lengths: Lengths | None, batch_first: bool
-) -> list[Graph]:
-    """Emissions for a loss, which has used them by the time that it returns."""
+def input_frame_counts(log_probs: torch.Tensor, input_lengths: Any, batch_first: bool) -> Array:
+    """Checks the shape of a loss's scores, and gives each item's number of frames."""
     if log_probs.ndim != 3:
         order = "batch x frames" if batch_first else "frames x batch"
-        raise ArgumentError(
-            LossInputError, f"must be {order} x classes, not {tuple(log_probs.shape)}", "log_probs"
-        )
-    scores = log_probs if batch_first else log_probs.transpose(0, 1)
-    lengths = frame_counts(input_lengths, scores.shape[0], scores.shape[1], "input_lengths")
-    return Source(scores, lengths, WHEN_USED).graphs()
+        problem = f"must be {order} x classes, not {tuple(log_probs.shape)}"
+        raise ArgumentError(LossInputError, problem, "log_probs")
+    size, num_frames = log_probs.shape[:2] if batch_first else log_probs.shape[1::-1]
+    return frame_counts(input_lengths, size, num_frames, "input_lengths")
 
 
 @eager
@@ -57,17 +54,16 @@ def ctc_loss(
 
     A target that cannot be aligned gives inf and a zero gradient. Half precision gives float32.
     """
-    alone = log_probs.ndim == 2
-    if alone:
-        log_probs, targets = log_probs[:, None], np.reshape(targets, (1, np.size(targets)))
-    emissions = utterances(log_probs, input_lengths, batch_first=False)
-    tokens, lengths = unpadded(targets, target_lengths, len(emissions), log_probs.shape[2], blank)
-    losses = to_tensor(alignment_loss(emissions, ctc_graphs(tokens, lengths, blank))).to(
-        log_probs.device
-    )
-    return reduced(
-        losses[0] if alone and reduction == "none" else losses, reduction, zero_infinity, lengths
-    )
+    is_unbatched = log_probs.ndim == 2
+    if is_unbatched:
+        log_probs = log_probs[:, None]
+        targets = np.reshape(targets, (1, np.size(targets)))
+    num_frames = input_frame_counts(log_probs, input_lengths, batch_first=False)
+    tokens, lengths = unpadded(targets, target_lengths, len(num_frames), log_probs.shape[2], blank)
+    losses = alignment_losses(log_probs, num_frames, packed_ctc_graphs(tokens, lengths, blank))
+    if is_unbatched and reduction == "none":
+        losses = losses[0]
+    return reduced(losses, reduction, zero_infinity, lengths)
 
 
 @eager
@@ -90,21 +86,32 @@ def rnnt_loss(
         problem = f"must be batch x frames x (labels + 1) x classes, not {tuple(logits.shape)}"
         raise ArgumentError(LossInputError, problem, "logits")
     batch, frames, width, classes = logits.shape
-    blank += classes * (-classes <= blank < 0)
+    if -classes <= blank < 0:
+        blank += classes
     tokens, lengths = unpadded(targets, target_lengths, batch, classes, blank)
     frame_counts(lengths, batch, width - 1, "target_lengths")
     rows = frame_counts(logit_lengths, batch, frames, "logit_lengths", least=1) * width
-    graphs = Source(logits.reshape(batch, frames * width, classes), rows, NEVER).graphs()
+    graphs = Source(logits.reshape(batch, frames * width, classes), rows, borrowed=True).graphs()
     options = {"fused_log_softmax": fused_log_softmax, "clamp": clamp}
     losses = criterion.rnnt_loss(graphs, separate(tokens, lengths), blank, width, **options)
     return reduced(to_tensor(losses).to(logits.device), reduction)
+
+
+class _TypedTargets(NamedTuple):
+    values: Any
+    dtype: torch.dtype  # Of the labels that come back.
+
+
+def _as_typed_targets(value: Any) -> _TypedTargets:
+    is_short = getattr(value, "dtype", None) is torch.int32
+    return _TypedTargets(as_targets(value), torch.int32 if is_short else torch.int64)
 
 
 @eager
 @checked
 def forced_align(
     log_probs: Scores,
-    targets: Annotated[Any, lambda value: (as_targets(value), getattr(value, "dtype", None))],
+    targets: Annotated[Any, _as_typed_targets],
     input_lengths: Lengths | None = None,
     target_lengths: Lengths | None = None,
     blank: Index = 0,
@@ -114,19 +121,19 @@ def forced_align(
     `log_probs` is batch x frames x classes. Frames past an item's length get the blank, and 0.
     The scores are entries of `log_probs`, and have its gradient.
     """
-    targets, kind = targets[0], torch.int32 if targets[1] is torch.int32 else torch.int64
-    emissions = utterances(log_probs.detach(), input_lengths, batch_first=True)
-    tokens, lengths = unpadded(targets, target_lengths, len(emissions), log_probs.shape[2], blank)
-    paths = viterbi_path(intersect(emissions, ctc_graphs(tokens, lengths, blank)))
-    labels = np.full(log_probs.shape[:2], blank, np.int64)
-    is_padding = np.ones(labels.shape, bool)
-    for item, path in enumerate(paths):
-        if not path.num_nodes():
-            frames = emissions[item].num_nodes() - 1
+    num_frames = input_frame_counts(log_probs, input_lengths, batch_first=True)
+    size, most_frames, num_classes = log_probs.shape
+    tokens, lengths = unpadded(targets.values, target_lengths, size, num_classes, blank)
+    graphs = packed_ctc_graphs(tokens, lengths, blank)
+    batch = unweighted_batch(on_cpu(log_probs.detach()), num_frames, graphs, batch_first=True)
+    labels = np.full((size, most_frames), blank, np.int64)
+    for item, path in enumerate(best_paths(batch)):
+        if path.score == -np.inf:
+            frames = num_frames[item]
             problem = f"has {lengths[item]} tokens, which cannot be aligned to its {frames} frames"
             raise ArgumentError(LossInputError, problem, "targets").at(item)
-        labels[item, : path.num_arcs()] = path.ilabels
-        is_padding[item, : path.num_arcs()] = False
+        labels[item, : num_frames[item]] = path.arcs[0] % num_classes
     columns = torch.from_numpy(labels).to(log_probs.device)
+    is_padding = torch.from_numpy(np.arange(most_frames) >= num_frames[:, None])
     scores = log_probs.gather(2, columns[:, :, None])[:, :, 0]
-    return columns.to(kind), scores.masked_fill(torch.from_numpy(is_padding).to(scores.device), 0)
+    return columns.to(targets.dtype), scores.masked_fill(is_padding.to(scores.device), 0)

@@ -14,10 +14,11 @@ from gtnpy.criterion.pieces import Blank, Pieces
 from gtnpy.criterion.stc import DEFAULT_PENALTY
 from gtnpy.graph import Graph
 from gtnpy.torch.batches import Lengths, Reduction, Targets, Texts, reduced, separate, unpadded
-from gtnpy.torch.bridge import eager, to_tensor, with_weights
-from gtnpy.torch.functional import ctc_loss, utterances
+from gtnpy.torch.bridge import to_tensor, with_weights
+from gtnpy.torch.functional import ctc_loss, input_frame_counts
+from gtnpy.torch.modes import eager
 from gtnpy.torch.origins import followed_weights, leaf_versions, sources_behind
-from gtnpy.torch.sources import Scores
+from gtnpy.torch.sources import Scores, Source
 
 
 class CTCLoss(torch.nn.CTCLoss):
@@ -37,7 +38,9 @@ class _Loss(torch.nn.Module):
         self, reduction: str, zero_infinity: bool, batch_first: bool, structure: Graph | None
     ) -> None:
         super().__init__()
-        self.reduction, self.zero_infinity, self.batch_first = reduction, zero_infinity, batch_first
+        self.reduction = reduction
+        self.zero_infinity = zero_infinity
+        self.batch_first = batch_first
         self.structure = None
         self.transitions: torch.Tensor | None = None
         if structure is not None:
@@ -47,9 +50,10 @@ class _Loss(torch.nn.Module):
     def _emissions(
         self, log_probs: torch.Tensor, lengths: Any, classes: int | None = None
     ) -> list[Graph]:
-        emissions = utterances(log_probs, lengths, self.batch_first)
+        num_frames = input_frame_counts(log_probs, lengths, self.batch_first)
         check_classes(log_probs.shape[2], classes, "log_probs")
-        return emissions
+        scores = log_probs if self.batch_first else log_probs.transpose(0, 1)
+        return Source(scores, num_frames).graphs()
 
     def _learned(self) -> Any:
         if self.structure is None or self.transitions is None:
@@ -117,7 +121,8 @@ class STCLoss(_Loss):
         batch_first: Flag = False,
     ) -> None:
         super().__init__(reduction, zero_infinity, batch_first, None)
-        self.blank, self.penalty = blank, penalty
+        self.blank = blank
+        self.penalty = penalty
 
     @eager
     @checked
@@ -128,7 +133,8 @@ class STCLoss(_Loss):
         input_lengths: Lengths | None = None,
         target_lengths: Lengths | None = None,
     ) -> torch.Tensor:
-        emissions, classes = self._emissions(log_probs, input_lengths), log_probs.shape[2]
+        emissions = self._emissions(log_probs, input_lengths)
+        classes = log_probs.shape[2]
         if self.blank >= classes:
             raise ArgumentError(
                 LossInputError, f"has {classes} classes, but the blank is {self.blank}", "log_probs"
@@ -158,7 +164,9 @@ class TransducerLoss(_Loss):
         classes = pieces.num_classes(blank)
         structure = criterion.ngram_graph(classes, order) if order else None
         super().__init__(reduction, zero_infinity, batch_first, structure)
-        self.pieces, self.blank, self.num_classes = pieces, blank, classes
+        self.pieces = pieces
+        self.blank = blank
+        self.num_classes = classes
 
     def _options(self) -> dict[str, Any]:
         return {"pieces": self.pieces, "blank": self.blank, "transitions": self._learned()}

@@ -10,7 +10,7 @@ from gtnpy.criterion import prior_rule
 from gtnpy.criterion.checks import LossInputError
 from gtnpy.criterion.prior_rule import Fraction
 from gtnpy.torch.batches import Lengths, frame_counts
-from gtnpy.torch.bridge import eager
+from gtnpy.torch.modes import eager
 from gtnpy.torch.sources import Scores
 
 

@@ -9,14 +9,10 @@ from gtnpy.core.arguments import ArgumentError, wrong_type
 from gtnpy.core.constants import Array
 from gtnpy.core.topology import LinearTopology, check_size
 from gtnpy.core.values import Value
-from gtnpy.graph import Graph, promised
-from gtnpy.ops.batch import Frames
+from gtnpy.graph import Graph, wrap
 from gtnpy.tape.arc_maps import converted
 from gtnpy.tape.lazy import Partial, resolve
 from gtnpy.tape.nodes import Gradient, Node
-
-# When a graph gets its own copy of a tensor. The last two are for losses that use it up at once.
-NOW, WHEN_USED, NEVER = range(3)
 
 
 def _as_scores(value: Any) -> torch.Tensor:
@@ -34,6 +30,21 @@ def _as_scores(value: Any) -> torch.Tensor:
 Scores: TypeAlias = Annotated[torch.Tensor, _as_scores]
 
 
+def on_cpu(tensor: torch.Tensor) -> torch.Tensor:
+    """In a precision that the engine has. Torch differentiates this copy itself, if it is one."""
+    return tensor.to("cpu", torch.float64 if tensor.dtype == torch.float64 else torch.float32)
+
+
+def as_array(tensor: torch.Tensor) -> Array:
+    """A view of a tensor on the CPU."""
+    return tensor.numpy(force=True)
+
+
+def check_batch_size(scores: torch.Tensor) -> None:
+    size, num_frames, num_classes = scores.shape
+    check_size("emissions_graphs", num_frames + 1, max(num_frames, size) * num_classes, 8)
+
+
 def _followed(tensor: torch.Tensor) -> torch.Tensor | None:
     """The tensor, if it is one that an optimiser can change, or a view of one.
 
@@ -45,99 +56,57 @@ def _followed(tensor: torch.Tensor) -> torch.Tensor | None:
 
 class TensorLeaf(Node):
     __slots__ = ("item", "source")
-    item: int
-    source: "Source"
+
+    def __init__(self, source: "Source", item: int) -> None:
+        super().__init__()
+        self.source = source
+        self.item = item
 
 
 class Source:
-    """A batch x frames x classes tensor, of which item i has the first `lengths[i]` frames."""
+    """A batch x frames x classes tensor, of which item i has the first `lengths[i]` frames.
 
-    def __init__(self, tensor: torch.Tensor, lengths: Array, copy: int) -> None:
+    Its graphs hold a copy, unless it is `borrowed`. Torch then checks that it has not changed.
+    """
+
+    def __init__(self, tensor: torch.Tensor, lengths: Array, borrowed: bool = False) -> None:
+        check_batch_size(tensor)
         self.followed = _followed(tensor)
-        self.device, self.copy, (batch, frames, classes) = tensor.device, copy, tensor.shape
-        check_size("emissions_graphs", frames + 1, max(frames, batch) * classes, 8)
+        self.device = tensor.device
+        self.borrowed = borrowed
         self.needs_gradient = tensor.requires_grad and torch.is_grad_enabled()
-        # Torch differentiates these copies itself.
-        self.tensor = tensor.to(
-            "cpu", torch.float64 if tensor.dtype == torch.float64 else torch.float32
-        )
-        array = self.tensor.detach().resolve_neg().numpy()
-        self.time_major = copy == WHEN_USED and not array.flags.c_contiguous
-        array = array.swapaxes(0, 1) if self.time_major else array
-        array = np.array(array, order="C", copy=True if copy == NOW else None)
-
-        self.num_classes, self.places = classes, np.zeros((batch, 3), np.int64)
-        self.places[:, 1] = lengths
-        if self.time_major:
-            self.matrix, self.places[:, 2] = (
-                array.reshape(frames, batch * classes),
-                np.arange(batch) * classes,
-            )
-        else:
-            self.matrix, self.places[:, 0] = (
-                array.reshape(batch * frames, classes),
-                np.arange(batch) * frames,
-            )
+        self.tensor = on_cpu(tensor)
+        self.lengths: list[int] = lengths.tolist()
+        self.array = np.array(as_array(self.tensor), order="C", copy=None if borrowed else True)
 
     def has_changed(self) -> bool:
         """Whether a followed tensor differs now from the copy that was made of it."""
         if self.followed is None:
             return False
-        now = self.followed.detach().to(self.tensor.device, self.tensor.dtype).resolve_neg().numpy()
-        return not np.array_equal(now.reshape(self.matrix.shape), self.matrix, equal_nan=True)
-
-    def region(self, matrix: Array, item: int) -> Array:
-        row, frames, column = self.places[item].tolist()
-        return matrix[row : row + frames, column : column + self.num_classes]
-
-    def graphs(self) -> list[Graph]:
-        return promised(SourceFrames(self))
+        now = as_array(self.followed.to(self.tensor.dtype))
+        return not np.array_equal(now.reshape(self.array.shape), self.array, equal_nan=True)
 
     def leaf(self, item: int) -> Value:
-        scores, node = self.region(self.matrix, item), None
+        scores = self.array[item, : self.lengths[item]]
         # A leaf also tells `to_tensor` which device to go back to.
-        if self.needs_gradient or self.device.type != "cpu":
-            node = TensorLeaf()
-            node.source, node.item = self, item
-        weights = scores.flatten() if self.copy == WHEN_USED else scores.reshape(-1)
-        return Value(LinearTopology(*scores.shape), weights, node)
+        has_node = self.needs_gradient or self.device.type != "cpu"
+        node = TensorLeaf(self, item) if has_node else None
+        return Value(LinearTopology(*scores.shape), scores.reshape(-1), node)
 
-    def add_gradient(self, matrix: Array, item: int, gradient: Gradient) -> None:
-        region = self.region(matrix, item)
-        if (
-            isinstance(gradient, Partial)
-            and region.flags.c_contiguous
-            and gradient.size == region.size
-        ):
-            gradient.add_to(region.reshape(-1))
+    def graphs(self) -> list[Graph]:
+        return [wrap(self.leaf(item)) for item in range(len(self.lengths))]
+
+    def add_gradient(self, total: Array, item: int, gradient: Gradient) -> None:
+        """Adds one item's to an array of the tensor's shape."""
+        own = total[item, : self.lengths[item]].reshape(-1)
+        if isinstance(gradient, Partial) and gradient.size == own.size:
+            gradient.add_to(own)
         else:
-            region += converted(resolve(gradient), region.size, region.dtype).reshape(region.shape)
-
-    def as_tensor(self, matrix: Array) -> torch.Tensor:
-        """A matrix that is laid out like this one, in the tensor's shape."""
-        batch, frames, classes = self.tensor.shape
-        if self.time_major:
-            return torch.from_numpy(matrix.reshape(frames, batch, classes).swapaxes(0, 1))
-        return torch.from_numpy(matrix.reshape(batch, frames, classes))
-
-
-class SourceFrames(Frames):
-    """A source's graphs. They refer to the source, which therefore must not hold them."""
-
-    def __init__(self, source: Source) -> None:
-        super().__init__(len(source.places))
-        self.source = source
-        self.matrix = source.matrix
-        self.places = source.places
-        self.num_classes = source.num_classes
-        self.needs_gradient = source.needs_gradient
-
-    def compute(self, item: int) -> Value:
-        return self.source.leaf(item)
+            own += converted(resolve(gradient), own.size, own.dtype)
 
 
 def whole(tensor: torch.Tensor) -> Value:
     """All of a tensor's entries, row by row."""
-    source = Source(tensor.reshape(1, 1, tensor.numel()), np.ones(1), NOW)
+    source = Source(tensor.reshape(1, 1, tensor.numel()), np.ones(1, int))
     source.followed = _followed(tensor)
     return source.leaf(0)

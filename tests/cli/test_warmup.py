@@ -1,4 +1,3 @@
-import importlib.util
 import os
 import shutil
 import signal
@@ -10,8 +9,6 @@ from pathlib import Path
 import pytest
 
 AREAS = ["paths", "products", "losses", "algorithms", "files and speech"]
-if importlib.util.find_spec("torch"):
-    AREAS.append("torch")
 READY = [f"ready: {area}" for area in AREAS]
 
 
@@ -36,8 +33,6 @@ def test_workers_compile_every_kernel():
         from gtnpy.jit.stamp import source_files
         assert gtnpy.cli.main(["warmup"]) == 0
         modules = [name for name, path in source_files().items() if b"@kernel" in path.read_bytes()]
-        if not importlib.util.find_spec("torch"):
-            modules.remove("gtnpy.engine.batch")
         kernels = {
             f"{module}.{name}": value
             for module in modules
@@ -72,7 +67,7 @@ def hangs(dtype):
 
 if __name__ == "__main__":
     areas = [Area(name, globals()[name], turn) for turn, name in enumerate(sys.argv[1:])]
-    cli.warmup.available_areas = lambda: areas
+    cli.warmup.AREAS = areas
     sys.exit(cli.main(["warmup"]))
 """
 

@@ -72,7 +72,7 @@ def copy(tmp_path):
 def test_the_cache_follows_what_is_compiled_in_and_nothing_else(copy):
     assert copy.run() == "1 compiled"
     copy.edit("graph.py", "import numpy", "# An edit.\nimport numpy")
-    copy.edit("engine/sweep.py", "import numpy", "# An edit.\nimport numpy")
+    copy.edit("engine/kernels/sweep.py", "import numpy", "# An edit.\nimport numpy")
     assert copy.run() == "1 cached"
     copy.edit("constant.py", "1", "20")
     assert copy.run() == "20 compiled"

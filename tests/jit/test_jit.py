@@ -5,7 +5,7 @@ import pytest
 
 import gtnpy as gtn
 from gtnpy.core.index import empty_ints
-from gtnpy.engine import sweep
+from gtnpy.engine.kernels import sweep
 from gtnpy.jit.decorators import kernel
 from gtnpy.tape import kernels as maps
 
@@ -53,8 +53,4 @@ def test_layouts_and_flags_of_the_input_compile_nothing_more():
         emissions = gtn.emissions_graph(given)
         gtn.backward(gtn.criterion.ctc_loss(emissions, np.array([1, 0, 2], np.int16)[::2], 0))
         emissions.grad()
-    assert [len(k.signatures) for k in (sweep.forward, sweep.backward, maps.add_columns)] == [
-        2,
-        2,
-        2,
-    ]
+    assert [len(each.signatures) for each in (sweep.run, maps.add_columns)] == [2, 2]

@@ -64,8 +64,6 @@ def test_a_batch_in_one_kernel_is_the_batch_item_by_item(odd, monkeypatch):
         losses = in_lists(scores)
         if touch:
             losses[0].item()
-        elif odd in (None, -torch.inf):
-            monkeypatch.setattr("gtnpy.ops.batch._Applied.compute", None)
         result = to_tensor(losses)
         found.append(
             torch.cat(

@@ -12,8 +12,7 @@ import numpy as np
 from gtnpy.core import index
 from gtnpy.core.constants import DST, SRC, Array
 from gtnpy.core.topology import NO_ARCS, LinearTopology, Topology
-from gtnpy.engine import dag
-from gtnpy.jit.lanes import LANES
+from gtnpy.engine.kernels import dag
 from gtnpy.ops.distances import kernels, newton
 from gtnpy.ops.distances.cycles import CyclicSystem
 from gtnpy.ops.distances.relaxation import NO_ARC
@@ -93,10 +92,9 @@ class Distances(SmoothRule):
 
     def _acyclic_totals(self) -> Array:
         num_nodes = self._graph.num_nodes
-        first_node = len(self._arc_weights) + LANES  # `dag.total` puts the arcs' shares first.
-        results = np.empty(first_node + 2 * num_nodes)
-        dag.total(self._schedule, self._graph.node_flags, self._arc_weights, results)
-        return results[first_node : first_node + num_nodes].copy()
+        shares = np.empty(dag.shares_size(len(self._arc_weights), num_nodes))
+        dag.total(self._schedule, self._graph.node_flags, self._arc_weights, shares)
+        return dag.unpack_shares(shares, num_nodes).reached.copy()
 
     def _best_scores(self) -> tuple[Array, Array]:
         """Each node's best score, and the last arc on the way."""

@@ -1,4 +1,4 @@
-"""Bellman-Ford and Gauss-Seidel sweeps over a schedule (see engine/dag.py) that may have cycles."""
+"""Bellman-Ford and Gauss-Seidel sweeps over the schedule of a graph that may have cycles."""
 
 import heapq
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from gtnpy.core.constants import DST, SRC, START, Array
 from gtnpy.core.index import at, empty_ints, group
-from gtnpy.engine.dag import unpack
+from gtnpy.engine.kernels.dag import unpack
 from gtnpy.jit.decorators import i64, inline, kernel, u32
 from gtnpy.jit.gil import POLL_EVERY, interrupted
 from gtnpy.ops.distances.relaxation import NO_ARC, has_loop, is_better

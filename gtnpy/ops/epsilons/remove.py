@@ -11,13 +11,13 @@ from gtnpy.core.constants import EPSILON, SRC, Array
 from gtnpy.core.topology import NO_ARCS, Topology, check_size, most_arcs
 from gtnpy.core.values import Value
 from gtnpy.graph import Graph
+from gtnpy.list_forms import operation
 from gtnpy.ops.epsilons import remove_kernels as kernels
 from gtnpy.ops.epsilons.routes import with_route_weights
 from gtnpy.ops.epsilons.search_kernels import POSITIVE_CYCLE, WASTEFUL
 from gtnpy.ops.epsilons.shortcuts import LabelPair, spare_work, with_shortcuts
 from gtnpy.ops.rearrange import subgraph
 from gtnpy.ops.results import checked_operand, from_arc_map
-from gtnpy.parallel import operation
 from gtnpy.tape.arc_maps import IDENTITY
 
 _ARC_BYTES = 96

@@ -11,12 +11,12 @@ import numpy as np
 from gtnpy.core.constants import ACCEPT, DST, SRC, START, Array
 from gtnpy.core.topology import Topology, epsilon_arcs
 from gtnpy.graph import Graph, snapshot, wrap
+from gtnpy.list_forms import operation
 from gtnpy.ops.distances.distances import Semiring
 from gtnpy.ops.epsilons.closure import NO_ROUTE, Closure, closure_of, is_epsilon
 from gtnpy.ops.epsilons.closure_kernels import NO_ARC
 from gtnpy.ops.rearrange import trimmed
 from gtnpy.ops.results import finite_operand, from_arc_map
-from gtnpy.parallel import operation
 from gtnpy.tape.arc_maps import Gather
 
 

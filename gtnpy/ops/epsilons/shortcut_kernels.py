@@ -5,7 +5,7 @@ more node, and has a column to itself.
 """
 
 from gtnpy.core.constants import Array
-from gtnpy.engine.dag import unpack
+from gtnpy.engine.kernels.dag import unpack
 from gtnpy.jit.decorators import inline, kernel
 
 NO_END = -1

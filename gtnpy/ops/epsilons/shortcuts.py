@@ -16,7 +16,7 @@ import numpy as np
 from gtnpy.core.constants import ACCEPT, DST, ILABEL, OLABEL, SRC, START, Array
 from gtnpy.core.topology import NO_ARCS, Topology, check_size, epsilon_arcs
 from gtnpy.core.values import Value
-from gtnpy.engine import dag
+from gtnpy.engine.kernels import dag
 from gtnpy.graph import snapshot
 from gtnpy.ops.distances.distances import Distances
 from gtnpy.ops.epsilons.shortcut_kernels import (

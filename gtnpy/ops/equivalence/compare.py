@@ -10,12 +10,12 @@ from gtnpy.core.index import number_columns
 from gtnpy.core.topology import chain, check_size
 from gtnpy.core.values import Value
 from gtnpy.graph import Graph, snapshot, wrap
+from gtnpy.list_forms import operation
 from gtnpy.ops.equivalence.isomorphism_kernels import GAVE_UP, ISOMORPHIC, Links, find_isomorphism
 from gtnpy.ops.listing.sample import random_walk
 from gtnpy.ops.products.compose import compose
 from gtnpy.ops.results import checked_operand
 from gtnpy.ops.scores import forward_score
-from gtnpy.parallel import operation
 
 # The search for an isomorphism can take exponential time, so it stops after a number of steps.
 _BASE_WORK = 10**8

@@ -8,6 +8,7 @@ from gtnpy.core.constants import EPSILON, OLABEL, Array
 from gtnpy.core.topology import chain, most_arcs
 from gtnpy.core.values import Value
 from gtnpy.graph import Graph, snapshot, wrap
+from gtnpy.list_forms import operation
 from gtnpy.ops.creations import chain_graph
 from gtnpy.ops.distances.distances import Distances
 from gtnpy.ops.listing.nbest_kernels import END_OF_PATH, SearchGraph, best_paths
@@ -15,7 +16,6 @@ from gtnpy.ops.listing.sample import path_graph
 from gtnpy.ops.products.compose import compose
 from gtnpy.ops.results import finite_operand, from_arc_map
 from gtnpy.ops.scores import forward_score
-from gtnpy.parallel import operation
 from gtnpy.tape.arc_maps import Segments
 
 _BYTES_PER_STEP = 160

@@ -11,11 +11,11 @@ from gtnpy.core.constants import DST, ILABEL, Array
 from gtnpy.core.topology import EMPTY, Topology, chain, check_size
 from gtnpy.core.values import Value
 from gtnpy.graph import Graph, leaf
+from gtnpy.list_forms import operation
 from gtnpy.ops.distances.distances import Distances
 from gtnpy.ops.listing import sample_kernels as kernels
 from gtnpy.ops.listing.sample_kernels import Choices
 from gtnpy.ops.results import checked_operand, finite_operand, from_arc_map
-from gtnpy.parallel import operation
 from gtnpy.tape.arc_maps import Gather
 
 Seed = Annotated[int, lambda value: as_int(value, 0, 2**64 - 1)]

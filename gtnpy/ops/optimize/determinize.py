@@ -10,13 +10,13 @@ from gtnpy.core.constants import FLOAT32, ILABEL, OLABEL, Array
 from gtnpy.core.topology import most_arcs
 from gtnpy.core.values import Value
 from gtnpy.graph import Graph
+from gtnpy.list_forms import operation
 from gtnpy.ops.distances.distances import Semiring
 from gtnpy.ops.optimize import determinize_kernels as kernels
 from gtnpy.ops.optimize.conversion import to_graph, to_machine
 from gtnpy.ops.optimize.expansion import Options
 from gtnpy.ops.optimize.machine import Machine
 from gtnpy.ops.results import finite_operand
-from gtnpy.parallel import operation
 
 # Not every graph can be determinised, so the construction stops after a number of steps.
 _BASE_WORK = 10_000_000

@@ -11,6 +11,7 @@ from gtnpy.core.constants import DST, ILABEL, OLABEL, SRC, Array
 from gtnpy.core.index import number_columns
 from gtnpy.core.topology import check_size
 from gtnpy.graph import Graph
+from gtnpy.list_forms import operation
 from gtnpy.ops.distances.distances import Semiring
 from gtnpy.ops.optimize import minimize_kernels as kernels
 from gtnpy.ops.optimize.conversion import to_graph, to_machine
@@ -18,7 +19,6 @@ from gtnpy.ops.optimize.determinize import Delta, Work, default_delta, determini
 from gtnpy.ops.optimize.machine import Machine
 from gtnpy.ops.optimize.partition_kernels import refine
 from gtnpy.ops.results import finite_operand
-from gtnpy.parallel import operation
 
 
 @operation

@@ -1,33 +1,29 @@
 """Sums and maxima over a graph's accepting paths, by whichever algorithm suits the graph."""
 
+from typing import TypeAlias
+
 from gtnpy.core.topology import LinearTopology
 from gtnpy.core.values import Value
-from gtnpy.ops.paths.base import Paths
+from gtnpy.engine import DagPaths, LinearPaths, Paths, is_acyclic
 from gtnpy.ops.paths.cyclic import CyclicPaths
-from gtnpy.ops.paths.dag import DagPaths, is_acyclic
-from gtnpy.ops.paths.frames import FramePaths
-from gtnpy.ops.paths.layered import LayeredPaths
-from gtnpy.ops.paths.sweep import SweepPaths
-from gtnpy.ops.products.lazy import Deferred
+from gtnpy.ops.paths.forms import sweep_input
+from gtnpy.ops.paths.products import ProductPaths
+from gtnpy.ops.products.lazy import LazyValue
 from gtnpy.ops.results import refuse_failure
 
-__all__ = ["Paths", "paths_of"]
+AnyPaths: TypeAlias = Paths | ProductPaths
 
 
-def paths_of(value: Value, allow_cycles: bool = False) -> Paths:
-    if type(value) is Deferred:
-        lattice, side = value.lattice, value.lattice.frames_side
-        frames, graph = lattice.topologies[side], lattice.topologies[1 - side]
-        paths = (SweepPaths if type(frames) is LinearTopology else LayeredPaths)(
-            lattice, frames, graph
-        )
-        if paths.layout:
-            return paths
+def paths_of(value: Value, allow_cycles: bool = False) -> AnyPaths:
+    if type(value) is LazyValue:
+        as_sweep = sweep_input(value.item)
+        if as_sweep is not None:
+            return ProductPaths(value.item, as_sweep)
     topology = value.topology
     if type(topology) is LinearTopology:
-        return FramePaths(topology, (value.weights,))
+        return LinearPaths(topology.num_frames, topology.num_classes, value.weights)
     if topology.has_failure_arcs is not False:
         refuse_failure(topology, "g")
-    if allow_cycles and not topology.cached(is_acyclic):
-        return CyclicPaths(topology, (value.weights,))
-    return DagPaths(topology, (value.weights,))
+    if allow_cycles and not is_acyclic(topology):
+        return CyclicPaths(topology, value.weights)
+    return DagPaths(topology, value.weights)

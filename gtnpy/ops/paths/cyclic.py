@@ -5,52 +5,64 @@ import math
 import numpy as np
 
 from gtnpy.core.constants import ACCEPT, DST, SRC, Array
+from gtnpy.core.topology import Topology
+from gtnpy.engine.paths import Arrays, BestPath, Paths, no_path
 from gtnpy.ops.distances.distances import Distances, useful_arcs
-from gtnpy.ops.paths.base import Arrays, Paths
-from gtnpy.tape.nodes import Gradients
 
 
 class CyclicPaths(Paths):
-    __slots__ = ("distances", "endings")
+    __slots__ = ("distances", "endings", "topology")
 
-    def _at_accepts(self, weights: Array, semiring: str) -> Array:
+    def __init__(self, topology: Topology, weights: Array) -> None:
+        self.topology = topology
+        self.weights = (weights,)
+
+    def _at_accept_nodes(self, weights: Array, semiring: str) -> Array:
         self.distances = Distances(self.topology, weights, semiring)
         return np.where(self.topology.node_flags & ACCEPT, self.distances.weights, -np.inf)
 
     def _total(self, weights: Arrays, keep: bool) -> float:
         if not (weights[0] < np.inf).all():
             return math.inf
-        scores = self._at_accepts(weights[0], "log")
-        if (top := float(scores.max())) == -math.inf:
+        scores = self._at_accept_nodes(weights[0], "log")
+        top = float(scores.max())
+        if top == -math.inf:
             return top
         probabilities = np.exp(scores - top)
-        self.endings = probabilities / probabilities.sum()
+        self.endings = probabilities / probabilities.sum()  # The share that ends at each node.
         return top + math.log(probabilities.sum())
 
-    def _best(self, weights: Arrays, keep: bool) -> tuple[float, Array]:
+    def _best(self, weights: Arrays, trace: bool) -> BestPath:
         if not (weights[0] < np.inf).all():
-            return math.inf, np.zeros((1, 0), np.int32)
-        scores = self._at_accepts(weights[0], "tropical")
-        path = self.distances.path_to(int(scores.argmax()))[::-1]
-        return float(scores.max()), path[None, : len(path) * (scores.max() > -np.inf)].copy()
+            return no_path(math.inf)
+        scores = self._at_accept_nodes(weights[0], "tropical")
+        last = int(scores.argmax())
+        if scores[last] == -np.inf:
+            return no_path(-math.inf)
+        return BestPath(float(scores[last]), self.distances.path_to(last)[None, ::-1].copy())
 
-    def _worst_case(self) -> tuple[float, Array]:
-        """Counting such arcs would make cycles positive, so take any path through the worst one."""
-        weights, shape = self.weights[0], self.topology
-        badness = useful_arcs(shape)[1] * (2 * np.isnan(weights) + (weights == np.inf))
-        arc, level = int(badness.argmax()), np.where(weights == -np.inf, -1.0, 0)
-        if not badness[arc]:
-            return -math.inf, np.zeros((1, 0), np.int32)
-        before = Distances(shape, level, "tropical").path_to(shape.arcs[SRC, arc])
-        after = Distances(shape, level, "tropical", to_accept=True).path_to(shape.arcs[DST, arc])
-        path = np.concatenate((before[::-1], [arc], after), dtype=np.int32)
-        return (math.inf if (weights[path] > -np.inf).all() else math.nan), path[None]
+    def _worst_path(self) -> BestPath:
+        """Ranking arcs would make cycles positive, so this takes any path through the worst one."""
+        weights = self.weights[0]
+        topology = self.topology
+        ranks = np.select([np.isnan(weights), weights == np.inf], [2, 1])
+        ranks[~useful_arcs(topology)[1]] = 0
+        worst = int(ranks.argmax())
+        if not ranks[worst]:
+            return no_path(-math.inf)
+        avoiding_minus_inf = np.where(weights == -np.inf, -1.0, 0)
+        from_start = Distances(topology, avoiding_minus_inf, "tropical")
+        to_accept = Distances(topology, avoiding_minus_inf, "tropical", to_accept=True)
+        before = from_start.path_to(topology.arcs[SRC, worst])[::-1]
+        after = to_accept.path_to(topology.arcs[DST, worst])
+        return self._with_true_score(np.concatenate((before, [worst], after), dtype=np.int32)[None])
 
-    def _posteriors(self, seed: float, everything: bool) -> Gradients:
+    def _posteriors(self, seed: float) -> Arrays:
         with np.errstate(over="ignore", invalid="ignore"):
             return (self.distances.vjp(seed * self.endings).astype(self.weights[0].dtype),)
 
-    def _curvature(self, directions: Arrays) -> Arrays:
-        mean = self.distances.jvp(directions[0])
-        moved = self.endings * (mean - self.endings @ mean)
-        return (self.distances.hvp(self.endings, directions[0]) + self.distances.vjp(moved),)
+    def _hvp(self, directions: Arrays) -> Arrays:
+        mean_costs = self.distances.jvp(directions[0])
+        moved_endings = self.endings * (mean_costs - self.endings @ mean_costs)
+        along_arcs = self.distances.hvp(self.endings, directions[0])
+        return (along_arcs + self.distances.vjp(moved_endings),)

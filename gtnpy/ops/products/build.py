@@ -1,32 +1,81 @@
 """Building the product of two topologies."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gtnpy.core.constants import ILABEL, INT32, OLABEL, Array
 from gtnpy.core.topology import Topology, check_size, most_arcs
-from gtnpy.ops.products import kernels
-from gtnpy.ops.products.kernels import NUM_NODES, ROOM_WANTED
+from gtnpy.ops.products.expand_kernels import (
+    FIRST_SORTED,
+    FOUND_ARCS,
+    FOUND_NODES,
+    IN_LOOKUP,
+    PROGRESS_SIZE,
+    ROOM_WANTED,
+    SECOND_SORTED,
+    count_places,
+    expand,
+)
+from gtnpy.ops.products.index_kernels import make_index
+from gtnpy.ops.products.match_kernels import ROW
+from gtnpy.ops.products.trim_kernels import FROM_FIRST, FROM_SECOND, failures_taken, trim, write_out
 from gtnpy.tape.arc_maps import Gather
 from gtnpy.tape.lazy import Sparse
 from gtnpy.tape.nodes import Gradients, Parents
 from gtnpy.tape.sums import accumulate
 
-_FIRST_ROOM = (1024, 4)
-_SPARSEST = 32  # Table entries a node, up to which a place for every possible node beats hashing.
+_FIRST_ROOM = 1024
+_FIRST_TABLE = (_FIRST_ROOM, ROW)
+_SPARSEST = 32  # Lookup entries a node, up to which a place for every possible node beats hashing.
+_MOST_GROWTH = 64
 
 
-def _index(topology: Topology, side: int) -> Array:
-    return kernels.make_index(topology.arcs, topology.node_flags, side, topology.visiting_order())
+class SortedRows(NamedTuple):
+    """For each operand, the bits of its `sorted_flags` that make it count as sorted."""
+
+    first: int
+    second: int
+
+
+_NEVER_SORTED = SortedRows(0, 0)
+
+
+def _output_index(topology: Topology) -> Array:
+    return make_index(topology.arcs, topology.node_flags, OLABEL, topology.visiting_order())
+
+
+def _input_index(topology: Topology) -> Array:
+    return make_index(topology.arcs, topology.node_flags, ILABEL, topology.visiting_order())
 
 
 def _with_room(rows: Array, used: int, wanted: int, likely: int, most: int) -> Array:
     """Four times the room at least, or what is `likely` to be needed, but no more than `most`."""
     if used + wanted <= len(rows):
         return rows
+    likely = min(likely, _MOST_GROWTH * len(rows))
     room = 1 << max(4 * len(rows) - 1, used + wanted, likely).bit_length()
-    larger = np.empty((min(room, most), rows.shape[1]), INT32)
+    larger = np.empty((min(room, most), ROW), INT32)
     larger[:used] = rows[:used]
     return larger
+
+
+def _grown(
+    nodes: Array, lookup: Array, arcs: Array, progress: Array, first: Topology, places: int
+) -> tuple[Array, Array, Array]:
+    """The three tables, with the room that `expand` asked for."""
+    num_nodes = int(progress[FOUND_NODES])
+    num_arcs = int(progress[FOUND_ARCS])
+    wanted = int(progress[ROOM_WANTED])
+    check_size("compose", num_nodes + wanted, num_arcs + wanted)
+    nodes = _with_room(nodes, num_nodes, wanted, first.num_nodes, 1 << 31)
+    arcs = _with_room(arcs, num_arcs, wanted, first.num_arcs, most_arcs())
+    if len(lookup) < min(2 * len(nodes), places):
+        # A place for every node must fit in a part of the memory, and in a 32-bit index.
+        is_direct = places <= min(_SPARSEST * len(nodes), most_arcs(16))
+        lookup = np.zeros(places if is_direct else 2 * len(nodes), INT32)
+        progress[IN_LOOKUP] = 0
+    return nodes, lookup, arcs
 
 
 class _GatherWithFailures(Gather):
@@ -36,7 +85,8 @@ class _GatherWithFailures(Gather):
 
     def __init__(self, indexes: Array, taken: Array, *sizes: int) -> None:
         super().__init__(indexes, *sizes)
-        self.takers, self.failures = taken[::2].copy(), taken[1::2].copy()
+        self.takers = taken[::2].copy()
+        self.failures = taken[1::2].copy()
 
     def forward(self, *weights: Array) -> Array:
         result = super().forward(*weights)
@@ -45,40 +95,38 @@ class _GatherWithFailures(Gather):
 
     def backward(self, delta: Array, parents: Parents) -> Gradients:
         first, second = super().backward(delta, parents)
-        return first, accumulate(
-            second, Sparse(self.sizes[1], self.failures, delta.take(self.takers))
-        )
+        for_failures = Sparse(self.sizes[1], self.failures, delta.take(self.takers))
+        return first, accumulate(second, for_failures)
 
 
-def build_product(first: Topology, second: Topology, flags: int) -> tuple[Topology, Gather]:
+def build_product(
+    first: Topology, second: Topology, sorted_rows: SortedRows = _NEVER_SORTED
+) -> tuple[Topology, Gather]:
     """The trimmed product, and which arc of each operand its arcs come from."""
-    index1, index2 = first.cached(_index, OLABEL), second.cached(_index, ILABEL)
-    nodes, found = np.empty(_FIRST_ROOM, INT32), np.empty(_FIRST_ROOM, INT32)
-    table, progress = np.zeros(2 * len(nodes), INT32), np.zeros(6, np.int64)
-    node_flags1 = first.node_flags
-    node_flags2 = second.node_flags
-    while not kernels.expand(
-        index1, index2, node_flags1, node_flags2, flags, nodes, table, found, progress
-    ):
-        num_nodes, num_arcs, wanted = progress[NUM_NODES : ROOM_WANTED + 1].tolist()
-        check_size("compose", num_nodes + wanted, num_arcs + wanted)
-        nodes = _with_room(nodes, num_nodes, wanted, min(first.num_nodes, 64 * len(nodes)), 1 << 31)
-        found = _with_room(
-            found, num_arcs, wanted, min(first.num_arcs, 64 * len(found)), most_arcs()
-        )
-        places = kernels.count_places(index1, index2)
-        if len(table) < min(2 * len(nodes), places):
-            # A place for every node must fit in a part of the memory, and in a 32-bit index.
-            direct = places <= min(_SPARSEST * len(nodes), most_arcs(16))
-            table = np.zeros(places if direct else 2 * len(nodes), INT32)
-            progress[kernels.HASHED] = 0
-    num_nodes, num_arcs = kernels.trim(node_flags1, node_flags2, nodes, found, progress)
-    node_flags, rows = np.empty(num_nodes, np.uint8), np.empty((6, num_arcs), INT32)
-    arcs1, arcs2 = first.arcs, second.arcs
-    kernels.write_out(arcs1, arcs2, nodes, found, progress, node_flags, rows)
-    topology, sizes = Topology(rows[:4], node_flags, 0, 0, False), (arcs1.shape[1], arcs2.shape[1])
+    index1 = first.cached(_output_index)
+    index2 = second.cached(_input_index)
+    flags = FIRST_SORTED if first.sorted_flags & sorted_rows.first else 0
+    if second.sorted_flags & sorted_rows.second:
+        flags |= SECOND_SORTED
+    nodes = np.empty(_FIRST_TABLE, INT32)
+    arcs = np.empty(_FIRST_TABLE, INT32)
+    lookup = np.zeros(2 * _FIRST_ROOM, INT32)
+    progress = np.zeros(PROGRESS_SIZE, np.int64)
+    while not expand(index1, index2, flags, nodes, lookup, arcs, progress):
+        places = count_places(index1, index2)
+        nodes, lookup, arcs = _grown(nodes, lookup, arcs, progress, first, places)
+
+    num_nodes, num_arcs = trim(index1, index2, nodes, arcs, progress)
+    node_flags = np.empty(num_nodes, np.uint8)
+    rows = np.empty((FROM_SECOND + 1, num_arcs), INT32)
+    arcs1 = first.arcs
+    arcs2 = second.arcs
+    write_out(arcs1, arcs2, nodes, arcs, progress, node_flags, rows)
+    topology = Topology(rows[:FROM_FIRST], node_flags, 0, 0, False)
     if second.has_failure_arcs:
-        taken = kernels.failures_taken(index2, arcs2, nodes, found, progress, most_arcs())
+        taken = failures_taken(index2, arcs2, nodes, arcs, progress, most_arcs())
         check_size("compose", 0, len(taken) // 2)
-        return topology, _GatherWithFailures(rows[4:], taken, *sizes)
-    return topology, Gather(rows[4:], *sizes)
+        return topology, _GatherWithFailures(
+            rows[FROM_FIRST:], taken, arcs1.shape[1], arcs2.shape[1]
+        )
+    return topology, Gather(rows[FROM_FIRST:], arcs1.shape[1], arcs2.shape[1])

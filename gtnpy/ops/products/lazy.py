@@ -1,100 +1,160 @@
-"""A product with a graph of frames, which is built only if something looks at its arcs."""
+"""Products that are built only if something looks at their arcs.
 
-from collections.abc import Callable
-from typing import Any
+The product of a graph with emissions is a lattice of frames x nodes. Its scores and their gradients
+need no lattice, since the engine can sweep the operands. So `compose` only notes the operands.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gtnpy.core.constants import Array
 from gtnpy.core.topology import Topology
 from gtnpy.core.values import Value
-from gtnpy.ops.products.build import build_product
+from gtnpy.graph import Graph, wrap
+from gtnpy.ops.products.build import SortedRows, build_product
 from gtnpy.tape.arc_maps import Gather
 from gtnpy.tape.lazy import Lazy, resolve
-from gtnpy.tape.nodes import Gradient, Gradients, Node, Parents, Rule
+from gtnpy.tape.nodes import Gradient, Gradients, Node, Parents, Rule, record
 from gtnpy.tape.sums import Sum, accumulate, tracked
 
 
+class LazyProduct:
+    """A batch of products: item i is `firsts[i]` composed with `seconds[i]`. One is a batch of one.
+
+    `frames_side` says which operand is the emissions. The operands are kept without their nodes,
+    so that a product does not keep their history alive once `backward` has freed it.
+    """
+
+    __slots__ = ("firsts", "frames_side", "seconds", "sorted_rows")
+
+    def __init__(
+        self, firsts: list[Value], seconds: list[Value], frames_side: int, sorted_rows: SortedRows
+    ) -> None:
+        self.firsts = firsts
+        self.seconds = seconds
+        self.frames_side = frames_side
+        self.sorted_rows = sorted_rows
+
+
+def lazy_products(
+    firsts: Sequence[Value], seconds: Sequence[Value], frames_side: int, sorted_rows: SortedRows
+) -> list[Graph]:
+    """A graph for each pair of operands, all of one precision."""
+    product = LazyProduct([], [], frames_side, sorted_rows)
+    graphs = []
+    for index, first in enumerate(firsts):
+        second = seconds[index]
+        product.firsts.append(Value(first.topology, first.weights, None))
+        product.seconds.append(Value(second.topology, second.weights, None))
+        parents = (first.node, second.node)
+        item = ProductItem(product, index, parents[1 - frames_side] is not None)
+        graphs.append(wrap(LazyValue(item, record(item, parents))))
+    return graphs
+
+
+class Built(NamedTuple):
+    topology: Topology
+    weights: Array
+    arc_map: Gather
+
+
 class Factored(Lazy):
-    """A lattice's gradient, as its operands' gradients and a way to work out the rest."""
+    """A lazy product's gradient, as the gradients that it gives the operands.
 
-    __slots__ = ("parts", "replay")
+    That is all that `backward` needs. Subclasses can also `resolve` it, on the built lattice.
+    """
 
-    def __init__(self, parts: Gradients, replay: Callable[[], Gradient | None]) -> None:
-        self.parts, self.replay = parts, replay
+    __slots__ = ("parts",)
+    parts: Gradients
 
     def take_parts(self) -> Gradients:
-        """The product's node keeps this gradient afterwards, but only to replay it."""
-        parts, self.parts = self.parts, ()
+        """The product's node keeps this gradient afterwards, but only to resolve it."""
+        parts = self.parts
+        self.parts = ()
         return parts
+
+
+class Replayed(Factored):
+    __slots__ = ("replay",)
+
+    def __init__(self, parts: Gradients, replay: Callable[[], Gradient | None]) -> None:
+        self.parts = parts
+        self.replay = replay
 
     def resolve(self) -> Any:
         return resolve(self.replay())
 
 
-class LazyProduct(Rule):
-    """The operands of a deferred product, and the rule of its node on the tape."""
+class ProductItem(Rule):
+    """One product of a batch. It is also the rule of that product's node on the tape."""
 
-    __slots__ = ("_built", "flags", "frames_side", "needs", "topologies", "weights")
+    __slots__ = ("_built", "index", "needs_arc_gradient", "product")
     takes_lazy = True
+    goes_in_step = True
 
-    def __init__(self, first: Value, second: Value, flags: int, frames_side: int) -> None:
-        self.topologies = first.topology, second.topology
-        self.weights = first.weights, second.weights
-        self.needs = first.node is not None, second.node is not None
-        self.flags = flags
-        self.frames_side = frames_side
-        self._built: tuple[Topology, Array, Gather] | None = None
+    def __init__(self, product: LazyProduct, index: int, needs_arc_gradient: bool) -> None:
+        self.product = product
+        self.index = index
+        self.needs_arc_gradient = needs_arc_gradient  # For the operand that is not the emissions.
+        self._built: Built | None = None
 
-    def built(self) -> tuple[Topology, Array, Gather]:
+    def operands(self) -> tuple[Value, Value]:
+        return self.product.firsts[self.index], self.product.seconds[self.index]
+
+    def built(self) -> Built:
+        """The lattice, with GTN's numbering."""
         if self._built is None:
-            topology, arc_map = build_product(*self.topologies, self.flags)
-            self._built = topology, arc_map.forward(*self.weights), arc_map
+            first, second = self.operands()
+            topology, arc_map = build_product(
+                first.topology, second.topology, self.product.sorted_rows
+            )
+            self._built = Built(topology, arc_map.forward(first.weights, second.weights), arc_map)
         return self._built
 
-    def _to_operands(self, delta: Any, parents: Parents, traced: bool) -> Gradients:
-        if type(delta) is Factored:
+    def backward(self, delta: Any, parents: Parents) -> Gradients:
+        if isinstance(delta, Factored):
             return delta.take_parts()
+        return self._sum_terms(
+            delta, lambda term: self.built().arc_map.backward(resolve(term), parents)
+        )
+
+    def trace(self, delta: Any, parents: Parents) -> Gradients:
+        return self._sum_terms(
+            delta, lambda term: self.built().arc_map.trace(tracked(term), parents)
+        )
+
+    def _sum_terms(self, delta: Any, through_lattice: Callable[[Any], Gradients]) -> Gradients:
         totals: list[Gradient | None] = [None, None]
         for term in delta.terms if isinstance(delta, Sum) else (delta,):
-            if isinstance(term, Factored):
-                parts = term.take_parts()
-            elif traced:
-                parts = self.built()[2].trace(tracked(term), parents)
-            else:
-                parts = self.built()[2].backward(resolve(term), parents)
+            parts = term.take_parts() if isinstance(term, Factored) else through_lattice(term)
             for side, part in enumerate(parts):
                 if part is not None:
                     totals[side] = accumulate(totals[side], part)
         return totals
 
-    def backward(self, delta: Any, parents: Parents) -> Gradients:
-        return self._to_operands(delta, parents, traced=False)
 
-    def trace(self, delta: Any, parents: Parents) -> Gradients:
-        return self._to_operands(delta, parents, traced=True)
+class LazyValue(Value):
+    """The value of a lazy product's graph. Reading its topology or weights builds the lattice."""
 
+    __slots__ = ("item",)
 
-class Deferred(Value):
-    """The value of a deferred product. Reading its topology or weights builds the lattice."""
-
-    __slots__ = ("lattice",)
-
-    def __init__(self, lattice: LazyProduct, node: Node | None) -> None:
-        self.lattice = lattice
+    def __init__(self, item: ProductItem, node: Node | None) -> None:
+        self.item = item
         self.node = node
 
     @property
     def topology(self) -> Topology:  # type: ignore[override]
-        return self.lattice.built()[0]
+        return self.item.built().topology
 
     @property
     def weights(self) -> Array:  # type: ignore[override]
-        return self.lattice.built()[1]
+        return self.item.built().weights
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self.lattice.weights[0].dtype
+        return self.item.product.firsts[self.item.index].weights.dtype
 
     def with_node(self, node: Node | None) -> Value:
-        return Deferred(self.lattice, node)
+        return LazyValue(self.item, node)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gtnpy.core.constants import Array
-from gtnpy.engine.wide import exp_below_one, maximum
+from gtnpy.engine.kernels.wide import exp_below_one
 from gtnpy.jit.decorators import inline, kernel
 from gtnpy.jit.lanes import (
     LANES,
@@ -13,9 +13,12 @@ from gtnpy.jit.lanes import (
     lane_numbers,
     load,
     max_of,
+    maximum,
     store,
     sum_of,
 )
+
+_CHUNK = 32 * LANES  # Entries that are added in the matrix's precision, before float64 takes over.
 
 
 @inline
@@ -27,8 +30,8 @@ def _tail(matrix: Array, row: int, scratch: Array) -> Lanes:
     if start + LANES <= matrix.size:
         values = load(matrix, start)
     else:
-        for i in range(count):
-            scratch[i] = matrix[row, width - count + i]
+        for lane in range(count):
+            scratch[lane] = matrix[row, width - count + lane]
         values = load(scratch, 0)
     return if_greater(count, lane_numbers(matrix), values, -np.inf)
 
@@ -36,9 +39,10 @@ def _tail(matrix: Array, row: int, scratch: Array) -> Lanes:
 @inline
 def _top(matrix: Array, row: int, tail: Lanes) -> float:
     """The row's highest entry, or inf for NaN."""
-    top, width = if_greater(np.inf, tail, tail, np.inf), matrix.shape[1]
-    for i in range(0, width - LANES + 1, LANES):
-        values = load(matrix, row * width + i)
+    width = matrix.shape[1]
+    top = if_greater(np.inf, tail, tail, np.inf)
+    for column in range(0, width - width % LANES, LANES):
+        values = load(matrix, row * width + column)
         top = maximum(if_greater(np.inf, values, values, np.inf), top)
     return max_of(top)
 
@@ -49,22 +53,26 @@ def log_sum_rows(matrix: Array, rows: Array, tops: Array, totals: Array) -> floa
 
     Returns the sum of the rows' log-sum-exps, or inf if any entry is NaN or inf.
     """
-    overall, ordinary = 0.0, True
     width = matrix.shape[1]
+    whole = width - width % LANES
     scratch = np.empty(LANES, matrix.dtype)
-    for k, row in enumerate(rows):
+    overall = 0.0
+    is_finite = True
+    for rank in range(rows.size):
+        row = rows[rank]
         tail = _tail(matrix, row, scratch)
-        top = tops[k] = _top(matrix, row, tail)
+        top = _top(matrix, row, tail)
         total = np.float64(sum_of(exp_below_one(tail - top)))
-        for chunk in range(0, width - LANES + 1, 32 * LANES):
+        for chunk in range(0, whole, _CHUNK):
             part = as_lanes(0, matrix)
-            for i in range(chunk, min(chunk + 32 * LANES, width - LANES + 1), LANES):
-                part = part + exp_below_one(load(matrix, row * width + i) - top)
+            for column in range(chunk, min(chunk + _CHUNK, whole), LANES):
+                part = part + exp_below_one(load(matrix, row * width + column) - top)
             total += sum_of(part)
-        totals[k] = total
+        tops[rank] = top
+        totals[rank] = total
         overall += top + np.log(total)
-        ordinary &= top < np.inf
-    return overall if ordinary else np.inf
+        is_finite &= top < np.inf
+    return overall if is_finite else np.inf
 
 
 @kernel
@@ -72,12 +80,15 @@ def add_scaled_exp(matrix: Array, rows: Array, tops: Array, factors: Array, out:
     """out += factor * exp(matrix - top) in the listed rows, each of which has a factor and a top."""
     width = matrix.shape[1]
     whole = width - width % LANES
-    tail = np.zeros(LANES, matrix.dtype)
-    for k, row in enumerate(rows):
-        top, factor, start = tops[k], factors[k], row * width
-        for i in range(start, start + whole, LANES):
-            store(out, i, load(out, i) + exp_below_one(load(matrix, i) - top) * factor)
+    tail = np.empty(LANES, matrix.dtype)
+    store(tail, 0, 0)
+    for rank in range(rows.size):
+        row = rows[rank]
+        top = tops[rank]
+        factor = factors[rank]
+        for place in range(row * width, row * width + whole, LANES):
+            store(out, place, load(out, place) + exp_below_one(load(matrix, place) - top) * factor)
         if whole < width:
             store(tail, 0, exp_below_one(_tail(matrix, row, tail) - top) * factor)
-            for i in range(whole, width):
-                out[row, i] += tail[i - whole]
+            for column in range(whole, width):
+                out[row, column] += tail[column - whole]

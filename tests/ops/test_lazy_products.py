@@ -47,8 +47,8 @@ def test_against_enumeration(tiny_blocks, rng, side, dtype):
     weights, cells, arcs = ([path[k] for path in found] for k in range(3))
     by_arc = posteriors(weights, cells, scores.size), posteriors(weights, arcs, graph.num_arcs())
     tolerance = 1e-5 if dtype is np.float32 else 1e-12
-    deferred = product(emissions, graph, side)
-    for lattice in (deferred, built(deferred)):
+    lazy = product(emissions, graph, side)
+    for lattice in (lazy, built(lazy)):
         expected = [log_sum(weights), *by_arc[0], *by_arc[1]]
         close(results(gtn.forward_score, lattice, emissions, graph), expected, tolerance)
         best = results(gtn.viterbi_score, lattice, emissions, graph)
@@ -141,15 +141,15 @@ def problem(shape, frames, dtype=np.float64, spread=3):
 @pytest.mark.parametrize("block", [700, 9000, 10**6])
 def test_every_layout_agrees_with_the_lattice(monkeypatch, shape, frames, block):
     for limit in ("WHOLE_BYTES", "BLOCK_BYTES"):
-        monkeypatch.setattr(f"gtnpy.ops.paths.passes.{limit}", block)
+        monkeypatch.setattr(f"gtnpy.engine.steps.{limit}", block)
     for dtype, tolerance in ((np.float32, 2e-5), (np.float64, 1e-11)):
         operands = problem(shape, frames, dtype)
-        deferred = gtn.intersect(*operands)
+        lazy = gtn.intersect(*operands)
         for op in (gtn.forward_score, gtn.viterbi_score, gtn.entropy):
-            found = results(op, deferred, *operands)
+            found = results(op, lazy, *operands)
             assert math.isfinite(found[0])
-            close(found, results(op, built(deferred), *operands), tolerance)
-            close(op(deferred.detach()).item(), found[0], tolerance)
+            close(found, results(op, built(lazy), *operands), tolerance)
+            close(op(lazy.detach()).item(), found[0], tolerance)
 
 
 @pytest.mark.parametrize("shape", [banded, dense, irregular])
@@ -200,14 +200,14 @@ def test_second_order_without_the_lattice(no_lattice, tiny_blocks):
 @pytest.mark.parametrize("retain", [False, True])
 def test_the_products_own_gradient(op, retain):
     emissions, graph = problem(some_epsilons, 30)
-    deferred = gtn.intersect(emissions, graph)
+    lazy = gtn.intersect(emissions, graph)
     twin = built(gtn.intersect(emissions, graph))
-    for lattice in (deferred, twin):
+    for lattice in (lazy, twin):
         gtn.backward(gtn.union([op(lattice), gtn.forward_score(lattice)]), retain)
-    close(gradient(deferred), gradient(twin), 1e-10)
+    close(gradient(lazy), gradient(twin), 1e-10)
     if not retain:
         with pytest.raises(ValueError):
-            gtn.backward(op(deferred))
+            gtn.backward(op(lazy))
 
 
 def test_the_products_own_second_derivative():
@@ -224,13 +224,13 @@ def test_the_products_own_second_derivative():
 
 def test_looking_changes_nothing_and_editing_takes_effect():
     emissions, graph = problem(banded, 40, np.float32)
-    deferred = gtn.intersect(emissions, graph)
-    before = results(gtn.forward_score, deferred, emissions)
+    lazy = gtn.intersect(emissions, graph)
+    before = results(gtn.forward_score, lazy, emissions)
     emissions.set_weights(np.zeros(240))
-    assert repr(deferred) and deferred.num_arcs()
-    assert results(gtn.forward_score, deferred, emissions).tobytes() == before.tobytes()
-    deferred.set_weights(deferred.weights_to_numpy() + 1)
-    close(results(gtn.forward_score, deferred, emissions), [before[0] + 40, *before[1:]], 1e-4)
+    assert repr(lazy) and lazy.num_arcs()
+    assert results(gtn.forward_score, lazy, emissions).tobytes() == before.tobytes()
+    lazy.set_weights(lazy.weights_to_numpy() + 1)
+    close(results(gtn.forward_score, lazy, emissions), [before[0] + 40, *before[1:]], 1e-4)
 
 
 @pytest.mark.parametrize("side", [0, 1])
@@ -243,16 +243,16 @@ def test_emissions_with_added_arcs_are_still_swept(monkeypatch, side, shape):
             frame, frame + 1, ilabel, olabel, 4 + frame / 10 + emissions.num_arcs() % 2
         )
     with monkeypatch.context() as patch:
-        patch.setattr("gtnpy.ops.products.lazy.LazyProduct.built", None)
+        patch.setattr("gtnpy.ops.products.lazy.ProductItem.built", None)
         gtn.backward(gtn.forward_score(product(emissions, graph, side)))
-    deferred = product(emissions, graph, side)
+    lazy = product(emissions, graph, side)
     twin = built(product(emissions, graph, side))
     for op in (gtn.forward_score, gtn.viterbi_score, gtn.entropy):
         close(
-            *(results(op, lattice, emissions, graph, lattice) for lattice in (deferred, twin)),
+            *(results(op, lattice, emissions, graph, lattice) for lattice in (lazy, twin)),
             1e-10,
         )
-    assert gtn.equal(gtn.viterbi_path(deferred), gtn.viterbi_path(twin))
+    assert gtn.equal(gtn.viterbi_path(lazy), gtn.viterbi_path(twin))
 
 
 def test_both_operands_linear_and_an_epsilon_cycle_off_every_path():

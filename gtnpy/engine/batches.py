@@ -1,0 +1,172 @@
+"""The engine's input: a graph and frames for each item, in lists or in padded arrays.
+
+Small items are swept in *runs*, many to a kernel call, so that Python's cost is paid once for each
+run. Any other item is swept alone. An item's result has the same bits either way.
+"""
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from gtnpy.core.constants import ILABEL, Array
+from gtnpy.core.threads import pool
+from gtnpy.engine.kernels import sweep
+from gtnpy.engine.kernels.planning import make_plans
+from gtnpy.engine.prepared import PreparedGraph, may_be_dense
+from gtnpy.engine.steps import GeneralStep
+from gtnpy.engine.swept import SweptPaths
+
+# Work is counted in lanes times frames, each of which takes somewhat under a nanosecond.
+_ITEM_WORK = 1 << 10  # What an item costs before its first frame.
+_RUN_WORK = 1 << 18  # Enough to be worth a thread, and little to copy.
+_MOST_PADDED_WORK = 1 << 24  # Ctrl-C waits for a run.
+_MOST_PACKED_ARCS = 100_000  # Beside a larger graph's sweep, Python's cost is nothing.
+
+
+class Batch(Protocol):
+    def __len__(self) -> int: ...
+
+    def item(self, index: int) -> SweptPaths:
+        """One item alone."""
+
+    def runs(self) -> list[range]:
+        """All items, in order. A range of one is to be swept alone."""
+
+    def pack(self, run: range) -> GeneralStep:
+        """A run's items, ready for one call."""
+
+
+class ListBatch:
+    """Each item has flat scores, its number of frames, a graph and weights, all in one precision.
+
+    Items that share a graph repeat it.
+    """
+
+    def __init__(
+        self,
+        scores: Sequence[Array],
+        lengths: Sequence[int],
+        graphs: Sequence[PreparedGraph],
+        weights: Sequence[Array],
+    ) -> None:
+        self.scores = scores
+        self.lengths = lengths
+        self.graphs = graphs
+        self.weights = weights
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def item(self, index: int) -> SweptPaths:
+        graph = self.graphs[index]
+        return SweptPaths(self.scores[index], self.lengths[index], graph, self.weights[index])
+
+    def runs(self) -> list[range]:
+        starts = []
+        room = 0.0
+        for index, (graph, length) in enumerate(zip(self.graphs, self.lengths, strict=True)):
+            work = graph.frame_work * (length + 1) + _ITEM_WORK
+            if work > room:
+                starts.append(index)
+                room = _RUN_WORK
+            room -= work
+        return [range(*ends) for ends in itertools.pairwise([*starts, len(self)])]
+
+    def pack(self, run: range) -> GeneralStep:
+        span = slice(run.start, run.stop)
+        graphs = self.graphs[span]
+        items = np.zeros(len(run), sweep.ITEM)
+        items["num_frames"] = self.lengths[span]
+        items["frame_stride"] = [graph.num_classes for graph in graphs]
+        sizes = items["num_frames"] * items["frame_stride"]
+        items["first_score"] = sizes.cumsum() - sizes
+        plans = np.concatenate([graph.plan.packed for graph in graphs])
+        return GeneralStep(
+            items, np.concatenate(self.scores[span]), plans, np.concatenate(self.weights[span])
+        )
+
+
+class PackedGraphs(NamedTuple):
+    """Acceptors end to end, with no cycle of epsilons. Each numbers its nodes from 0."""
+
+    arcs: Array
+    node_flags: Array
+    bounds: (
+        Array  # Row i has the first node and the first arc of graph i, and the last row ends all.
+    )
+
+    def arcs_of(self, index: int) -> slice:
+        return slice(self.bounds[index, 1], self.bounds[index + 1, 1])
+
+    def nodes_of(self, index: int) -> slice:
+        return slice(self.bounds[index, 0], self.bounds[index + 1, 0])
+
+
+class PaddedBatch:
+    """Scores of shape batch x frames x classes, of which item i has the first `lengths[i]` frames.
+
+    They are not copied if they are contiguous, with the batch or the frames as the outer axis.
+    `weights` has one for each arc of the graphs, in the scores' precision.
+    """
+
+    def __init__(self, scores: Array, lengths: Array, graphs: PackedGraphs, weights: Array) -> None:
+        self.is_time_major = (
+            not scores.flags.c_contiguous and scores.swapaxes(0, 1).flags.c_contiguous
+        )
+        self.scores = scores if self.is_time_major else np.ascontiguousarray(scores)
+        self.lengths = lengths
+        self.graphs = graphs
+        self.weights = weights
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def flat(self, array: Array) -> Array:
+        """A view of an array that is laid out like the scores, in the order of its memory."""
+        return (array.swapaxes(0, 1) if self.is_time_major else array).reshape(-1)
+
+    def zeros(self) -> Array:
+        """An array that is laid out like the scores."""
+        size, num_frames, num_classes = self.scores.shape
+        if self.is_time_major:
+            return np.zeros((num_frames, size, num_classes), self.scores.dtype).swapaxes(0, 1)
+        return np.zeros(self.scores.shape, self.scores.dtype)
+
+    def item(self, index: int) -> SweptPaths:
+        arcs = self.graphs.arcs_of(index)
+        node_flags = self.graphs.node_flags[self.graphs.nodes_of(index)]
+        own_arcs = np.ascontiguousarray(self.graphs.arcs[:, arcs])
+        graph = PreparedGraph(own_arcs, node_flags, ILABEL, self.scores.shape[2])
+        length = int(self.lengths[index])
+        scores = self.scores[index, :length].ravel()
+        return SweptPaths(scores, length, graph, self.weights[arcs])
+
+    def runs(self) -> list[range]:
+        """Nothing is copied, so there are only as many as it takes to keep the threads busy."""
+        size = len(self)
+        if not size:
+            return []
+        num_nodes, num_arcs = (self.graphs.bounds[1:] - self.graphs.bounds[:-1]).T
+        if np.count_nonzero(may_be_dense(num_nodes, num_arcs) | (num_arcs > _MOST_PACKED_ARCS)):
+            count = size
+        else:
+            work = int(num_arcs @ self.lengths) + size * _ITEM_WORK
+            for_threads = 1 if pool.size() == 1 else min(2 * pool.size(), work // _RUN_WORK)
+            count = min(size, max(for_threads, work // _MOST_PADDED_WORK, 1))
+        return [range(size * run // count, size * (run + 1) // count) for run in range(count)]
+
+    def pack(self, run: range) -> GeneralStep:
+        size, num_frames, num_classes = self.scores.shape
+        item_stride = num_classes if self.is_time_major else num_frames * num_classes
+        items = np.zeros(len(run), sweep.ITEM)
+        items["first_score"] = np.arange(run.start, run.stop) * item_stride
+        items["frame_stride"] = size * num_classes if self.is_time_major else num_classes
+        items["num_frames"] = self.lengths[run.start : run.stop]
+        arcs, node_flags, all_bounds = self.graphs
+        bounds = all_bounds[run.start : run.stop + 1]
+        plans = make_plans(arcs, ILABEL, node_flags, bounds, num_classes)
+        if not len(plans):
+            raise ValueError("a graph has a cycle of epsilons, so it cannot be swept over frames")
+        return GeneralStep(items, self.flat(self.scores), plans, self.weights[bounds[0, 1] :])

@@ -1,0 +1,104 @@
+"""One graph against its frames, with every care: the choice of step and precision, and NaN."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gtnpy.core.constants import EPSILON, FLOAT64, Array
+from gtnpy.engine import steps
+from gtnpy.engine.kernels import hvp, sweep, viterbi
+from gtnpy.engine.paths import Arrays, BestPath, ByColumn, Paths, no_path
+from gtnpy.engine.prepared import PreparedGraph
+from gtnpy.engine.steps import DenseStep, GeneralStep
+
+
+class SweptPaths(Paths):
+    """The operands are the frames' scores, flat, and the graph's weights, in one precision.
+
+    The frames' posteriors may come `ByColumn`.
+    """
+
+    __slots__ = ("graph", "num_frames", "step", "summed")
+
+    def __init__(
+        self, scores: Array, num_frames: int, graph: PreparedGraph, weights: Array
+    ) -> None:
+        self.weights = (scores, weights)
+        self.num_frames = num_frames
+        self.graph = graph
+
+    def _matrix(self, scores: Array) -> Array:
+        return scores.reshape(self.num_frames, self.graph.num_classes)
+
+    def _general_total(self, scores: Array, weights: Array, keep: bool) -> float:
+        graph = self.graph
+        items = sweep.one_item(self.num_frames, graph.num_classes)
+        step = GeneralStep(items, scores, graph.plan.packed, weights)
+        step.forward(keep)
+        self.step: GeneralStep | DenseStep = step
+        return items["total"].item()
+
+    def _total(self, weights: Arrays, keep: bool) -> float:
+        """Tries the quickest step first. Each gives NaN where it could be inexact."""
+        scores, arc_weights = weights
+        self.summed = weights
+        if self.graph.dense is not None:
+            step = DenseStep(self.graph.dense, self._matrix(scores), arc_weights, keep)
+            if not math.isnan(step.total):
+                self.step = step
+                return step.total
+        total = self._general_total(scores, arc_weights, keep)
+        if math.isnan(total):
+            return self._general_total(scores.astype(FLOAT64), arc_weights.astype(FLOAT64), keep)
+        return total
+
+    def posteriors(self, seed: float, with_arcs: bool = True) -> Sequence[Any]:
+        """Without `with_arcs`, those of the arcs may be None."""
+        dtype = self.weights[0].dtype
+        if not math.isfinite(self.score):
+            return self._undefined(dtype)
+        step = self.step
+        values = step.backward(with_arcs)
+        if values.dtype != dtype:
+            values = values.astype(dtype)
+        if seed != 1:
+            values = sweep.scaled(values, seed)
+        is_dense = isinstance(step, DenseStep)
+        labels = step.graph.labels if isinstance(step, DenseStep) else self.graph.plan.labels
+        by_arc = None
+        if with_arcs:
+            size = self.num_frames * len(labels)
+            by_arc = values[size:]
+            values = values[:size]
+        if is_dense or len(labels) < self.graph.num_classes:
+            return ByColumn(labels, values), by_arc
+        return values, by_arc
+
+    def _hvp(self, directions: Arrays) -> Arrays:
+        plan = self.graph.plan
+        at = hvp.Pair(self._matrix(self.summed[0]), self.summed[1])
+        direction = hvp.Pair(self._matrix(directions[0]), directions[1])
+        out = hvp.Pair(np.empty((self.num_frames, len(plan.labels))), np.empty(len(at.arcs)))
+        hvp.hvp(plan.packed, at, direction, out, steps.WHOLE_BYTES, steps.BLOCK_BYTES)
+        by_class = np.zeros(at.frames.shape)
+        by_class[:, plan.labels] = out.frames
+        return by_class.reshape(-1), out.arcs
+
+    def _best(self, weights: Arrays, trace: bool) -> BestPath:
+        graph = self.graph
+        scores = self._matrix(weights[0])
+        best = np.empty(1)
+        backwards = viterbi.best_path(
+            graph.plan.packed, scores, weights[1], trace, steps.WHOLE_BYTES, steps.BLOCK_BYTES, best
+        )
+        score = best.item()
+        if not (trace and math.isfinite(score)):
+            return no_path(score, num_operands=2)
+        path = np.empty((2, len(backwards)), np.int32)
+        path[1] = backwards[::-1]
+        path[0] = graph.arcs[graph.row].take(path[1])
+        frame_starts = np.arange(self.num_frames, dtype=np.int32) * graph.num_classes
+        path[0, path[0] != EPSILON] += frame_starts
+        return BestPath(score, path)
