@@ -85,7 +85,7 @@ def test_exact_back_off_and_its_approximation(load):
         SMALL.replace("ngram 1=", "\nngram  1=    ")
         .replace("<s>", "<S>")
         .replace("\\end", "\\END"),
-        gzip.compress(SMALL.encode()),
+        gzip.compress(SMALL.encode(), mtime=0),
         SMALL.replace("\n", "\r"),
         SMALL.replace("\n", "\r") + "\r\n",
         SMALL.replace("<s>\t", "<s>\r\t"),
@@ -100,7 +100,7 @@ def test_files_as_toolkits_write_them(load, text):
     [
         ("iARPA\n\n" + SMALL, "line 1: this is IRSTLM's iARPA"),
         (SMALL[:-8], "cut off"),
-        (gzip.compress(SMALL.encode())[:-20], "cut off"),
+        (gzip.compress(SMALL.encode(), mtime=0)[:-20], "cut off"),
         (bz2.compress(SMALL.encode()), "compressed with bzip2"),
         ("a b c\n", "not an ARPA model"),
         (SMALL.replace("2=2", "2=200"), "part of the file is missing"),
@@ -127,7 +127,7 @@ def test_words_that_are_not_utf8_are_kept_apart_and_counted(load):
 # In Shift JIS, the second byte of this word is a backslash.
 @pytest.mark.parametrize(("encoding", "word"), [("latin-1", "é"), ("utf-16", "é"), ("sjis", "表")])
 def test_other_encodings_from_a_file_object(encoding, word):
-    file = io.BytesIO(gzip.compress(SMALL.replace("x", word).encode(encoding)))
+    file = io.BytesIO(gzip.compress(SMALL.replace("x", word).encode(encoding), mtime=0))
     close(NgramLM.load(file, encoding=encoding).score(word), -1.6 * LN10)
 
 
