@@ -10,7 +10,7 @@ from gtnpy.core.topology import Topology
 from gtnpy.formats import k2_text
 from gtnpy.formats.arc_lines import refuse_failure_arcs
 from gtnpy.formats.files import File, Source, Target, decode_text, read_bytes, writing
-from gtnpy.formats.k2_shape import k2_shape
+from gtnpy.formats.k2_normal_form import k2_normal_form
 from gtnpy.formats.other_kinds import naming_other_kinds
 from gtnpy.formats.precision import rounded
 from gtnpy.formats.table import row_chunks
@@ -113,7 +113,7 @@ def save_k2(path: Target, g: Graph, *, zero: Zero | None = None) -> None:
     labels = value.topology.arcs[ILABEL:]
     acceptor = np.array_equal(labels[0], labels[1])
     _check_labels(value.topology.arcs, zero, acceptor)
-    arcs, scores, final = k2_shape(value, merge_epsilons=zero != "epsilon")
+    arcs, scores, final = k2_normal_form(value, merge_epsilons=zero != "epsilon")
     _check_scores(scores)
     for side in _epsilon_sides(zero, acceptor):
         arcs[side, (arcs[side] == EPSILON) & (arcs[DST] != final)] = 0

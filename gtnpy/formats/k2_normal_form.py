@@ -78,7 +78,7 @@ def _without_epsilons(arcs: Array, weights: Array, final: int) -> tuple[Array, A
     return np.concatenate(kept, axis=1), np.concatenate(kept_weights)
 
 
-def k2_shape(value: Value, *, merge_epsilons: bool) -> tuple[Array, Array, int]:
+def k2_normal_form(value: Value, *, merge_epsilons: bool) -> tuple[Array, Array, int]:
     """Arcs sorted by source, from state 0 on, their weights, and the final state."""
     arcs, weights, start, final = _with_ends(value)
     if merge_epsilons:
