@@ -1,4 +1,4 @@
-"""What OpenFst's and k2's text formats share: lines of `src dst label [output label] [weight]`."""
+"""What the text formats share: lines of `src dst label [output label] [weight]`."""
 
 from typing import Any
 
@@ -8,53 +8,70 @@ from gtnpy.core.arguments import ArgumentError
 from gtnpy.core.constants import EPSILON, ILABEL, Array
 from gtnpy.formats.table import Table
 
+FEWEST_ARC_FIELDS = 3  # An acceptor's arc without a weight.
+MOST_ARC_FIELDS = 5  # A transducer's arc with a weight.
+
 
 class ArcLines:
-    """The lines of a table that hold arcs."""
+    """The lines of a table that hold arcs, and the numbers of their fields."""
 
     def __init__(self, table: Table, lines: Array) -> None:
         self.table = table
         self.lines = lines
-        self.firsts = table.firsts[lines]
         self.widths = table.widths[lines]
-        self._refuse((self.widths < 3) | (self.widths > 5), "an arc has 3 to 5 fields, not {}")
+        self.src_fields = table.first_fields[lines]
+        bad = (self.widths < FEWEST_ARC_FIELDS) | (self.widths > MOST_ARC_FIELDS)
+        self._refuse_widths(bad, "an arc has 3 to 5 fields, not {}")
 
-    def _refuse(self, bad: Array, problem: str) -> None:
+    @property
+    def dst_fields(self) -> Array:
+        return self.src_fields + 1
+
+    @property
+    def ilabel_fields(self) -> Array:
+        return self.src_fields + 2
+
+    @property
+    def fourth_fields(self) -> Array:
+        """A transducer's output labels, or an acceptor's weights."""
+        return self.src_fields + 3
+
+    def _refuse_widths(self, bad: Array, problem: str) -> None:
+        """`problem` has {} for the width of the first bad line."""
         if bad.any():
-            line = self.lines[bad.argmax()]
-            raise self.table.error(line, problem.format(self.table.widths[line]))
+            arc = bad.argmax()
+            raise self.table.error(self.lines[arc], problem.format(self.widths[arc]))
 
-    def kind_by_width(self) -> bool | None:
-        """Whether this is an acceptor, by the first line that has 3 or 5 fields, if there is one."""
-        telling = self.widths[self.widths != 4]
-        if len(telling):
-            return bool(telling[0] == 3)
-        return None if len(self.lines) else True
+    def is_acceptor_by_width(self) -> bool | None:
+        """The first line with 3 or 5 fields decides. None if every line has 4."""
+        if not len(self.lines):
+            return True
+        deciding_widths = self.widths[self.widths != 4]
+        if not len(deciding_widths):
+            return None
+        return bool(deciding_widths[0] == FEWEST_ARC_FIELDS)
 
-    def ambiguous(self, weight: str) -> Exception:
+    def ambiguity_error(self, weight_name: str) -> Exception:
         return self.table.error(
             self.lines[0],
-            f"every arc has 4 fields, and the last could be a {weight} or an output label; "
-            f"pass acceptor=True for a {weight}, or acceptor=False for a label",
+            f"every arc has 4 fields, and the last could be a {weight_name} or an output label; "
+            f"pass acceptor=True for a {weight_name}, or acceptor=False for a label",
         )
 
-    def label_fields(self, acceptor: bool) -> tuple[Array, Array]:
+    def check_widths(self, acceptor: bool) -> None:
         if acceptor:
-            self._refuse(self.widths == 5, "an acceptor's arc has 3 or 4 fields, not {}")
+            problem = "an acceptor's arc has 3 or 4 fields, not {}"
+            self._refuse_widths(self.widths == MOST_ARC_FIELDS, problem)
         else:
-            self._refuse(self.widths == 3, "a transducer's arc has 4 or 5 fields, not {}")
-        return self.firsts + 2, self.firsts + (2 if acceptor else 3)
-
-    def states(self) -> tuple[Array, Array]:
-        src = self.table.integers(self.firsts, "a state")
-        dst = self.table.integers(self.firsts + 1, "a state")
-        return src, dst
+            problem = "a transducer's arc has 4 or 5 fields, not {}"
+            self._refuse_widths(self.widths == FEWEST_ARC_FIELDS, problem)
 
     def weights(self, acceptor: bool, what: str, dtype: np.dtype[Any]) -> Array:
+        """Each arc's weight, which is 0 where its line has none."""
         column = 3 if acceptor else 4
-        weights = np.zeros(len(self.lines), dtype)
         given = self.widths > column
-        weights[given] = self.table.floats(self.firsts[given] + column, what, dtype)
+        weights = np.zeros(len(self.lines), dtype)
+        weights[given] = self.table.floats(self.src_fields[given] + column, what, dtype)
         return weights
 
 
@@ -64,10 +81,10 @@ def count_nodes(*mentioned: Array) -> int:
 
 
 def refuse_failure_arcs(arcs: Array, format_name: str) -> None:
-    has_failure_arcs = (arcs[ILABEL:] < EPSILON).any(axis=0)
-    if has_failure_arcs.any():
+    is_failure_arc = (arcs[ILABEL:] < EPSILON).any(axis=0)
+    if is_failure_arc.any():
         problem = (
-            f"has a failure arc (arc {has_failure_arcs.argmax()}), which {format_name}'s files cannot hold; "
-            "build the graph with epsilon or an ordinary label in its place"
+            f"has a failure arc (arc {is_failure_arc.argmax()}), which {format_name}'s files "
+            "cannot hold; build the graph with epsilon or an ordinary label in its place"
         )
         raise ArgumentError(ValueError, problem, "g")

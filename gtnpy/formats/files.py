@@ -15,16 +15,18 @@ from typing import Annotated, Any, BinaryIO, TypeAlias, TypeGuard
 
 from gtnpy.core import memory
 from gtnpy.core.arguments import ArgumentError, as_path, wrong_type
+from gtnpy.formats.fields import SEPARATORS
 from gtnpy.formats.replacing import open_for_writing
 
 MOST_UNUSED_NODES = 10_000_000
 MOST_EXPANSION = 100  # Real files unpack to a few times their size.
 
-_ALWAYS_UNPACKED = 1 << 26
+_ALWAYS_UNPACKED = 1 << 26  # This many bytes are allowed, however small the packed file.
+_UNPACKING_STEP = 1 << 20
 _GZIP_MAGIC = b"\x1f\x8b"
 _MARK = "\ufeff"  # The byte-order mark.
 _MARKS_AT_LINE_STARTS = re.compile(f"^{_MARK}+", re.MULTILINE)
-_MARKS_BEFORE_WORDS = re.compile(f"^{_MARK}+(?=[^ \t\n{_MARK}])", re.MULTILINE)
+_MARKS_BEFORE_WORDS = re.compile(f"^{_MARK}+(?=[^{SEPARATORS}{_MARK}])", re.MULTILINE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,7 +60,8 @@ def _is_text(file: object) -> bool:
     return bool(getattr(file, "encoding", None))  # As the wrappers in `tempfile` have.
 
 
-def _as_file(value: Any, method: str) -> File:
+def _as_file(value: Any, method: str, mode: str) -> File:
+    """A file object must have this `method`, which opening it in this `mode` gives it."""
     if isinstance(value, Stream):
         return value
     if isinstance(value, bytes) and b"\0" in value:
@@ -70,7 +73,7 @@ def _as_file(value: Any, method: str) -> File:
     if not hasattr(value, method):
         raise wrong_type("a file name or a binary file object", value)
     if _is_text(value):
-        raise ArgumentError(TypeError, f'is open as text; open it in binary mode, "{method[0]}b"')
+        raise ArgumentError(TypeError, f'is open as text; open it in binary mode, "{mode}"')
     if getattr(value, "closed", False):
         raise ArgumentError(ValueError, "is a closed file")
     name = getattr(value, "name", None)
@@ -80,11 +83,11 @@ def _as_file(value: Any, method: str) -> File:
 
 
 def as_source(value: Any) -> File:
-    return _as_file(value, "read")
+    return _as_file(value, "read", "rb")
 
 
 def as_target(value: Any) -> File:
-    return _as_file(value, "write")
+    return _as_file(value, "write", "wb")
 
 
 def as_encoding(value: Any) -> str:
@@ -104,7 +107,7 @@ Encoding: TypeAlias = Annotated[str, as_encoding]
 
 
 class FileError(OSError, ValueError, RuntimeError):
-    """A file cannot be opened, read or written. GTN raises the last two for that."""
+    """A file cannot be opened, read or written. GTN raises ValueError or RuntimeError for that."""
 
 
 class MissingFileError(FileError, FileNotFoundError):
@@ -142,12 +145,12 @@ def unpacked(file: File, data: bytes) -> bytes:
     """What `data` holds if it is gzipped, and otherwise `data`."""
     if not data.startswith(_GZIP_MAGIC):
         return data
-    most = max(MOST_EXPANSION * len(data), _ALWAYS_UNPACKED)
+    most_bytes = max(MOST_EXPANSION * len(data), _ALWAYS_UNPACKED)
     content = io.BytesIO()
     try:
         with gzip.GzipFile(fileobj=io.BytesIO(data)) as packed:
-            while content.write(packed.read(1 << 20)):
-                if content.tell() > most:
+            while content.write(packed.read(_UNPACKING_STEP)):
+                if content.tell() > most_bytes:
                     raise ValueError(
                         f"{file}: the gzip file unpacks to over {MOST_EXPANSION} times its "
                         "size, unlike any real model; if you trust it, unpack it first"
@@ -193,12 +196,12 @@ def decode_text(
     text = _with_newlines(text).removeprefix(_MARK)
     if _MARK not in text:
         return text
-    node_flags = _MARKS_BEFORE_WORDS if keep_lone_marks else _MARKS_AT_LINE_STARTS
-    return node_flags.sub("", text)
+    unwanted_marks = _MARKS_BEFORE_WORDS if keep_lone_marks else _MARKS_AT_LINE_STARTS
+    return unwanted_marks.sub("", text)
 
 
 def read_text(file: File, *, encoding: str = "utf-8", errors: str = "strict") -> str:
-    """`decode_text` of `read_bytes`."""
+    """The file's text, unpacked if it is gzipped, as `decode_text` gives it."""
     return decode_text(file, read_bytes(file), encoding=encoding, errors=errors)
 
 
@@ -217,7 +220,10 @@ def writing(file: File) -> Iterator[BinaryIO]:
 
 
 def check_node_count(file: File, num_nodes: int, mentions: int) -> None:
-    """A damaged number must not make a small file into a huge graph."""
+    """A damaged number must not make a small file into a huge graph.
+
+    `mentions` is how many times the file names a node.
+    """
     if num_nodes > mentions + MOST_UNUSED_NODES:
         raise ValueError(
             f"{file}: the graph has {num_nodes:,} nodes, but a file may hold at most "

@@ -1,9 +1,11 @@
 """GTN's binary format: four counts, the start and accept nodes, the arcs, then the weights.
 
-Counts, nodes and labels are int32, weights are float32, and all are little-endian.
+An arc is its source, destination, input label and output label. Counts, nodes and labels are
+int32, weights are float32, and all are little-endian. So a file is a sequence of 4-byte words.
 """
 
 import struct
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,27 +27,57 @@ from gtnpy.tape.arc_maps import converted
 
 _INT = np.dtype("<i4")
 _FLOAT = np.dtype("<f4")
+_WORD_BYTES = 4
+_HEADER_WORDS = 4
+_ARC_WORDS = 4
 _HEADER = struct.Struct("<4i")
-_ARCS_A_CHUNK = 1 << 14
+_ARCS_PER_CHUNK = 1 << 14
+
+
+class _Header(NamedTuple):
+    """The four counts, and at which word each later part of the file begins."""
+
+    num_nodes: int
+    num_arcs: int
+    num_starts: int
+    num_accepts: int
+
+    @property
+    def first_arc(self) -> int:
+        return _HEADER_WORDS + self.num_starts + self.num_accepts
+
+    @property
+    def first_weight(self) -> int:
+        return self.first_arc + _ARC_WORDS * self.num_arcs
+
+    @property
+    def node_mentions(self) -> int:
+        return self.num_starts + self.num_accepts + 2 * self.num_arcs
+
+
+def _read_header(data: bytes) -> _Header:
+    return _Header(*_HEADER.unpack_from(data))
 
 
 @checked
 def save(file_name: Target, graph: Graph) -> None:
     """Writes GTN's binary format. It holds float32, so weights that would round are an error."""
     value = snapshot(graph)
-    shape = value.topology
-    weights = converted(value.weights, shape.num_arcs, FLOAT32)
+    topology = value.topology
+    weights = converted(value.weights, topology.num_arcs, FLOAT32)
     if value.dtype != FLOAT32 and not np.array_equal(weights, value.weights, equal_nan=True):
         problem = "has float64 weights that this float32 format would round; use savetxt or pickle"
         raise ArgumentError(ValueError, problem, "graph")
-    starts, accepts = shape.nodes_with(START), shape.nodes_with(ACCEPT)
-    check_node_count(file_name, shape.num_nodes, len(starts) + len(accepts) + 2 * shape.num_arcs)
-    counts = (shape.num_nodes, shape.num_arcs, len(starts), len(accepts))
+    starts = topology.nodes_with(START)
+    accepts = topology.nodes_with(ACCEPT)
+    header = _Header(topology.num_nodes, topology.num_arcs, len(starts), len(accepts))
+    check_node_count(file_name, header.num_nodes, header.node_mentions)
     with writing(file_name) as file:
-        file.write(np.concatenate((counts, starts, accepts)).astype(_INT).data)
-        for first in range(0, shape.num_arcs, _ARCS_A_CHUNK):
-            chunk = np.stack(shape.arcs[:, first : first + _ARCS_A_CHUNK], axis=1)  # type: ignore[call-overload]
-            file.write(chunk.astype(_INT, copy=False).data)
+        file.write(np.concatenate((header, starts, accepts)).astype(_INT).data)
+        for first in range(0, topology.num_arcs, _ARCS_PER_CHUNK):
+            columns = topology.arcs[:, first : first + _ARCS_PER_CHUNK]
+            rows = np.stack(tuple(columns), axis=1)
+            file.write(rows.astype(_INT, copy=False).data)
         file.write(weights.astype(_FLOAT, copy=False).data)
 
 
@@ -53,20 +85,19 @@ def fits(data: bytes) -> bool:
     """Whether the header gives the data's size. The format has no other signature."""
     if len(data) < _HEADER.size:
         return False
-    counts = _HEADER.unpack_from(data)
-    _, num_arcs, num_starts, num_accepts = counts
-    size = _HEADER.size + 4 * (num_starts + num_accepts + 5 * num_arcs)
-    return min(counts) >= 0 and size == len(data)
+    header = _read_header(data)
+    num_words = header.first_weight + header.num_arcs
+    return min(header) >= 0 and _WORD_BYTES * num_words == len(data)
 
 
 def read_graph_bytes(file: File) -> bytes:
-    """As `read_bytes`, but a graph of 35,615 nodes, for one, only seems to be gzipped."""
+    """Like `read_bytes`, but knows that a node count, such as 35,615, can be gzip's signature."""
     stored = read_stored(file)
     return stored if fits(stored) else unpacked(file, stored)
 
 
 def _damaged(file: File, word: int, problem: str) -> ValueError:
-    return ValueError(f"{file}, byte {4 * word}: {problem}")
+    return ValueError(f"{file}, byte {_WORD_BYTES * word}: {problem}")
 
 
 def _check_size(file: File, data: bytes) -> None:
@@ -74,52 +105,58 @@ def _check_size(file: File, data: bytes) -> None:
         return
     refuse_other_kinds(file, data)
     if len(data) < _HEADER.size:
-        raise _damaged(file, len(data) // 4, "the file ends inside its header")
-    num_nodes, num_arcs, num_starts, num_accepts = _HEADER.unpack_from(data)
+        raise _damaged(file, len(data) // _WORD_BYTES, "the file ends inside its header")
+    header = _read_header(data)
     problem = (
-        f"the header says {num_nodes} nodes ({num_starts} start, {num_accepts} accept) and "
-        f"{num_arcs} arcs, which does not fit {len(data)} bytes; the file is cut short or "
-        "damaged, or is in another format (loadtxt reads text)"
+        f"the header says {header.num_nodes} nodes ({header.num_starts} start, "
+        f"{header.num_accepts} accept) and {header.num_arcs} arcs, which does not fit "
+        f"{len(data)} bytes; the file is cut short or damaged, or is in another format "
+        "(loadtxt reads text)"
     )
     raise _damaged(file, 0, problem)
 
 
-def _checked_arcs(file: File, rows: Array, first_word: int, num_nodes: int) -> Array:
-    """A topology's arcs, from a row for each."""
+def _read_node_flags(file: File, words: Array, header: _Header) -> Array:
+    nodes = words[_HEADER_WORDS : header.first_arc]
+    outside = (nodes < 0) | (nodes >= header.num_nodes)
+    if outside.any():
+        place = int(outside.argmax())
+        problem = f"node {nodes[place]} is not one of the {header.num_nodes} nodes"
+        raise _damaged(file, _HEADER_WORDS + place, problem)
+    node_flags = np.zeros(header.num_nodes, np.uint8)
+    node_flags[nodes[: header.num_starts]] = START
+    node_flags[nodes[header.num_starts :]] |= ACCEPT
+    return node_flags
+
+
+def _read_arcs(file: File, words: Array, header: _Header) -> Array:
+    rows = words[header.first_arc : header.first_weight].reshape(-1, _ARC_WORDS)
     arcs = rows.T.astype(np.int32, order="C")
-    if not len(rows):
+    if header.num_arcs == 0:
         return arcs
-    if arcs[:ILABEL].view(np.uint32).max() < num_nodes and arcs[ILABEL:].min() >= EPSILON:
+    # Two quick passes clear most files. Read as unsigned, a negative node is too high.
+    highest_node = arcs[:ILABEL].view(np.uint32).max()
+    if highest_node < header.num_nodes and arcs[ILABEL:].min() >= EPSILON:
         return arcs
-    bad_nodes = out_of_range(rows[:, :ILABEL], 0, num_nodes - 1)
-    bad = np.hstack((bad_nodes, out_of_range(rows[:, ILABEL:], EPSILON)))
+    bad_nodes = out_of_range(rows[:, :ILABEL], 0, header.num_nodes - 1)
+    bad_labels = out_of_range(rows[:, ILABEL:], EPSILON)  # This allows the failure label.
+    bad = np.hstack((bad_nodes, bad_labels))
     if bad.any():
         word = int(bad.argmax())
-        problem = f"arc {rows[word // 4].tolist()} needs nodes below {num_nodes} and labels from -1"
-        raise _damaged(file, first_word + word, problem)
+        arc = rows[word // _ARC_WORDS].tolist()
+        problem = f"arc {arc} needs nodes below {header.num_nodes} and labels from -1"
+        raise _damaged(file, header.first_arc + word, problem)
     return arcs
 
 
 def parse(file: File, data: bytes) -> Graph:
     _check_size(file, data)
-    num_nodes, num_arcs, num_starts, num_accepts = _HEADER.unpack_from(data)
-    check_node_count(file, num_nodes, num_starts + num_accepts + 2 * num_arcs)
+    header = _read_header(data)
+    check_node_count(file, header.num_nodes, header.node_mentions)
     words = np.frombuffer(data, _INT)
-    first_arc = 4 + num_starts + num_accepts
-    first_weight = first_arc + 4 * num_arcs
-
-    nodes_with = words[4:first_arc]
-    outside = (nodes_with < 0) | (nodes_with >= num_nodes)
-    if outside.any():
-        place = int(outside.argmax())
-        raise _damaged(
-            file, 4 + place, f"node {nodes_with[place]} is not one of the {num_nodes} nodes"
-        )
-    node_flags = np.zeros(num_nodes, np.uint8)
-    node_flags[nodes_with[:num_starts]] = START
-    node_flags[nodes_with[num_starts:]] |= ACCEPT
-    arcs = _checked_arcs(file, words[first_arc:first_weight].reshape(-1, 4), first_arc, num_nodes)
-    weights = words[first_weight:].view(_FLOAT).astype(FLOAT32)
+    node_flags = _read_node_flags(file, words, header)
+    arcs = _read_arcs(file, words, header)
+    weights = words[header.first_weight :].view(_FLOAT).astype(FLOAT32)
     return leaf(Topology(arcs, node_flags), weights, calc_grad=True)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from gtnpy.core.arguments import DType, checked
 from gtnpy.core.constants import ACCEPT, EPSILON, FLOAT32, START, Array
 from gtnpy.core.pickling import topology_from_arrays
-from gtnpy.formats.arc_lines import ArcLines, count_nodes
+from gtnpy.formats.arc_lines import FEWEST_ARC_FIELDS, ArcLines, count_nodes
 from gtnpy.formats.files import (
     File,
     Source,
@@ -18,10 +18,13 @@ from gtnpy.formats.files import (
     writing,
 )
 from gtnpy.formats.other_kinds import naming_other_kinds
-from gtnpy.formats.table import Table, format_rows, row_chunks
+from gtnpy.formats.printing import format_rows, row_chunks
+from gtnpy.formats.table import Table
 from gtnpy.graph import Graph, leaf, snapshot
 
-_PRINTED_WHOLE, _PRINTED_PART = 20, 10
+# A summary shows all of a graph with up to 20 nodes and arcs, and otherwise 10 of each list.
+_PRINTED_WHOLE = 20
+_PRINTED_PART = 10
 
 
 def _joined(nodes: Array) -> str:
@@ -31,16 +34,18 @@ def _joined(nodes: Array) -> str:
 def summary(graph: Graph) -> str:
     """The text format, cut short for a large graph."""
     value = snapshot(graph)
-    shape = value.topology
-    limit = (
-        _PRINTED_PART if max(shape.num_nodes, shape.num_arcs) > _PRINTED_WHOLE else _PRINTED_WHOLE
-    )
-    header = "".join(
-        _joined(nodes[:limit]) + (" ...\n" if len(nodes) > limit else "\n")
-        for nodes in map(shape.nodes_with, (START, ACCEPT))
-    )
-    arcs = format_rows(shape.arcs[:, :limit], value.weights[:limit])
-    return header + arcs + ("...\n" if shape.num_arcs > limit else "")
+    topology = value.topology
+    is_large = max(topology.num_nodes, topology.num_arcs) > _PRINTED_WHOLE
+    limit = _PRINTED_PART if is_large else _PRINTED_WHOLE
+    text = ""
+    for flag in (START, ACCEPT):
+        nodes = topology.nodes_with(flag)
+        text += _joined(nodes[:limit])
+        text += " ...\n" if len(nodes) > limit else "\n"
+    text += format_rows(topology.arcs[:, :limit], value.weights[:limit])
+    if topology.num_arcs > limit:
+        text += "...\n"
+    return text
 
 
 @checked
@@ -50,45 +55,59 @@ def savetxt(file_name: Target, graph: Graph) -> None:
     The format has no place for nodes after the last one that it mentions.
     """
     value = snapshot(graph)
-    shape = value.topology
-    starts, accepts = shape.nodes_with(START), shape.nodes_with(ACCEPT)
-    check_node_count(file_name, shape.num_nodes, len(starts) + len(accepts) + 2 * shape.num_arcs)
+    topology = value.topology
+    starts = topology.nodes_with(START)
+    accepts = topology.nodes_with(ACCEPT)
+    node_mentions = len(starts) + len(accepts) + 2 * topology.num_arcs
+    check_node_count(file_name, topology.num_nodes, node_mentions)
     with writing(file_name) as file:
         file.write(f"{_joined(starts)}\n{_joined(accepts)}\n".encode())
-        file.writelines(row_chunks(shape.arcs, value.weights))
+        file.writelines(row_chunks(topology.arcs, value.weights))
 
 
-def _header_lines(table: Table) -> list[int]:
-    if len(table.widths) < 2:
-        raise table.error(
-            len(table.widths), "a line of start nodes and one of accept nodes come first"
-        )
-    # An empty header line means no such nodes, unless what follows it cannot be an arc.
-    filled = np.flatnonzero(table.widths)[:2]
-    if len(filled) == 2 and (table.widths[filled[filled > 1]] < 3).any():
-        return list(filled)
-    return [0, 1]
+def _header_lines(table: Table) -> tuple[int, int]:
+    """The line of start nodes and the line of accept nodes.
+
+    These are the first two, where an empty line means no such nodes. But if that would leave a
+    line too short for an arc, the empty lines are only spacing.
+    """
+    if table.num_lines < 2:
+        problem = "a line of start nodes and one of accept nodes come first"
+        raise table.error(table.num_lines, problem)
+    first_filled = table.filled_lines()[:2]
+    if len(first_filled) == 2:
+        would_be_arcs = first_filled[first_filled >= 2]
+        if (table.widths[would_be_arcs] < FEWEST_ARC_FIELDS).any():
+            return int(first_filled[0]), int(first_filled[1])
+    return 0, 1
 
 
-def _marked_nodes(table: Table, line: int, what: str) -> Array:
+def _listed_nodes(table: Table, line: int, what: str) -> Array:
     fields = table.fields_of(line)
     nodes = table.integers(fields, what)
+    _, first_mentions = np.unique(nodes, return_index=True)
     repeated = np.ones(len(fields), bool)
-    repeated[np.unique(nodes, return_index=True)[1]] = False
+    repeated[first_mentions] = False
     table.refuse(fields, repeated, what + " is listed twice: {}")
     return nodes
 
 
 def _graph(table: Table, dtype: np.dtype[Any]) -> Graph:
     start_line, accept_line = _header_lines(table)
-    starts = _marked_nodes(table, start_line, "a start node")
-    accepts = _marked_nodes(table, accept_line, "an accept node")
-    lines = ArcLines(table, np.flatnonzero(table.widths[accept_line + 1 :]) + (accept_line + 1))
-    src = table.integers(lines.firsts, "a node")
-    dst = table.integers(lines.firsts + 1, "a node")
-    ilabels = table.integers(lines.firsts + 2, "a label", EPSILON)
-    olabels = table.integers(lines.firsts + 2 + (lines.widths > 3), "an output label", EPSILON)
+    starts = _listed_nodes(table, start_line, "a start node")
+    accepts = _listed_nodes(table, accept_line, "an accept node")
+
+    filled = table.filled_lines()
+    lines = ArcLines(table, filled[filled.searchsorted(accept_line + 1) :])
+    src = table.integers(lines.src_fields, "a node")
+    dst = table.integers(lines.dst_fields, "a node")
+    label_fields = lines.ilabel_fields
+    ilabels = table.integers(label_fields, "a label", EPSILON)
+    # The output label is the next field or, in a line that has no more, the same one.
+    has_output = lines.widths > FEWEST_ARC_FIELDS
+    olabels = table.integers(label_fields + has_output, "an output label", EPSILON)
     weights = lines.weights(acceptor=False, what="a weight", dtype=dtype)
+
     num_nodes = count_nodes(src, dst, starts, accepts)
     check_node_count(table.file, num_nodes, len(starts) + len(accepts) + 2 * len(src))
     topology = topology_from_arrays(src, dst, ilabels, olabels, starts, accepts, num_nodes)

@@ -1,5 +1,6 @@
 """Reading and writing k2's text format, in which label 0 may be epsilon or the blank."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
@@ -10,10 +11,10 @@ from gtnpy.core.topology import Topology
 from gtnpy.formats import k2_text
 from gtnpy.formats.arc_lines import refuse_failure_arcs
 from gtnpy.formats.files import File, Source, Target, decode_text, read_bytes, writing
-from gtnpy.formats.k2_normal_form import k2_normal_form
+from gtnpy.formats.k2_normal_form import SingleEnded, k2_normal_form
 from gtnpy.formats.other_kinds import naming_other_kinds
 from gtnpy.formats.precision import rounded
-from gtnpy.formats.table import row_chunks
+from gtnpy.formats.printing import row_chunks
 from gtnpy.graph import Graph, leaf, snapshot
 
 ZERO_MEANINGS = ("epsilon", "blank", "label")
@@ -41,7 +42,7 @@ def parse(
         fsa = k2_text.parse(file, decode_text(file, data), acceptor, dtype)
     if fsa is None:
         return Graph(dtype=dtype)
-    if zero is None and not fsa.arcs[ILABEL:].all():
+    if zero is None and (fsa.arcs[ILABEL:] == 0).any():
         raise ValueError(f"{file}: label 0 occurs, and k2 gives it two meanings; {_ASK_FOR_ZERO}")
     for side in _epsilon_sides(zero, fsa.acceptor):
         fsa.arcs[side, fsa.arcs[side] == 0] = EPSILON
@@ -73,8 +74,10 @@ def _refuse_arcs(bad: Array, problem: str) -> None:
 def _check_labels(arcs: Array, zero: str | None, acceptor: bool) -> None:
     """Refuses what the file would give back as other labels, or k2 could not invert."""
     refuse_failure_arcs(arcs, "k2")
-    only_output = (arcs[ILABEL] == EPSILON) & (arcs[OLABEL] != EPSILON)
-    only_input = (arcs[ILABEL] != EPSILON) & (arcs[OLABEL] == EPSILON)
+    has_input = arcs[ILABEL] != EPSILON
+    has_output = arcs[OLABEL] != EPSILON
+    only_output = has_output & ~has_input
+    only_input = has_input & ~has_output
     if zero is None:
         has_zero = (arcs[ILABEL] == 0) | (arcs[OLABEL] == 0)
         _refuse_arcs(has_zero, "has label 0 on arc {}; " + _ASK_FOR_ZERO)
@@ -101,6 +104,16 @@ def _check_scores(scores: Array) -> None:
         raise ArgumentError(ValueError, problem, "g")
 
 
+def _arc_chunks(fsa: SingleEnded, acceptor: bool) -> Iterator[Any]:
+    """The lines of the arcs, in pieces of bytes."""
+    if not acceptor:
+        yield from row_chunks(fsa.arcs, fsa.scores)
+        return
+    for chunk in row_chunks(fsa.arcs[:OLABEL], fsa.scores):
+        # The point keeps a final arc's score from looking like an output label.
+        yield bytes(chunk).replace(b" -1 -1\n", b" -1 -1.0\n")
+
+
 @checked
 def save_k2(path: Target, g: Graph, *, zero: Zero | None = None) -> None:
     """Writes k2's text format, with a path of the same labels and score for each of `g`'s.
@@ -110,19 +123,15 @@ def save_k2(path: Target, g: Graph, *, zero: Zero | None = None) -> None:
     a cycle of them is a ValueError. Nodes are renumbered, and arcs that score -inf are left out.
     """
     value = snapshot(g)
-    labels = value.topology.arcs[ILABEL:]
-    acceptor = np.array_equal(labels[0], labels[1])
-    _check_labels(value.topology.arcs, zero, acceptor)
-    arcs, scores, final = k2_normal_form(value, merge_epsilons=zero != "epsilon")
-    _check_scores(scores)
+    topology = value.topology
+    acceptor = np.array_equal(topology.arcs[ILABEL], topology.arcs[OLABEL])
+    _check_labels(topology.arcs, zero, acceptor)
+    fsa = k2_normal_form(value, merge_epsilons=zero != "epsilon")
+    _check_scores(fsa.scores)
     for side in _epsilon_sides(zero, acceptor):
-        arcs[side, (arcs[side] == EPSILON) & (arcs[DST] != final)] = 0
+        is_inner_epsilon = (fsa.arcs[side] == EPSILON) & (fsa.arcs[DST] != fsa.final)
+        fsa.arcs[side, is_inner_epsilon] = 0
     with writing(path) as file:
-        if acceptor:
-            # The point keeps a final arc's score from looking like an output label.
-            chunks = row_chunks(arcs[:OLABEL], scores)
-            file.writelines(bytes(chunk).replace(b" -1 -1\n", b" -1 -1.0\n") for chunk in chunks)
-        else:
-            file.writelines(row_chunks(arcs, scores))
-        if value.topology.num_nodes:
-            file.write(f"{final}\n".encode())
+        file.writelines(_arc_chunks(fsa, acceptor))
+        if topology.num_nodes:
+            file.write(f"{fsa.final}\n".encode())

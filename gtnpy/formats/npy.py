@@ -18,19 +18,24 @@ def is_npy_name(path: Path) -> bool:
 
 def stem_of(path: Path) -> str:
     """A file's name without its extension, which may be .npy.gz."""
-    return Path(path.stem).stem if path.name.lower().endswith(".npy.gz") else path.stem
+    if path.name.lower().endswith(".npy.gz"):
+        return Path(path.stem).stem
+    return path.stem
 
 
 def parse_npy(data: bytes) -> Array:
-    """Unlike `np.load`, this allocates nothing on the header's word. Its errors name no file."""
+    """The array in a file's bytes. Errors do not name the file.
+
+    Unlike `np.load`, this does not trust the header with how much memory to allocate.
+    """
     if not data.startswith(npy.MAGIC_PREFIX):
         raise ValueError("this is not a .npy file; write one with numpy.save")
     file = io.BytesIO(data)
     try:
-        old = npy.read_magic(file) == (1, 0)
-        shape, fortran, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(
-            file
-        )
+        if npy.read_magic(file) == (1, 0):
+            shape, is_fortran, dtype = npy.read_array_header_1_0(file)
+        else:
+            shape, is_fortran, dtype = npy.read_array_header_2_0(file)
     except Exception:  # The header is Python source, which can fail to parse in many ways.
         raise ValueError("the .npy header is damaged") from None
     if dtype.kind != "f":
@@ -42,4 +47,4 @@ def parse_npy(data: bytes) -> Array:
             "the file is cut short or damaged"
         )
     array = np.frombuffer(data, dtype, offset=file.tell())
-    return array.reshape(shape, order="F" if fortran else "C")
+    return array.reshape(shape, order="F" if is_fortran else "C")

@@ -35,13 +35,16 @@ def parse(
     osymbols: openfst_text.Names,
     text_dtype: np.dtype[Any],
 ) -> Machine:
+    """Reads text or binary. The arguments after `data` matter only for text."""
     if openfst_binary.is_fst(data):
         return openfst_binary.Reader(file, data).machine()
     return openfst_text.parse(file, data, acceptor, isymbols, osymbols, text_dtype)
 
 
-def _loaded(table: dict[int, str] | File | None, side: str) -> openfst_text.Names:
-    return table if table is None or isinstance(table, dict) else load_symbols(table, side=side)
+def _loaded_table(table: dict[int, str] | File | None, side: str) -> openfst_text.Names:
+    if table is None or isinstance(table, dict):
+        return table
+    return load_symbols(table, side=side)
 
 
 @checked
@@ -64,8 +67,8 @@ def load_openfst(
     """
     data = read_bytes(path)
     if not openfst_binary.is_fst(data):
-        isymbols = _loaded(isymbols, "input")
-        osymbols = _loaded(osymbols, "output")
+        isymbols = _loaded_table(isymbols, "input")
+        osymbols = _loaded_table(osymbols, "output")
     machine = parse(path, data, acceptor, isymbols, osymbols, dtype or FLOAT32)
     return to_graph(machine, path, label_offset, dtype)
 

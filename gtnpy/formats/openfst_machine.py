@@ -19,7 +19,7 @@ NO_STATE = -1
 
 
 class Machine(NamedTuple):
-    start: int
+    start: int  # Or NO_STATE.
     arcs: Array  # As a topology's, but with the file's labels.
     costs: Array
     finals: Array  # A cost for each state: infinite unless it is final.
@@ -36,11 +36,43 @@ def _negated(weights: Array) -> Array:
         return 0 - weights  # Unlike the unary minus, this makes no -0.
 
 
-def _shifted(labels: Array, real: Array, offset: int, lowest: int) -> tuple[Array, int | None]:
-    """The labels plus `offset`, and the first real one, if any, that this puts out of range."""
-    moved = labels.astype(np.int64) + offset
-    unfit = labels[real & ((moved < lowest) | (moved > INT32_MAX))]
-    return moved, int(unfit[0]) if len(unfit) else None
+def _shifted(labels: Array, is_real: Array, offset: int, lowest: int) -> tuple[Array, int | None]:
+    """The labels plus `offset`, and the first real label, if any, that this puts out of range.
+
+    A real label is one that is not epsilon.
+    """
+    shifted = labels.astype(np.int64) + offset
+    bad_labels = labels[is_real & ((shifted < lowest) | (shifted > INT32_MAX))]
+    if len(bad_labels):
+        return shifted, int(bad_labels[0])
+    return shifted, None
+
+
+def _graph_labels(file: File, file_labels: Array, label_offset: int) -> Array:
+    is_real = file_labels != 0
+    labels, bad_label = _shifted(file_labels, is_real, -label_offset, lowest=0)
+    if bad_label is not None:
+        raise ValueError(
+            f"{file}: with label_offset={label_offset}, the file's label {bad_label} would become "
+            f"{bad_label - label_offset}, but a graph's real labels are from 0 to {INT32_MAX}"
+        )
+    return np.where(is_real, labels, EPSILON)
+
+
+def _file_labels(graph_labels: Array, label_offset: int) -> Array:
+    is_real = graph_labels != EPSILON
+    labels, bad_label = _shifted(graph_labels, is_real, label_offset, lowest=1)
+    if bad_label is not None:
+        written = bad_label + label_offset
+        problem = (
+            f"has label {bad_label}, which label_offset={label_offset} makes {written}, "
+            f"but OpenFst's real labels are from 1 to {INT32_MAX}, since 0 is epsilon"
+        )
+        if written <= 0:
+            lowest = int(graph_labels[is_real].min())
+            problem += f"; save and load with label_offset={1 - lowest}"
+        raise ArgumentError(ValueError, problem, "g")
+    return np.where(is_real, labels, 0)
 
 
 def _scores(file: File, costs: Array, dtype: np.dtype[Any]) -> Array:
@@ -55,63 +87,60 @@ def _scores(file: File, costs: Array, dtype: np.dtype[Any]) -> Array:
 def to_graph(
     machine: Machine, file: File, label_offset: int, dtype: np.dtype[Any] | None = None
 ) -> Graph:
-    """In the precision of the machine's costs, unless `dtype` is given."""
-    arcs = machine.arcs
+    """The graph, in the precision of the machine's costs unless `dtype` is given.
+
+    A graph has no final weights, so a final cost other than 0 becomes an epsilon arc to one new
+    accept node.
+    """
+    labels = _graph_labels(file, machine.arcs[ILABEL:], label_offset)
     finals = machine.finals
-    real = arcs[ILABEL:] != 0
-    labels, unfit = _shifted(arcs[ILABEL:], real, -label_offset, 0)
-    if unfit is not None:
-        raise ValueError(
-            f"{file}: with label_offset={label_offset}, the file's label {unfit} would become "
-            f"{unfit - label_offset}, but a graph's real labels are from 0 to {INT32_MAX}"
-        )
-    weighted = np.flatnonzero((finals != 0) & (finals != np.inf))
-    node_flags = np.zeros(len(finals) + bool(len(weighted)), np.uint8)
-    node_flags[np.flatnonzero(finals == 0)] = ACCEPT
-    node_flags[len(finals) :] = ACCEPT
+    weighted_finals = np.flatnonzero((finals != 0) & (finals != np.inf))
+    new_accept = len(finals)
+
+    node_flags = np.zeros(len(finals), np.uint8)
+    node_flags[finals == 0] = ACCEPT
+    if len(weighted_finals):
+        node_flags = np.append(node_flags, np.uint8(ACCEPT))
     if machine.start != NO_STATE:
         node_flags[machine.start] |= START
-    size = len(machine.costs)
-    rows = np.full((4, size + len(weighted)), EPSILON, np.int32)
-    rows[:ILABEL, :size] = arcs[:ILABEL]
-    rows[ILABEL:, :size] = np.where(real, labels, EPSILON)
-    rows[SRC, size:] = weighted
-    rows[DST, size:] = len(finals)
-    costs = np.concatenate((machine.costs, finals[weighted]))
-    return leaf(
-        Topology(rows, node_flags), _scores(file, costs, dtype or costs.dtype), calc_grad=True
-    )
+
+    num_arcs = len(machine.costs)
+    arcs = np.full((4, num_arcs + len(weighted_finals)), EPSILON, np.int32)
+    arcs[:ILABEL, :num_arcs] = machine.arcs[:ILABEL]
+    arcs[ILABEL:, :num_arcs] = labels
+    arcs[SRC, num_arcs:] = weighted_finals
+    arcs[DST, num_arcs:] = new_accept
+    costs = np.concatenate((machine.costs, finals[weighted_finals]))
+    scores = _scores(file, costs, dtype or costs.dtype)
+    return leaf(Topology(arcs, node_flags), scores, calc_grad=True)
+
+
+def _with_new_start(machine: Machine, starts: Array) -> Machine:
+    """Adds a start state, with an epsilon arc of cost 0 to each of `starts`."""
+    start = len(machine.finals)
+    start_arcs = np.zeros((4, len(starts)), np.int32)
+    start_arcs[SRC] = start
+    start_arcs[DST] = starts
+    arcs = np.concatenate((machine.arcs, start_arcs), axis=1)
+    costs = converted(machine.costs, arcs.shape[1], machine.costs.dtype)
+    finals = np.concatenate((machine.finals, [np.inf]), dtype=machine.finals.dtype)
+    return Machine(start, arcs, costs, finals)
 
 
 def from_graph(value: Value, label_offset: int) -> Machine:
     topology = value.topology
     refuse_failure_arcs(topology.arcs, "OpenFst")
-    real = topology.arcs[ILABEL:] != EPSILON
-    labels, label = _shifted(topology.arcs[ILABEL:], real, label_offset, 1)
-    if label is not None:
-        problem = (
-            f"has label {label}, which label_offset={label_offset} makes {label + label_offset}, "
-            f"but OpenFst's real labels are from 1 to {INT32_MAX}, since 0 is epsilon"
-        )
-        if label + label_offset <= 0:
-            lowest = int(topology.arcs[ILABEL:][real].min())
-            problem += f"; save and load with label_offset={1 - lowest}"
-        raise ArgumentError(ValueError, problem, "g")
-    arcs = np.concatenate((topology.arcs[:ILABEL], np.where(real, labels, 0)), dtype=np.int32)
+    labels = _file_labels(topology.arcs[ILABEL:], label_offset)
+    arcs = np.concatenate((topology.arcs[:ILABEL], labels), dtype=np.int32)
     costs = _negated(value.weights)
-    starts = topology.nodes_with(START)
     finals = np.where(topology.node_flags & ACCEPT, 0, np.inf).astype(costs.dtype)
-    if len(starts) == 1 or not topology.num_nodes:
-        start = int(starts[0]) if len(starts) else NO_STATE
-    else:
-        start = topology.num_nodes
-        entries = np.zeros((4, len(starts)), np.int32)
-        entries[SRC] = start
-        entries[DST] = starts
-        arcs = np.concatenate((arcs, entries), axis=1)
-        costs = converted(costs, arcs.shape[1], costs.dtype)
-        finals = np.concatenate((finals, [np.inf]), dtype=finals.dtype)
-    return Machine(start, arcs, costs, finals)
+    machine = Machine(NO_STATE, arcs, costs, finals)
+    if topology.num_nodes == 0:
+        return machine
+    starts = topology.nodes_with(START)
+    if len(starts) == 1:
+        return machine._replace(start=int(starts[0]))
+    return _with_new_start(machine, starts)
 
 
 def sorted_by_source(machine: Machine) -> Machine:

@@ -4,21 +4,22 @@ import contextlib
 import re
 from collections.abc import Iterator
 
+from gtnpy.formats.fields import split_fields
 from gtnpy.formats.files import File
+from gtnpy.formats.openfst_layout import FST_MAGIC, SYMBOLS_MAGIC
 
-# The first bytes of OpenFst's binary files.
-FST_MAGIC = b"\xd6\xfd\xb2\x7e"
-SYMBOLS_MAGIC = b"\x74\xfb\xb2\x7e"
-
-_NUMBER = rb"-?(?:[\d.]+(?:e[-+]?\d+)?|Infinity|inf)"
-# A graph cost and an acoustic cost, then perhaps transition ids. "0,5" may be a decimal comma.
-_LATTICE_WEIGHT = re.compile(rb"(?!-?\d+,\d+$)%s,%s(?:,[\d_]*)?" % (_NUMBER, _NUMBER))
 _SAMPLE_BYTES = 4096
 
-_KEY_LINE = re.compile(rb"\s*(\S+)[ \t]*(?:[\r\n]|\Z)")
-_ARC_LINE = re.compile(rb"\s*(\d+)[ \t]+\d+[ \t]+\S")
+_NUMBER = r"-?(?:[\d.]+(?:e[-+]?\d+)?|Infinity|inf)"
+# A graph cost and an acoustic cost, then perhaps transition ids. "0,5" may be a decimal comma.
+_LATTICE_WEIGHT = re.compile(rf"(?!-?\d+,\d+$){_NUMBER},{_NUMBER}(?:,[\d_]*)?")
+
+# The lines of a Kaldi text archive.
+_KEY_LINE = re.compile(rb"\s*(?P<key>\S+)[ \t]*(?:[\r\n]|\Z)")
+_ARC_LINE = re.compile(rb"\s*(?P<src>\d+)[ \t]+\d+[ \t]+\S")
 _FINAL_LINE = re.compile(rb"^[ \t]*\d+(?:[ \t]+\S+)?[ \t\r]*$", re.MULTILINE)
 _EMPTY_LINE = re.compile(rb"\n[ \t\r]*\n")
+# Kaldi itself writes a space after the key, and tabs in the arcs.
 _AS_KALDI_SPACES_IT = re.compile(rb"\d+ \n\d+\t\S+(?:\t\S+)+\n")
 
 LATTICE = (
@@ -33,6 +34,7 @@ _PYTORCH = (
     "k2.to_str(k2.Fsa.from_dict(torch.load(path))) to a text file"
 )
 _KEYED_FST = rb"\S+ (?:\0B)?" + FST_MAGIC
+# What a file is, by the first of these patterns that matches its beginning.
 _BY_FIRST_BYTES = {
     FST_MAGIC: "a binary FST, which load_openfst reads",
     _KEYED_FST + rb".{10}.{4}(?:compact)?lattice": LATTICE,
@@ -56,41 +58,48 @@ _BY_FIRST_BYTES = {
 
 
 def _is_text_lattice(sample: bytes) -> bool:
-    rows = [line.split() for line in sample.splitlines()]
+    """Whether every weight has a comma, and some weight is surely a lattice's."""
+    lines = sample.splitlines()
     if len(sample) == _SAMPLE_BYTES:
-        rows.pop()  # It may be cut short.
-    # An arc whose costs are 0 ends in a label.
-    endings = [row[-1] for row in rows if len(row) > 1 and not row[-1].isdigit()]
-    return all(b"," in ending for ending in endings) and any(
-        _LATTICE_WEIGHT.fullmatch(ending) for ending in endings
-    )
+        lines.pop()  # It may be cut short.
+    weights = []
+    for line in lines:
+        fields = split_fields(line.decode("ascii", "replace"))
+        # An arc whose costs are 0 ends in a label.
+        if len(fields) > 1 and not fields[-1].isdigit():
+            weights.append(fields[-1])
+    if not all("," in weight for weight in weights):
+        return False
+    return any(map(_LATTICE_WEIGHT.fullmatch, weights))
 
 
 def _has_a_key(block: bytes) -> bool:
     """Whether this is an FST after a line that does not name its start state."""
-    key = _KEY_LINE.match(block)
-    arc = key and _ARC_LINE.match(block, key.end())
-    if not key or not arc:
+    key_line = _KEY_LINE.match(block)
+    if key_line is None:
         return False
-    return key[1] != arc[1] and _FINAL_LINE.search(block, arc.end()) is not None
+    first_arc = _ARC_LINE.match(block, key_line.end())
+    if first_arc is None or first_arc["src"] == key_line["key"]:
+        return False
+    return _FINAL_LINE.search(block, first_arc.end()) is not None
 
 
 def _is_text_archive(data: bytes) -> bool:
-    """Each FST has a key on the line before it, and an empty line after it."""
-    first = _KEY_LINE.match(data)
-    if first is None:
+    """In an archive, each FST has a key on the line before it and an empty line after it."""
+    first_line = _KEY_LINE.match(data)
+    if first_line is None:
         return False
     if _AS_KALDI_SPACES_IT.match(data) and data.endswith(b"\n\n"):
         return True
-    blocks = _EMPTY_LINE.split(data[first.start(1) :])
-    if len(blocks) == 1 and first[1].isdigit():
+    blocks = _EMPTY_LINE.split(data[first_line.start("key") :])
+    if len(blocks) == 1 and first_line["key"].isdigit():  # One FST that begins with a final state.
         return False
     filled = [block for block in blocks if block.strip()]
     return all(map(_KEY_LINE.match, filled)) and any(map(_has_a_key, filled))
 
 
 def refuse_text_archive(file: File, data: bytes) -> None:
-    """Numeric keys would pass for final states, and all the FSTs for one."""
+    """Check this first: numeric keys would be read as final states, and all the FSTs as one."""
     if _is_text_archive(data):
         raise ValueError(f"{file}: this is {_ARCHIVE}")
 
@@ -102,11 +111,13 @@ def _kind(data: bytes) -> str | None:
             return kind
     if _is_text_lattice(sample):
         return LATTICE
-    return _ARCHIVE if _is_text_archive(data) else None
+    if _is_text_archive(data):
+        return _ARCHIVE
+    return None
 
 
 def refuse_other_kinds(file: File, data: bytes) -> None:
-    """Only for data that could not be read, as a real graph may begin with any bytes."""
+    """Call this only for data that could not be read, as a real graph may begin with any bytes."""
     kind = _kind(data)
     if kind is not None:
         raise ValueError(f"{file}: this is {kind}") from None

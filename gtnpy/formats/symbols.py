@@ -10,28 +10,30 @@ from gtnpy.core.constants import INT32_MAX
 from gtnpy.formats import openfst_binary
 from gtnpy.formats.fields import split_fields
 from gtnpy.formats.files import Encoding, File, Source, decode_text, read_bytes
-from gtnpy.formats.other_kinds import SYMBOLS_MAGIC
+from gtnpy.formats.openfst_layout import SYMBOLS_MAGIC
 from gtnpy.formats.words import encoding_advice, has_undecoded_bytes, warn_of_undecoded
 
-# The ways in which a table can have a space without holding one. The text layer builds on these.
-DELIMITERS = ("<space>", "[space]", " ", "|")  # Beside any of the others, a bar is only a bar.
-SENTENCEPIECE_MARK = "\u2581"
+# Symbols that stand for the space between words. The bar does so only if the others are missing.
+DELIMITERS = ("<space>", "[space]", " ", "|")
+SENTENCEPIECE_MARK = "\u2581"  # It stands for the space before a word.
 
 _NUL_IN_A_FIELD = re.compile(r"\0\S|\S\0")  # By itself, it can be in a list of characters.
 _ID = re.compile(r"[0-9]{1,18}")
-_JSON_START = re.compile(r'\s*(\{\s*"([^"\\\n]|\\.)*"\s*:|\[\s*"([^"\\\n]|\\.)*"\s*,)')
+_JSON_STRING = r'"(?:[^"\\\n]|\\.)*"'
+# An object's first key, or a list's first item. A bracket alone could be a symbol.
+_JSON_START = re.compile(rf"\s*(?:\{{\s*{_JSON_STRING}\s*:|\[\s*{_JSON_STRING}\s*,)")
 
 
 class Entry(NamedTuple):
     """A symbol and its id as a file has them. In JSON they may be anything."""
 
-    place: str
+    place: str  # For errors, such as "line 3".
     symbol: Any
     number: Any
 
 
-def _clash(names: dict[int, str], ids: dict[str, int], symbol: str, number: int) -> str | None:
-    """Adds an entry to both tables, or says why not."""
+def _add_symbol(names: dict[int, str], ids: dict[str, int], symbol: str, number: int) -> str | None:
+    """Adds a symbol to a table and to its inverse, or else returns what it would repeat."""
     if symbol in ids:
         return f"the symbol {symbol!r} twice, with ids {ids[symbol]} and {number}"
     if number in names:
@@ -42,22 +44,26 @@ def _clash(names: dict[int, str], ids: dict[str, int], symbol: str, number: int)
 
 
 def as_symbol_table(value: Mapping[Any, Any]) -> dict[int, str]:
-    """From a dict of ids and symbols, either way round."""
+    """The table from id to symbol, given a dict of ids and symbols either way round."""
+    first_key = next(iter(value), None)
+    pairs: Iterable[tuple[Any, Any]]
+    if isinstance(first_key, str):
+        pairs = value.items()
+    else:
+        pairs = zip(value.values(), value.keys(), strict=True)
     names: dict[int, str] = {}
     ids: dict[str, int] = {}
-    by_symbol = isinstance(next(iter(value), None), str)
-    for key, item in value.items():
-        symbol, number = (key, item) if by_symbol else (item, key)
+    for symbol, given_id in pairs:
         if not isinstance(symbol, str):
             raise wrong_type("made of str symbols", symbol)
         try:
-            number = as_count(number)
+            number = as_count(given_id)
         except ArgumentError as error:
-            raise ArgumentError(
-                error.kind, f"has an id for {symbol!r} that {error.problem}"
-            ) from None
-        if problem := _clash(names, ids, str(symbol), number):
-            raise ArgumentError(ValueError, "has " + problem)
+            problem = f"has an id for {symbol!r} that {error.problem}"
+            raise ArgumentError(error.kind, problem) from None
+        repeat = _add_symbol(names, ids, str(symbol), number)
+        if repeat is not None:
+            raise ArgumentError(ValueError, f"has {repeat}")
     return names
 
 
@@ -73,8 +79,9 @@ def checked_table(path: File, entries: Iterable[Entry]) -> dict[int, str]:
                 f"{path}, {place}: the id of {symbol[:40]!r} must be an integer from 0 to "
                 f"{INT32_MAX}, not {number!r:.40}"
             )
-        if problem := _clash(names, ids, symbol, number):
-            raise ValueError(f"{path}, {place}: the table has {problem}")
+        repeat = _add_symbol(names, ids, symbol, number)
+        if repeat is not None:
+            raise ValueError(f"{path}, {place}: the table has {repeat}")
     if not names:
         raise ValueError(f"{path}: the file holds no symbols")
     return dict(sorted(names.items()))
@@ -83,6 +90,7 @@ def checked_table(path: File, entries: Iterable[Entry]) -> dict[int, str]:
 def fst_entries(
     path: File, data: bytes, side: str, *, encoding: str = "utf-8", errors: str = "strict"
 ) -> Iterator[Entry]:
+    """The entries of the "input" or the "output" table inside a binary FST."""
     reader = openfst_binary.Reader(path, data)
     if side not in reader.tables:
         raise ValueError(f"{path}: this FST holds no {side} symbol table")
@@ -94,13 +102,15 @@ def fst_entries(
 
 
 def table_text(path: File, data: bytes, *, encoding: str = "utf-8", errors: str = "strict") -> str:
+    """The decoded text of a table, which must not be binary."""
     if data.startswith(SYMBOLS_MAGIC):
         raise ValueError(
             f"{path}: this is a binary OpenFst symbol table; save it as text, as pynini's "
             "SymbolTable.read(path).write_text(new_path) does"
         )
     text = decode_text(path, data, encoding=encoding, errors=errors, keep_lone_marks=True)
-    if "\0" in text and (nul := _NUL_IN_A_FIELD.search(text)):
+    nul = _NUL_IN_A_FIELD.search(text) if "\0" in text else None
+    if nul is not None:  # As in UTF-16.
         line = text.count("\n", 0, nul.start()) + 1
         problem = f"this is not {encoding.upper()} text"
         if errors != "strict":
@@ -114,7 +124,7 @@ def is_json(path: File, text: str) -> bool:
 
 
 def parse_json(path: File, text: str) -> Any:
-    """An object is a tuple of pairs, since a dict would hide repeated keys."""
+    """An object becomes a tuple of pairs, since a dict would hide repeated keys."""
     try:
         return json.loads(text, object_pairs_hook=tuple)
     except json.JSONDecodeError as error:
@@ -124,59 +134,75 @@ def parse_json(path: File, text: str) -> Any:
         raise ValueError(f"{path}: this JSON cannot be read ({error})") from None
 
 
-def json_entries(path: File, content: Any) -> Iterator[Entry]:
-    pairs: Iterable[tuple[Any, Any]]
+def _json_pairs(path: File, content: Any) -> Iterable[tuple[Any, Any]]:
+    """Symbols and ids, from a list of symbols or from an object either way round."""
     if isinstance(content, list):
-        pairs = ((symbol, number) for number, symbol in enumerate(content))
-    elif not isinstance(content, tuple):
+        return [(symbol, number) for number, symbol in enumerate(content)]
+    if not isinstance(content, tuple):
         raise ValueError(f"{path}: the JSON must be an object of symbols and ids, or a list")
-    elif all(_ID.fullmatch(key) and isinstance(item, str) for key, item in content):
-        pairs = ((symbol, int(number)) for number, symbol in content)
-    else:
-        pairs = content
-    return (Entry(f"entry {place}", *pair) for place, pair in enumerate(pairs, 1))
+    keys_are_ids = all(_ID.fullmatch(key) and isinstance(item, str) for key, item in content)
+    if keys_are_ids:
+        return [(symbol, int(number)) for number, symbol in content]
+    return content
 
 
-def _from_table(path: File, lines: list[str], rows: list[list[str]]) -> Iterator[Entry]:
-    for place, (line, fields) in enumerate(zip(lines, rows, strict=True), 1):
-        if len(fields) == 1 and line.startswith(" "):
+def json_entries(path: File, content: Any) -> Iterator[Entry]:
+    """The entries in what `parse_json` returns."""
+    pairs = enumerate(_json_pairs(path, content), 1)
+    return (Entry(f"entry {place}", symbol, number) for place, (symbol, number) in pairs)
+
+
+def _entries_with_ids(path: File, lines: list[str], rows: list[list[str]]) -> Iterator[Entry]:
+    """From lines of `symbol id`, whose fields are the `rows`."""
+    for line_number, (line, fields) in enumerate(zip(lines, rows, strict=True), 1):
+        if not fields:
+            continue
+        if len(fields) == 1 and line.startswith(" "):  # The symbol is the space itself.
             fields = [" ", *fields]
-        if len(fields) == 2 and _ID.fullmatch(fields[1]):
-            yield Entry(f"line {place}", fields[0], int(fields[1]))
-        elif fields:
+        if len(fields) != 2 or not _ID.fullmatch(fields[1]):
             raise ValueError(
-                f"{path}, line {place}: {line[:40]!r} is not a symbol and then an id from 0; "
+                f"{path}, line {line_number}: {line[:40]!r} is not a symbol and then an id from 0; "
                 "either every line has both, or every line has only a symbol"
             )
+        symbol, number = fields
+        yield Entry(f"line {line_number}", symbol, int(number))
 
 
-def _from_list(path: File, lines: list[str], rows: list[list[str]]) -> Iterator[Entry]:
-    symbols = {
-        place: fields[0] if fields else " "
-        for place, (line, fields) in enumerate(zip(lines, rows, strict=True), 1)
-        if fields or line == " "
-    }
-    empty = [place for place in range(1, max(symbols, default=0)) if place not in symbols]
-    has_a_space = any(
-        symbol.lower() in DELIMITERS or symbol.startswith(SENTENCEPIECE_MARK)
-        for symbol in symbols.values()
+def _refuse_stripped_space(path: File, symbol_by_line: dict[int, str]) -> None:
+    """Editors strip a line that is only a space, and skipping it would shift the ids after it."""
+    last_line = max(symbol_by_line, default=0)
+    empty_lines = [line for line in range(1, last_line) if line not in symbol_by_line]
+    if len(empty_lines) != 1:
+        return
+    for symbol in symbol_by_line.values():
+        if symbol.lower() in DELIMITERS or symbol.startswith(SENTENCEPIECE_MARK):
+            return
+    raise ValueError(
+        f"{path}, line {empty_lines[0]}: this empty line may stand for the space symbol; "
+        "write <space> there, or delete the line"
     )
-    # Editors strip a line that is only a space, and skipping it would shift the ids after it.
-    if len(empty) == 1 and not has_a_space:
-        raise ValueError(
-            f"{path}, line {empty[0]}: this empty line may stand for the space symbol; "
-            "write <space> there, or delete the line"
-        )
-    for number, (place, symbol) in enumerate(symbols.items()):
-        yield Entry(f"line {place}", symbol, number)
+
+
+def _entries_in_order(path: File, lines: list[str], rows: list[list[str]]) -> Iterator[Entry]:
+    """From lines of one symbol each, which are numbered from 0."""
+    symbol_by_line = {}
+    for line_number, (line, fields) in enumerate(zip(lines, rows, strict=True), 1):
+        if fields:
+            symbol_by_line[line_number] = fields[0]
+        elif line == " ":
+            symbol_by_line[line_number] = " "
+    _refuse_stripped_space(path, symbol_by_line)
+    for number, (line_number, symbol) in enumerate(symbol_by_line.items()):
+        yield Entry(f"line {line_number}", symbol, number)
 
 
 def line_entries(path: File, text: str) -> Iterator[Entry]:
+    """The entries of a table with one symbol a line, with or without its id."""
     lines = text.split("\n")
     rows = [split_fields(line) for line in lines]
     if max(map(len, rows)) > 1:
-        return _from_table(path, lines, rows)
-    return _from_list(path, lines, rows)
+        return _entries_with_ids(path, lines, rows)
+    return _entries_in_order(path, lines, rows)
 
 
 def _entries(path: File, side: str, encoding: str) -> Iterator[Entry]:

@@ -1,175 +1,167 @@
-"""Reading and writing tables of numbers as bytes."""
+"""Kernels that find the fields in UTF-8 text and parse the decimal numbers among them."""
 
 import numpy as np
 
 from gtnpy.core.constants import Array
-from gtnpy.formats.fields import NEWLINE, SPACE, is_separator
+from gtnpy.formats.fields import NEWLINE, is_separator
 from gtnpy.jit.decorators import i64, inline, kernel
 
-# What a field holds. The value of a ROUGH number is right to a float32's precision, and more.
-INTEGER, EXACT, ROUGH, WORD = range(4)
+# The kinds of field.
+INTEGER = 0  # Digits, perhaps after a sign, of a number that float64 holds exactly.
+EXACT = 1  # Another number, parsed to the nearest float64. This includes inf and nan.
+ROUGH = 2  # A number whose last few bits may be off, which is still far finer than float32.
+WORD = 3  # Anything else.
+
 PLUS, MINUS, POINT, ZERO, LETTER_E = b"+-.0e"
-WIDEST_INTEGER, WIDEST_FLOAT = 12, 17  # With the separator after them.
+INFINITY_LETTERS = np.array(list(b"infinity"), np.uint8)
+NAN_LETTERS = np.array(list(b"nan"), np.uint8)
 
-_TENS = np.array([float(f"1e{power}") for power in range(309)])
-_INFINITY, _NAN = (np.array(list(word), np.uint8) for word in (b"infinity", b"nan"))
+_HIGHEST_POWER = 308
+POWERS_OF_TEN = np.array([float(f"1e{power}") for power in range(_HIGHEST_POWER + 1)])
+# float64 holds the integers and the powers of ten up to these exactly. One product or quotient of
+# two such numbers is correctly rounded (Clinger's fast path).
+EXACT_INTEGERS = 2**53
+EXACT_POWERS = 22
+
+_LOWER_CASE = 32  # The bit that makes an ASCII letter lower case.
+_FULL_MANTISSA = 10**17  # From here on, another digit might overflow an int64.
+_HUGE_EXPONENT = 10**12  # Any higher one gives the same result.
 
 
 @inline
-def _times_ten_to(value: float, power: int) -> float:
-    if power < -308:
-        value, power = value / 1e308, max(power + 308, -308)
-    return value * _TENS[min(power, 308)] if power >= 0 else value / _TENS[-power]
+def times_ten_to(value: float, power: int) -> float:
+    if power >= 0:
+        return value * POWERS_OF_TEN[min(power, _HIGHEST_POWER)]
+    if power < -_HIGHEST_POWER:  # The divisor would overflow, so divide twice.
+        value /= POWERS_OF_TEN[_HIGHEST_POWER]
+        power = max(power + _HIGHEST_POWER, -_HIGHEST_POWER)
+    return value / POWERS_OF_TEN[-power]
 
 
 @inline
-def _spells(text: Array, begin: int, end: int, word: Array, length: int) -> bool:
+def _spells(text: Array, begin: int, end: int, letters: Array, length: int) -> bool:
+    """Whether text[begin:end] is letters[:length], in either case."""
     if end - begin != length:
         return False
     for i in range(length):  # noqa: SIM110 (Numba has no generators)
-        if text[begin + i] | 32 != word[i]:
+        if text[begin + i] | _LOWER_CASE != letters[i]:
             return False
     return True
 
 
 @inline
-def parse_number(text: Array, begin: int, end: int) -> tuple[float, int]:
-    """The value of text[begin:end], and its kind."""
-    sign = -1.0 if text[begin] == MINUS else 1.0
-    first = i = begin + (text[begin] == MINUS or text[begin] == PLUS)
-    digits = power = seen = 0
-    point = dropped = False
-    while i < end:
-        digit = i64(text[np.uint64(i)]) - ZERO
+def _parse_without_digits(text: Array, begin: int, end: int, sign: float) -> tuple[float, int]:
+    """The value and kind of a field that is no number unless it is inf, infinity or nan."""
+    is_short = _spells(text, begin, end, INFINITY_LETTERS, 3)
+    if is_short or _spells(text, begin, end, INFINITY_LETTERS, 8):
+        return sign * np.inf, EXACT
+    if _spells(text, begin, end, NAN_LETTERS, 3):
+        return np.nan, EXACT
+    return np.nan, WORD
+
+
+@inline
+def _parse_exponent(text: Array, begin: int, end: int) -> tuple[bool, int]:
+    """Whether text[begin:end] is an exponent, such as "e-5", and its value."""
+    if text[begin] | _LOWER_CASE != LETTER_E:
+        return False, 0
+    first_digit = begin + 1
+    negative = False
+    if first_digit < end and (text[first_digit] == MINUS or text[first_digit] == PLUS):
+        negative = text[first_digit] == MINUS
+        first_digit += 1
+    exponent = 0
+    for i in range(first_digit, end):
+        digit = i64(text[i]) - ZERO
+        if not 0 <= digit <= 9:
+            return False, 0
+        exponent = min(10 * exponent + digit, _HUGE_EXPONENT)
+    if negative:
+        exponent = -exponent
+    return first_digit < end, exponent
+
+
+@inline
+def _parse_mantissa(text: Array, at: int, end: int) -> tuple[int, int, int, bool]:
+    """Reads digits with at most one point among them, as mantissa * 10**power.
+
+    Returns where they end, the mantissa, the power, and whether there was a point. Digits after
+    the first 18 that count are dropped.
+    """
+    mantissa = 0
+    power = 0
+    has_point = False
+    while at < end:
+        digit = i64(text[np.uint64(at)]) - ZERO
         if 0 <= digit <= 9:
-            if digits < 10**17:
-                digits, power = 10 * digits + digit, power - point
-            else:
-                power, dropped = power + (not point), True
-            seen += 1
-        elif digit == POINT - ZERO and not point:
-            point = True
+            if mantissa < _FULL_MANTISSA:
+                mantissa = 10 * mantissa + digit
+                if has_point:
+                    power -= 1
+            elif not has_point:
+                power += 1
+        elif digit == POINT - ZERO and not has_point:
+            has_point = True
         else:
             break
-        i += 1
-    if not seen:
-        if _spells(text, first, end, _INFINITY, 3) or _spells(text, first, end, _INFINITY, 8):
-            return sign * np.inf, EXACT
-        return np.nan, EXACT if _spells(text, first, end, _NAN, 3) else WORD
-    if i == end and not point and not dropped:
-        return sign * digits, INTEGER if digits < 2**53 else ROUGH
-    if i < end:
-        mark = i + 1 + (i + 1 < end and (text[i + 1] == MINUS or text[i + 1] == PLUS))
-        if text[i] | 32 != LETTER_E or mark == end:
+        at += 1
+    return at, mantissa, power, has_point
+
+
+@inline
+def parse_number(text: Array, begin: int, end: int) -> tuple[float, int]:
+    """The value of the field text[begin:end], and its kind. A word's value is NaN."""
+    sign = -1.0 if text[begin] == MINUS else 1.0
+    if text[begin] == MINUS or text[begin] == PLUS:
+        begin += 1
+    at, mantissa, power, has_point = _parse_mantissa(text, begin, end)
+    if at == begin or (has_point and at == begin + 1):
+        return _parse_without_digits(text, begin, end, sign)
+    if at < end:
+        is_exponent, exponent = _parse_exponent(text, at, end)
+        if not is_exponent:
             return np.nan, WORD
-        exponent = 0
-        for k in range(mark, end):
-            if not ZERO <= text[k] <= ZERO + 9:
-                return np.nan, WORD
-            exponent = min(10 * exponent + i64(text[k]) - ZERO, 10**12)
-        power += -exponent if text[i + 1] == MINUS else exponent
-    exact = digits < 2**53 and abs(power) <= 22 and not dropped
-    return sign * _times_ten_to(float(digits), power), EXACT if exact else ROUGH
+        power += exponent
+    elif not has_point and mantissa < EXACT_INTEGERS:
+        return sign * mantissa, INTEGER
+    value = sign * times_ten_to(float(mantissa), power)
+    if mantissa < EXACT_INTEGERS and abs(power) <= EXACT_POWERS:
+        return value, EXACT
+    return value, ROUGH
 
 
 @kernel
 def count_fields(text: Array) -> tuple[int, int]:
     """How many fields and lines there are in text that ends with a newline."""
-    fields = lines = 0
+    # Sums of booleans, in separate loops, so that both are vectorised.
+    num_fields = 0
     for i in range(1, text.size):
-        fields += is_separator(text[i]) & ~is_separator(text[i - 1])
+        num_fields += is_separator(text[i]) & ~is_separator(text[i - 1])
+    num_lines = 0
     for i in range(text.size):
-        lines += text[i] == NEWLINE
-    return fields, lines
+        num_lines += text[i] == NEWLINE
+    return num_fields, num_lines
 
 
 @kernel
-def read_fields(text: Array, values: Array, kinds: Array, firsts: Array, offsets: Array) -> None:
+def read_fields(
+    text: Array, values: Array, kinds: Array, first_fields: Array, first_bytes: Array
+) -> None:
     """Fills in each field's value and kind, and each line's first field and first byte."""
-    field = line = i = firsts[0] = offsets[0] = 0
-    while i < text.size:
-        if not is_separator(text[np.uint64(i)]):
-            begin = i
-            while not is_separator(text[np.uint64(i)]):
-                i += 1
-            values[field], kinds[field] = parse_number(text, begin, i)
-            field += 1
-        if text[np.uint64(i)] == NEWLINE:
-            line += 1
-            firsts[line], offsets[line] = field, i + 1
-        i += 1
-
-
-@inline
-def _put_digits(out: Array, at: int, number: int, width: int) -> int:
-    """Writes a number that is not negative, with zeros in front to fill `width`."""
-    length, limit = 1, 10
-    while number >= limit or length < width:
-        length, limit = length + 1, limit * 10
-    rest = np.uint64(number)
-    for i in range(at + length - 1, at - 1, -1):
-        out[np.uint64(i)] = np.uint64(ZERO) + rest % np.uint64(10)
-        rest //= np.uint64(10)
-    return at + length
-
-
-@inline
-def _shortest(value: float) -> tuple[int, int, int]:
-    """The fewest digits that read back as this positive float32, their count, and its magnitude."""
-    magnitude = int(np.floor(np.log10(value)))
-    best, count = int(np.rint(_times_ten_to(value, 8 - magnitude))), 9
-    while count > 1:
-        power = count - 2 - magnitude
-        digits = np.rint(_times_ten_to(value, power))
-        back = _times_ten_to(digits, -power)
-        # Unless it is a whole number, `back` is rounded, so leave a margin for more exact readers.
-        margin = 0.0 if power <= 0 and back < 2.0**53 else 4e-16 * back
-        if not np.float32(back - margin) == value == np.float32(back + margin):
-            break
-        best, count = int(digits), count - 1
-    if best == _TENS[count]:
-        return 1, 1, magnitude + 1
-    return best, count, magnitude
-
-
-@inline
-def _put_float(out: Array, at: int, value: float) -> int:
-    """Writes a float32 as C's %g would, but with as many digits as it takes to read it back."""
-    out[at] = MINUS
-    at += np.signbit(value) and value == value
-    value = abs(value)
-    if not value < np.inf:
-        for i in range(3):
-            out[at + i] = _INFINITY[i] if value == value else _NAN[i]
-        return at + 3
-    if value < 1e6 and value == np.floor(value):
-        return _put_digits(out, at, int(value), 1)
-    digits, count, magnitude = _shortest(value)
-    scientific = not -4 <= magnitude < max(count, 6)
-    decimals = count - 1 - (0 if scientific else magnitude)
-    unit = int(_TENS[decimals])
-    at = _put_digits(out, at, digits // unit, 1)
-    if decimals:
-        out[at] = POINT
-        at = _put_digits(out, at + 1, digits % unit, decimals)
-    if scientific:
-        out[at], out[at + 1] = LETTER_E, MINUS if magnitude < 0 else PLUS
-        at = _put_digits(out, at + 2, abs(magnitude), 2)
-    return at
-
-
-@kernel
-def write_rows(columns: Array, weights: Array, first: int, last: int, out: Array) -> int:
-    """Writes lines [first, last): an entry of each row of `columns`, then a float32 weight."""
+    first_fields[0] = 0
+    first_bytes[0] = 0
+    field = 0
+    line = 0
     at = 0
-    for line in range(first, last):
-        for column in range(len(columns)):
-            out[at] = MINUS
-            number = i64(columns[column, line])
-            at = _put_digits(out, at + (number < 0), abs(number), 1)
-            out[at] = SPACE
-            at += 1
-        at = _put_float(out, at, np.float64(weights[line]))
-        out[at] = NEWLINE
+    while at < text.size:
+        if not is_separator(text[np.uint64(at)]):
+            begin = at
+            while not is_separator(text[np.uint64(at)]):
+                at += 1
+            values[field], kinds[field] = parse_number(text, begin, at)
+            field += 1
+        if text[np.uint64(at)] == NEWLINE:
+            line += 1
+            first_fields[line] = field
+            first_bytes[line] = at + 1
         at += 1
-    return at

@@ -1,93 +1,140 @@
-"""Transcripts: `id text` lines, or one recording's text alone."""
+"""Transcripts: `id text` lines, or one recording's text alone.
+
+A transcript is prose, so any white space separates its words, and not only that of fields.py.
+"""
 
 import re
 import unicodedata
 import warnings
 from collections.abc import Collection
 from pathlib import Path
+from typing import NamedTuple
 
 from gtnpy.formats.files import File, read_text
 from gtnpy.formats.npy import is_npy_name, stem_of
 
+_PLAIN_ADVICE = "if the file is a plain transcript, give --plain"
+
+
+class _Line(NamedTuple):
+    number: int
+    head: str  # The id or, in a plain transcript, the first word.
+    text: str  # What follows the head.
+
 
 def _key(name: str) -> str:
-    """An id may end in .npy. Some file systems store the accents in a name apart from their letters."""
-    return unicodedata.normalize("NFC", "_".join(name.removesuffix(".npy").split()))
+    """What an id and its recording's name have in common.
+
+    An id may end in .npy, and may have underscores for the name's spaces. Some file systems store
+    the accents in a name apart from their letters.
+    """
+    words = name.removesuffix(".npy").split()
+    return unicodedata.normalize("NFC", "_".join(words))
 
 
-def _lines(path: File, names: Collection[str]) -> list[tuple[int, str, str]]:
-    """Each line's number, id and text. An id is one field, unless a file's name has spaces."""
-    spaced = {_key(name): count for name in names if (count := len(name.split())) > 1}
-    counts, found = sorted(set(spaced.values()), reverse=True), []
+class _IdFinder:
+    """Tells how many of a line's words make its id. That is one, unless a name has spaces."""
+
+    def __init__(self, names: Collection[str]) -> None:
+        self.length_by_key = {}
+        for name in names:
+            length = len(name.split())
+            if length > 1:
+                self.length_by_key[_key(name)] = length
+        self.longest_first = sorted(set(self.length_by_key.values()), reverse=True)
+
+    def id_length(self, words: list[str]) -> int:
+        for length in self.longest_first:
+            if self.length_by_key.get(_key(" ".join(words[:length]))) == length:
+                return length
+        return 1
+
+
+def _read_lines(path: File, names: Collection[str]) -> list[_Line]:
+    """The lines that are not empty."""
+    finder = _IdFinder(names)
+    lines = []
     for number, line in enumerate(read_text(path).split("\n"), 1):
         if "\0" in line:
             raise ValueError(f"{path}, line {number}: this is not UTF-8 text")
-        # Joining files leaves their byte order marks inside the result.
-        if fields := line.lstrip("\ufeff").split():
-            count = next((n for n in counts if spaced.get(_key(" ".join(fields[:n]))) == n), 1)
-            found.append((number, " ".join(fields[:count]), " ".join(fields[count:])))
-    if not found:
+        words = line.split()
+        if words:
+            length = finder.id_length(words)
+            lines.append(_Line(number, " ".join(words[:length]), " ".join(words[length:])))
+    if not lines:
         raise ValueError(f"{path}: the file holds no text")
-    return found
+    return lines
 
 
-def _by_name(
-    path: File, lines: list[tuple[int, str, str]], names: Collection[str]
-) -> dict[str, str]:
-    wanted, texts, places = {_key(name): name for name in names}, dict[str, str](), dict[str, int]()
-    for number, first, text in lines:
-        if (name := wanted.get(_key(first))) is None:
+def _texts_by_name(path: File, lines: list[_Line], names: Collection[str]) -> dict[str, str]:
+    name_by_key = {_key(name): name for name in names}
+    line_by_name: dict[str, _Line] = {}
+    for line in lines:
+        name = name_by_key.get(_key(line.head))
+        if name is None:
             continue
-        if texts.setdefault(name, text) != text:
-            raise ValueError(
-                f"{path}, line {number}: the id {first!r} has another text on line {places[name]}"
-            )
-        places[name] = number
-    if not texts:
+        earlier = line_by_name.get(name)
+        if earlier is not None and earlier.text != line.text:
+            problem = f"the id {line.head!r} has another text on line {earlier.number}"
+            raise ValueError(f"{path}, line {line.number}: {problem}")
+        line_by_name[name] = line
+    if not line_by_name:
+        example = next(iter(names))
         raise ValueError(
-            f"{path}: no line begins with the id of an emissions file, such as "
-            f"{next(iter(names))!r}, and then a space; line {lines[0][0]} begins {lines[0][1][:40]!r}"
+            f"{path}: no line begins with the id of an emissions file, such as {example!r}, "
+            f"and then a space; line {lines[0].number} begins {lines[0].head[:40]!r}"
         )
-    return texts
+    return {name: line.text for name, line in line_by_name.items()}
 
 
-def _is_like_id(field: str, name: str) -> bool:
-    if re.match(rf'\W*{re.escape(name)}[.,;:|"]', field, re.IGNORECASE):
+def _looks_like_id(head: str, name: str) -> bool:
+    # The recording's own name with punctuation after it, as in a CSV file.
+    if re.match(rf'\W*{re.escape(name)}[.,;:|"]', head, re.IGNORECASE):
         return True
     # A number in a list, or a digit in a script without spaces, is more likely to be text.
-    if not field.isascii() or re.fullmatch(r"\d+[,.!?]", field):
+    if not head.isascii() or re.fullmatch(r"\d+[,.!?]", head):
         return False
-    return re.search(r"[\d_]", field) is not None
+    return re.search(r"[\d_]", head) is not None
+
+
+def _keys_beside(recording: Path) -> set[str]:
+    """The keys of the other recordings in this one's folder."""
+    recordings = filter(is_npy_name, recording.parent.glob("*.npy*"))
+    keys = {_key(stem_of(other)) for other in recordings}
+    return keys - {_key(stem_of(recording))}
+
+
+def _whole_text(lines: list[_Line]) -> str:
+    return "\n".join(f"{line.head} {line.text}".rstrip() for line in lines)
 
 
 def read_transcripts(path: File, names: Collection[str]) -> dict[str, str]:
     """The text for each of `names` that has an `id text` line."""
-    return _by_name(path, _lines(path, names), names)
+    return _texts_by_name(path, _read_lines(path, names), names)
 
 
 def read_transcript(path: File, recording: Path, *, plain: bool = False) -> str:
     """One recording's text: the line that begins with its id if there is one, or else all lines."""
     name = stem_of(recording)
-    lines = _lines(path, [name])
-    firsts = [first for _, first, _ in lines]
-    whole = "\n".join(f"{first} {text}".rstrip() for _, first, text in lines)
+    lines = _read_lines(path, [name])
     if plain:
-        return whole
-    advice = "if the file is a plain transcript, give --plain"
-    beside = filter(is_npy_name, recording.parent.glob("*.npy*"))
-    others = {_key(stem_of(each)) for each in beside} - {_key(name)}
-    lists_others = any(_key(first) in others for first in firsts)
-    if _key(name) in map(_key, firsts):
-        text = _by_name(path, lines, [name])[name]
-        if name.replace(" ", "").isalpha() and not lists_others:
+        return _whole_text(lines)
+
+    head_keys = {_key(line.head) for line in lines}
+    lists_others = not head_keys.isdisjoint(_keys_beside(recording))
+    if _key(name) in head_keys:
+        text = _texts_by_name(path, lines, [name])[name]
+        could_be_spoken = name.replace(" ", "").isalpha() and not lists_others
+        if could_be_spoken:
             if not text:
-                raise ValueError(f"{path}: {name!r} could be an id or a spoken word; {advice}")
-            warnings.warn(f"{path}: {name!r} is taken as an id; {advice}", stacklevel=2)
+                problem = f"{name!r} could be an id or a spoken word; {_PLAIN_ADVICE}"
+                raise ValueError(f"{path}: {problem}")
+            warnings.warn(f"{path}: {name!r} is taken as an id; {_PLAIN_ADVICE}", stacklevel=2)
         return text
-    # Aligning another recording's lines, ids and all, would give nonsense without a word said.
-    like_ids = sum(_is_like_id(first, name) for first in firsts)
-    if lists_others or 2 * like_ids >= len(firsts):
-        raise ValueError(
-            f"{path}: the lines seem to begin with ids, but none with {name!r}; {advice}"
-        )
-    return whole
+
+    # Aligning other recordings' lines, ids and all, would silently give nonsense.
+    num_like_ids = sum(_looks_like_id(line.head, name) for line in lines)
+    if lists_others or 2 * num_like_ids >= len(lines):
+        problem = f"the lines seem to begin with ids, but none with {name!r}; {_PLAIN_ADVICE}"
+        raise ValueError(f"{path}: {problem}")
+    return _whole_text(lines)

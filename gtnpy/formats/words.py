@@ -14,11 +14,12 @@ def has_undecoded_bytes(text: str) -> bool:
 
 
 def encoding_advice(kind: str) -> str:
-    """`kind` is "lexicon" or "model". The commands put their own option into this sentence."""
+    """`kind` is "lexicon", "model" or "table". Commands put their own option into the sentence."""
     return f"if the {kind} is in another encoding, name it with encoding="
 
 
 def warn_of_undecoded(file: File, kind: str, encoding: str, words: Collection[str]) -> None:
+    """Warns once of all the `words` that have such bytes, pointing at the call of `load`."""
     if not words:
         return
     count = "1 word has" if len(words) == 1 else f"{len(words):,} words have"

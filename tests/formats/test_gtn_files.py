@@ -8,7 +8,7 @@ from hypothesis import given
 from reference import EPS, INF, arcs_of, make, random_graph, randoms
 
 import gtnpy as gtn
-from gtnpy.formats.table import format_weight
+from gtnpy.formats.printing import format_weight
 
 SAMPLE = make([(0, 1, 3, 4, 0.5), (1, 2, EPS, EPS, 1e-5), (0, 2, 1, 1, -INF)], accept=[1, 2])
 TEXT = "0\n1 2\n0 1 3 4 0.5\n1 2 -1 -1 1e-05\n0 2 1 1 -inf\n"
