@@ -2,8 +2,6 @@
 
 import functools
 import math
-import warnings
-from collections.abc import Sequence
 from typing import Annotated, Any
 
 import numpy as np
@@ -17,20 +15,13 @@ from gtnpy.core.arguments import (
     list_of,
     wrong_type,
 )
-from gtnpy.core.constants import EPSILON, FAILURE, Array
-from gtnpy.core.topology import check_size
+from gtnpy.core.constants import FAILURE
 from gtnpy.formats.files import Encoding, Source
 from gtnpy.graph import Graph
-from gtnpy.speech.lm import ngram_kernels as ngrams
 from gtnpy.speech.lm.arpa import Section, read_arpa
-from gtnpy.speech.lm.ngram_kernels import (
-    BACK_OFF,
-    BACK_OFF_SCORE,
-    FIRST_CHILD,
-    NEXT_STATE,
-    SCORE,
-    WORD_OF,
-)
+from gtnpy.speech.lm.ngram_graph import GraphBuilder
+from gtnpy.speech.lm.ngram_kernels import NEXT_STATE, SCORE, score_words
+from gtnpy.speech.lm.trie import build_trie
 from gtnpy.speech.text.letters import WordFinder
 
 # The three special words, and the log10 scores that they get if a file lacks them.
@@ -39,40 +30,31 @@ _SPECIAL = {"<s>": -99.0, "</s>": 0.0, "<unk>": -100.0}
 
 def _as_words(value: Any) -> list[str]:
     """A model's words are whatever stood between the spaces of its text."""
-    if not isinstance(value, str | list | tuple):
-        raise wrong_type("a string or a list of words", value)
-    return value.split() if isinstance(value, str) else list_of(instance_of(str))(value)
+    if isinstance(value, str):
+        return value.split()
+    if isinstance(value, list | tuple):
+        return list_of(instance_of(str))(value)
+    raise wrong_type("a string or a list of words", value)
 
 
 Sentence = Annotated[Any, _as_words]
 
 
-def _trie(name: str, num_words: int, sections: list[Section]) -> tuple[Array, Array]:
-    """The links and scores of ngram_kernels.py. Every prefix of an n-gram gets an entry."""
-    entries = [np.zeros(len(section.scores), np.int64) for section in sections]
-    levels, size = [], 1
-    for place in range(len(sections)):
-        keys = [
-            own * num_words + s.words[place]
-            for own, s in zip(entries[place:], sections[place:], strict=True)
-        ]
-        unique, numbers = np.unique(np.concatenate(keys), return_inverse=True)
-        entries[place:] = np.split(numbers + size, np.cumsum([len(each) for each in keys[:-1]]))
-        levels.append(unique)
-        size += len(unique)
-    check_size(name, size + 1, size, 32)
-    parents, words = np.divmod(np.concatenate(levels), num_words)
-    links, scores = np.zeros((size + 1, 4), np.int32), np.zeros((size + 1, 2), np.float32)
-    links[1:size, WORD_OF], scores[1:size, SCORE] = words, np.nan
-    links[:, FIRST_CHILD] = np.append(0, np.bincount(parents, minlength=size).cumsum()) + 1
-    for own, section in zip(entries, sections, strict=True):
-        scores[own[::-1]] = section.scores[::-1]
-    if repeats := sum(map(len, entries)) - np.count_nonzero(~np.isnan(scores[1:size, SCORE])):
-        warnings.warn(
-            f"{name}: {repeats} n-grams are listed again; the first of each counts", stacklevel=6
-        )
-    ngrams.link_states(links, scores, size - len(levels[-1]))
-    return links, scores
+def _special_label(vocabulary: list[str], word: str) -> int | None:
+    """Some toolkits write the special words in capitals."""
+    for spelling in (word, word.upper()):
+        if spelling in vocabulary:
+            return vocabulary.index(spelling)
+    return None
+
+
+def _with_unigram(unigrams: Section, label: int, log10: float) -> Section:
+    """The section with one more word, which has no back-off score."""
+    scores = np.array([[log10 * math.log(10), 0]], np.float32)
+    return Section(
+        words=np.append(unigrams.words, [[label]], axis=1),
+        scores=np.vstack((unigrams.scores, scores)),
+    )
 
 
 class NgramLM:
@@ -82,19 +64,23 @@ class NgramLM:
     """
 
     def __init__(self, name: str, vocabulary: list[str], sections: list[Section]) -> None:
-        vocabulary, special = list(vocabulary), []
+        vocabulary = list(vocabulary)
+        sections = list(sections)
+        special_labels = {}
         for word, log10 in _SPECIAL.items():
-            spelt = next((each for each in (word, word.upper()) if each in vocabulary), None)
-            if spelt is None:
-                unigrams, added = sections[0], np.array([[log10 * math.log(10), 0]], np.float32)
-                words = np.append(unigrams.words, [[len(vocabulary)]], axis=1)
-                sections = [Section(words, np.vstack((unigrams.scores, added))), *sections[1:]]
+            label = _special_label(vocabulary, word)
+            if label is None:
+                label = len(vocabulary)
                 vocabulary.append(word)
-            special.append(vocabulary.index(spelt or word))
-        self.begin_label, self.end_label, self.unknown_label = special
-        self.words, self.order = dict(enumerate(vocabulary)), len(sections)
+                sections[0] = _with_unigram(sections[0], label, log10)
+            special_labels[word] = label
+        self.begin_label = special_labels["<s>"]
+        self.end_label = special_labels["</s>"]
+        self.unknown_label = special_labels["<unk>"]
+        self.words = dict(enumerate(vocabulary))
+        self.order = len(sections)
         self.labels = {word: label for label, word in self.words.items()}
-        self.links, self.scores = _trie(name, len(vocabulary), sections)
+        self.links, self.scores = build_trie(name, len(vocabulary), sections)
         self.start_state = int(self.links[1 + self.begin_label, NEXT_STATE])
 
     @staticmethod
@@ -104,7 +90,8 @@ class NgramLM:
 
         Bytes that do not fit the `encoding` stay in their words as surrogate escapes, with a warning.
         """
-        return NgramLM(str(path), *read_arpa(path, encoding))
+        vocabulary, sections = read_arpa(path, encoding)
+        return NgramLM(str(path), vocabulary, sections)
 
     def __contains__(self, word: object) -> bool:
         return word in self.labels
@@ -114,7 +101,7 @@ class NgramLM:
         return WordFinder(self.labels)
 
     def label_of(self, word: str) -> int | None:
-        """That of the word itself, or else of the likeliest that differs only in case or form."""
+        """The word's label, or else that of the likeliest word that differs in case or form."""
         labels = [self.labels[match] for match in self.finder.find(word)]
         return max(labels, key=lambda label: self.scores[1 + label, SCORE], default=None)
 
@@ -126,13 +113,10 @@ class NgramLM:
         """
         found = map(self.label_of, words)
         labels = [self.unknown_label if label is None else label for label in found]
-        labels.append(self.end_label)
-        states = np.array([self.start_state], np.int32)
-        return float(
-            ngrams.score_words(
-                self.links, self.scores, states, np.array(labels, np.int32), True
-            ).sum()
-        )
+        sentence = np.array([*labels, self.end_label], np.int32)
+        start = np.array([self.start_state], np.int32)
+        word_scores = score_words(self.links, self.scores, start, sentence, is_sentence=True)
+        return float(word_scores.sum())
 
     @checked
     def graph(self, backoff: Label = FAILURE, *, calc_grad: Flag = False) -> Graph:
@@ -144,49 +128,7 @@ class NgramLM:
         Pass `calc_grad=True` to train the model's weights.
         """
         if backoff in self.words:
-            raise ArgumentError(
-                ValueError,
-                f"is the label of {self.words[backoff]!r}; use {len(self.words)}",
-                "backoff",
-            )
-        links, scores = self.links[:-1], self.scores[:-1]
-        entries = np.arange(len(links), dtype=np.int32)
-        is_state = links[:, NEXT_STATE] == entries
-        states, nodes = entries[is_state], is_state.cumsum(dtype=np.int32) - 1
-        src, words = nodes.repeat(np.diff(self.links[:, FIRST_CHILD])), links[1:, WORD_OF]
-        real, ends = (
-            (words != self.begin_label) & (words != self.end_label),
-            words == self.end_label,
-        )
-        enders, end_scores = src[ends], scores[1:, SCORE][ends]
-        if backoff == FAILURE:
-            enders, last = nodes[states], np.full(len(states), self.end_label, np.int32)
-            end_scores = ngrams.score_words(self.links, self.scores, states, last, False)
-        backing = states[1:]
-        groups: Sequence[tuple[Any, ...]] = (
-            (
-                src[real],
-                nodes[links[1:, NEXT_STATE][real]],
-                words[real],
-                words[real],
-                scores[1:, SCORE][real],
-            ),
-            (
-                nodes[backing],
-                nodes[links[backing, BACK_OFF]],
-                backoff,
-                min(backoff, EPSILON),
-                scores[backing, BACK_OFF_SCORE],
-            ),
-            (enders, len(states), EPSILON, EPSILON, end_scores),
-        )
-        columns = map(
-            np.concatenate, zip(*(np.broadcast_arrays(*group) for group in groups), strict=True)
-        )
-        return Graph.from_arrays(
-            *columns,
-            start=[nodes[self.start_state]],
-            accept=[len(states)],
-            calc_grad=calc_grad,
-            dtype=np.float32,
-        )
+            problem = f"is the label of {self.words[backoff]!r}; use {len(self.words)}"
+            raise ArgumentError(ValueError, problem, "backoff")
+        builder = GraphBuilder(self.links, self.scores, self.begin_label, self.end_label)
+        return builder.graph(self.start_state, backoff, calc_grad)
