@@ -196,6 +196,20 @@ def compose(gtn, order, epsilons):
     return lambda: work
 
 
+@row("`compose` where the {} graph has 400 labels a node, {}", 4, *[(side, order) for side in ("first", "second") for order in ("sorted", "unsorted")])
+def lopsided(gtn, side, order):
+    rng = np.random.default_rng(7)
+    rows = programs.transducer_arcs(200, 400, 500, 0, seed=7)
+    rows[:, 2] = rows[:, 3] = np.concatenate([rng.permutation(500)[:400] for _ in range(200)])
+    wide = programs.build(gtn, 200, rows, accept=range(200))
+    narrow = programs.build(gtn, 500, programs.transducer_arcs(500, 4, 500, 0, seed=8))
+    first, second = (wide, narrow) if side == "first" else (narrow, wide)
+    if order == "sorted":
+        first.arc_sort(True)
+        second.arc_sort()
+    return lambda: lambda: sizes(gtn.compose(first, second))
+
+
 @row(
     "`{}`, 100,000 arcs",
     3,
@@ -227,6 +241,15 @@ def remove(gtn, arcs):
         return lambda: result.labels_to_list()  # GTN zeroes the weights.
 
     return lambda: work
+
+
+@row("`remove`, 100,000 arcs {}, with nothing to remove", 4, ("in order",), ("shuffled",))
+def remove_nothing(gtn, order):
+    rows = programs.dag_arcs(20_000, 100_000)
+    if order == "shuffled":
+        rows = np.random.default_rng(9).permutation(rows)
+    graph = programs.build(gtn, 20_000, rows, calc_grad=False)
+    return lambda: lambda: gtn.remove(graph).labels_to_list
 
 
 @row("`{}`, a million arcs", 2, *[(op,) for op in ("save", "load", "savetxt", "loadtxt")])
@@ -275,7 +298,7 @@ def small_pair(gtn, kind):
 
 @row(
     "`intersect`, `forward_score`, `backward` on 15 arcs, {}",
-    0.25,
+    0.33,
     ("built",),
     ("linear",),
     repeats=200,
@@ -292,16 +315,29 @@ def small(gtn, kind):
     return lambda: work
 
 
-@row("List forms of 1,000 15-arc graphs, {}", 0.4, ("built",), ("linear",), repeats=1000)
+@row("List forms of 1,000 such graphs, {}, against a plain loop", 1, ("built",), ("linear",), repeats=1000)
 def small_lists(gtn, kind):
+    """GTN's own list forms are far slower than its loop, on items this small."""
     firsts, seconds = map(list, zip(*(small_pair(gtn, kind) for _ in range(1000)), strict=True))
 
-    def work():
+    def in_lists():
         scores = gtn.forward_score(gtn.intersect(firsts, seconds))
         gtn.backward(scores)
-        return lambda: (scores[-1].item(), seconds[-1].grad().weights_to_numpy())
+        score = scores[-1]
+        return lambda: (score.item(), seconds[-1].grad().weights_to_numpy())
 
-    return lambda: work
+    def in_a_loop():
+        for first, second in zip(firsts, seconds, strict=True):
+            score = gtn.forward_score(gtn.intersect(first, second))
+            gtn.backward(score)
+        return lambda: (score.item(), seconds[-1].grad().weights_to_numpy())
+
+    def prepare():
+        for graph in firsts + seconds:
+            graph.zero_grad()
+        return in_lists if gtn is gtnpy else in_a_loop
+
+    return prepare
 
 
 @row("`add` and `backward` on scalars", 0.2, repeats=1000)

@@ -77,7 +77,24 @@ def near_miss(name):
     return Row(f"CTC with {name}", "plain CTC", 0.33, lambda ours: lambda: lambda: work(ours), 1e-4)
 
 
+def shared_bigram():
+    bigram = programs.bigram_graph(gtn, 80, programs.log_probs(81, 80, seed=1))
+    scores = [programs.log_probs(250, 80, seed) for seed in range(8)]
+
+    def work(graphs):
+        bigram.zero_grad()
+        emissions = [gtn.emissions_graph(each) for each in scores]
+        gtn.backward(gtn.forward_score(gtn.intersect(emissions, graphs)))
+        return lambda: bigram.grad().weights_to_numpy()
+
+    def make(ours):
+        return lambda: lambda: work([bigram] * 8 if ours else [bigram])
+
+    return Row("A batch of 8 against an 80-class bigram, given as `[g] * 8`", "`[g]`", 1, make)
+
+
 ROWS = [
+    shared_bigram(),
     threaded("`ctc_loss`, 32 x 1000 frames", 1.7, ctc_batch),
     threaded("the same with `add_arc` in `parallel_map`", 1.7, ctc_tasks),
     threaded("list forms on 15-arc graphs", 0.9, tiny_lists),

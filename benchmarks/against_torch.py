@@ -111,17 +111,18 @@ def rnnt_row(batch, frames, length, classes):
     return Row(name, "torchaudio", 2, make)
 
 
+# Each rival's target on one thread, and on two.
 TARGETS = {
-    (8, 1000, 100, 28): {"torch": 10, "optax": 5},
-    (32, 250, 44, 80): {"torch": 6, "optax": 2.5},
-    (32, 150, 35, 10_001): {"torch": 4, "optax": 2},
-    (64, 30, 6, 40): {"torch": 1},
+    (8, 1000, 100, 28): {"torch": (10, 10), "optax": (5, 5)},
+    (32, 250, 44, 80): {"torch": (12, 12), "optax": (2.5, 2.5)},
+    (32, 150, 35, 10_001): {"torch": (4, 4), "optax": (2, 2)},
+    (64, 30, 6, 40): {"torch": (4, 3)},
 }
 ROWS = [
-    ctc_row(shape, against, target, threads)
+    ctc_row(shape, against, targets[against][threads - 1], threads)
     for against in ("torch", "optax")
     for threads in (1, 2)
     for shape, targets in TARGETS.items()
-    if (target := targets.get(against)) and (against == "torch" or sys.platform == "linux")
+    if against in targets and (against == "torch" or sys.platform == "linux")
 ]
 ROWS += [rnnt_row(8, 150, 40, 28), rnnt_row(8, 150, 40, 500)]

@@ -14,7 +14,8 @@ import numpy as np
 
 # Sets a run up, untimed, and returns the work to time. That returns a function for its answer.
 Contender = Callable[[], Callable[[], Callable[[], Any]]]
-_SECONDS_A_ROUND, _ROUNDS = 0.08, 7
+_SECONDS_A_ROUND = 0.08
+ROUNDS = 7
 
 
 class Missing(Exception):
@@ -46,8 +47,9 @@ class Row:
     repeats: int = 1  # How many times the work does what the row names.
 
 
-def _round(contender: Contender) -> float:
-    times, began = [], time.perf_counter()
+def time_round(contender: Contender) -> float:
+    times = []
+    began = time.perf_counter()
     gc.collect()
     while not times or time.perf_counter() - began < _SECONDS_A_ROUND:
         work = contender()
@@ -60,7 +62,7 @@ def _round(contender: Contender) -> float:
 
 def alternate(contenders: list[Contender]) -> list[float]:
     """Each one's median time, from rounds in which they take turns."""
-    rounds = [[_round(contender) for contender in contenders] for _ in range(_ROUNDS)]
+    rounds = [[time_round(contender) for contender in contenders] for _ in range(ROUNDS)]
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
