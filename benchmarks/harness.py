@@ -49,8 +49,8 @@ class Row:
 
 def time_round(contender: Contender) -> float:
     times = []
+    gc.collect()  # Before the clock starts: with torch loaded, it takes longer than a round.
     began = time.perf_counter()
-    gc.collect()
     while not times or time.perf_counter() - began < _SECONDS_A_ROUND:
         work = contender()
         start = time.perf_counter()

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from gtnpy.core.constants import Array
 from gtnpy.engine.kernels.blocks import should_stop, steps_of
 from gtnpy.engine.kernels.forward import Sweep, advance
-from gtnpy.engine.kernels.plan import NEW_LABELS, SAME_FRAME, Plan, count_tallies
+from gtnpy.engine.kernels.plan import KIND_BITS, NEW_LABELS, SAME_FRAME, Plan, count_tallies, is_banded
 from gtnpy.engine.kernels.slots import fill, from_lanes, gather_tallies, send, take
 from gtnpy.engine.kernels.wide import NEGLIGIBLE_IN_DOUBLE, NEGLIGIBLE_IN_SINGLE
 from gtnpy.engine.kernels.windows import narrow_windows
@@ -44,6 +44,7 @@ class Outputs(NamedTuple):
 
 
 class _Step(NamedTuple):
+    number: int
     current: Array  # The copies of the posteriors of this step's cells.
     previous: Array
     shares: Array
@@ -80,6 +81,21 @@ def _retreat_group(plan: Plan, step: _Step, group: int, posterior: Lanes, out: O
 
 
 @inline
+def _retreat_bands(plan: Plan, step: _Step, group: int, posterior: Lanes, out: Outputs) -> None:
+    """`_retreat_group` for three bands."""
+    first = plan.bounds[group]
+    corrected = posterior * step.correction
+    for band in range(3):
+        place = (first + band) * LANES
+        flow = load(step.shares, place) * corrected
+        source = band * plan.num_cells + (plan.kinds[first + band] >> KIND_BITS)
+        store(step.previous, source, load(step.previous, source) + flow)
+        if out.with_arcs:
+            store(out.by_lane, place, load(out.by_lane, place) + as_double(flow))
+    scatter_add(step.tallies, plan.tallies, first * LANES, corrected)
+
+
+@inline
 def _retreat_step(plan: Plan, step: _Step, first: int, end: int, out: Outputs) -> tuple[int, int]:
     """Goes through groups [first, end). Returns the lowest and highest cell that held anything."""
     tiny = _TINY_IN_SINGLE if is_single(step.shares) else _TINY_IN_DOUBLE
@@ -95,7 +111,11 @@ def _retreat_step(plan: Plan, step: _Step, first: int, end: int, out: Outputs) -
             highest = max(highest, cell + LANES - 1)
             for which in range(_COPIES):
                 store(step.current, which * plan.num_cells + cell, 0)
-            _retreat_group(plan, step, group, if_greater(posterior, tiny, posterior, 0), out)
+            posterior = if_greater(posterior, tiny, posterior, 0)
+            if is_banded(plan, group, step.number):
+                _retreat_bands(plan, step, group, posterior, out)
+            else:
+                _retreat_group(plan, step, group, posterior, out)
     return lowest, highest
 
 
@@ -136,7 +156,7 @@ def run_backward(sweep: Sweep, scratch: Array, out: Outputs) -> None:
         correction = 1.0
         for number in range(end - 1, first - 1, -1):
             shares = take(sweep.kept.shares, (number - first) * plan.step_lanes)[1]
-            step = _Step(current, previous, shares, tallies, correction)
+            step = _Step(number, current, previous, shares, tallies, correction)
             lowest, highest = _retreat_step(
                 plan, step, i64(windows.first[number]), i64(windows.end[number]), out
             )

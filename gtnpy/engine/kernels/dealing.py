@@ -11,6 +11,7 @@ from gtnpy.jit.spans import span
 
 CYCLE = -1  # For the depth of epsilon arcs.
 _GATHER_COST = 2  # Against 1 for a slot that loads.
+_USUAL_WASTE = 4  # Slots that even a banded graph leaves mostly empty, at its two ends.
 
 
 class Arcs(NamedTuple):
@@ -246,7 +247,7 @@ def cheapest_deal(arcs: Arcs, levels: Array, depth: int) -> Deal:
     for node in range(levels.size):
         order[node] = node
     in_order = _deal(arcs, _assign_cells(order, levels, depth))
-    if in_order.cost * LANES <= _GATHER_COST * arcs.labels.size:
+    if (in_order.cost - _USUAL_WASTE) * LANES <= _GATHER_COST * arcs.labels.size:
         return in_order
     by_degree = _deal(arcs, _assign_cells(_by_degree(arcs, levels.size), levels, depth))
     return by_degree if by_degree.cost < in_order.cost else in_order

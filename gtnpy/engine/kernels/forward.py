@@ -10,7 +10,7 @@ import numpy as np
 
 from gtnpy.core.constants import Array
 from gtnpy.engine.kernels.blocks import Blocks, should_stop, steps_of
-from gtnpy.engine.kernels.plan import KIND_BITS, NEW_LABELS, ORIGIN, SAME_FRAME, THREE_BANDS, Plan
+from gtnpy.engine.kernels.plan import KIND_BITS, NEW_LABELS, ORIGIN, SAME_FRAME, Plan, is_banded
 from gtnpy.engine.kernels.slots import Frames, copy, fetch, fill, read_frame, take, to_lanes
 from gtnpy.engine.kernels.wide import LOG2, Wide, as_plain, wide_exp
 from gtnpy.engine.kernels.windows import Windows
@@ -113,9 +113,10 @@ def _store_group(state: Array, group: int, total: Lanes, exponent: Lanes) -> Non
 
 
 @inline
-def _advance_bands(sweep: Sweep, step: _Step, group: int, slot: int) -> None:
+def _advance_bands(sweep: Sweep, step: _Step, group: int) -> None:
     """`_advance_group` for three bands, as in CTC, unrolled so that it stays in registers."""
     kinds = sweep.plan.kinds
+    slot = i64(sweep.plan.bounds[group])
     first = _along_band(step.previous, sweep.kept.weights, kinds[slot], slot)
     second = _along_band(step.previous, sweep.kept.weights, kinds[slot + 1], slot + 1)
     third = _along_band(step.previous, sweep.kept.weights, kinds[slot + 2], slot + 2)
@@ -134,9 +135,11 @@ def _advance_bands(sweep: Sweep, step: _Step, group: int, slot: int) -> None:
 
 
 @inline
-def _advance_group(sweep: Sweep, step: _Step, group: int, first: int, end: int) -> None:
+def _advance_group(sweep: Sweep, step: _Step, group: int) -> None:
     """Each cell's probability is the sum over its arcs of source * weight * emission."""
     plan = sweep.plan
+    first = i64(plan.bounds[group])
+    end = i64(plan.bounds[group + 1])
     weights = sweep.kept.weights
     terms = sweep.terms
     top = as_lanes(-np.inf, weights)
@@ -209,12 +212,10 @@ def advance(sweep: Sweep, block: int, records: bool) -> Extremes:
 
         step = _Step(previous, current, shares, records)
         for group in range(i64(sweep.windows.first[number]), i64(sweep.windows.end[number])):
-            first_slot = i64(plan.bounds[group])
-            end_slot = i64(plan.bounds[group + 1])
-            if first_slot < end_slot and plan.kinds[first_slot] & THREE_BANDS:
-                _advance_bands(sweep, step, group, first_slot)
+            if is_banded(plan, group, number):
+                _advance_bands(sweep, step, group)
             else:
-                _advance_group(sweep, step, group, first_slot, end_slot)
+                _advance_group(sweep, step, group)
         previous, current = current, previous
         if records:
             shares = take(shares, plan.step_lanes)[1]

@@ -13,7 +13,7 @@ from gtnpy.core.index import empty_ints
 from gtnpy.engine.kernels import forward
 from gtnpy.engine.kernels.blocks import Blocks, plan_blocks, should_stop, steps_of
 from gtnpy.engine.kernels.forward import Sweep
-from gtnpy.engine.kernels.plan import NEW_LABELS, SAME_FRAME, Plan, count_tallies, unpack
+from gtnpy.engine.kernels.plan import NEW_LABELS, SAME_FRAME, Plan, count_tallies, is_banded, unpack
 from gtnpy.engine.kernels.slots import (
     Frames,
     copy,
@@ -74,6 +74,12 @@ def _cut_up(plan: Plan, blocks: Blocks, frames: Frames, scratch: Array) -> tuple
 
 
 @inline
+def _end_slot(plan: Plan, group: int, step: int) -> int:
+    """The slots before this one have their shares recorded."""
+    return plan.bounds[group] + 3 if is_banded(plan, group, step) else i64(plan.bounds[group + 1])
+
+
+@inline
 def _read_costs(plan: Plan, costs: _Costs, step: int) -> None:
     if step > 0:
         read_frame(plan.labels, costs.frames, step - 1, costs.row)
@@ -98,7 +104,7 @@ def _advance(sweep: Sweep, costs: _Costs, block: int) -> None:
         for group in range(sweep.windows.first[step], sweep.windows.end[step]):
             mean = as_lanes(0, current)
             emission = mean
-            for slot in range(i64(plan.bounds[group]), i64(plan.bounds[group + 1])):
+            for slot in range(i64(plan.bounds[group]), _end_slot(plan, i64(group), step)):
                 kind = plan.kinds[slot]
                 if kind & NEW_LABELS:
                     emission = gather(costs.row, plan.columns, slot * LANES)
@@ -126,7 +132,7 @@ def _retreat(sweep: Sweep, costs: _Costs, flows: _Flows, step: int, first: int) 
         to_come = load(current, cells + group * LANES)
         emission = as_lanes(0, current)
         leader = 0
-        for slot in range(i64(plan.bounds[group]), i64(plan.bounds[group + 1])):
+        for slot in range(i64(plan.bounds[group]), _end_slot(plan, i64(group), step)):
             kind = plan.kinds[slot]
             place = slot * LANES
             if kind & NEW_LABELS:

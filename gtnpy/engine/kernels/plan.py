@@ -23,7 +23,8 @@ ORIGIN = LANES - 1  # The cells before it are padding, for loads that hang over 
 GATHERS = 1
 SAME_FRAME = 2  # Its arcs are epsilons.
 NEW_LABELS = 4  # Its lanes' labels are not those of the slot before it.
-THREE_BANDS = 8  # On a group's first slot: the group is three loads that share their labels.
+# On a group's first slot: after step 0, the group is just three loads that share their labels.
+THREE_BANDS = 8
 KIND_BITS = 4
 
 # For the arc in a lane:
@@ -81,6 +82,12 @@ def count_tallies(num_columns: int, num_crowded: int) -> int:
     one for each crowded column, so that additions seldom have to wait for one another.
     """
     return padded(num_columns) + (1 + num_crowded) * LANES
+
+
+@inline
+def is_banded(plan: Plan, group: int, step: int) -> bool:
+    first = plan.bounds[group]
+    return step > 0 and first < plan.bounds[group + 1] and plan.kinds[first] & THREE_BANDS != 0
 
 
 @inline

@@ -86,17 +86,29 @@ def _share_labels(plan: Plan, group: int) -> None:
     first = i64(plan.bounds[group])
     end = i64(plan.bounds[group + 1])
     leader = first
-    all_flags = 0
     for slot in range(first, end):
-        all_flags |= plan.kinds[slot]
         if slot == first or not _can_share(plan, slot, leader):
             leader = slot
             plan.kinds[slot] |= NEW_LABELS
-        for lane in range(LANES):
-            place = leader * LANES + lane
-            plan.columns[place] = max(plan.columns[place], plan.columns[slot * LANES + lane])
-    if end == first + 3 and leader == first and not all_flags & (GATHERS | SAME_FRAME):
-        plan.kinds[first] |= THREE_BANDS
+        else:
+            for lane in range(LANES):
+                place = leader * LANES + lane
+                plan.columns[place] = max(plan.columns[place], plan.columns[slot * LANES + lane])
+
+
+@inline
+def _note_bands(plan: Plan, group: int) -> None:
+    first = i64(plan.bounds[group])
+    end = i64(plan.bounds[group + 1])
+    if end < first + 3:
+        return
+    followers = plan.kinds[first + 1] | plan.kinds[first + 2]
+    if (plan.kinds[first] | followers) & (GATHERS | SAME_FRAME) or followers & NEW_LABELS:
+        return
+    for place in range((first + 3) * LANES, end * LANES):
+        if plan.arcs[place] != NO_ARC and plan.sources[place] != ORIGIN:
+            return
+    plan.kinds[first] |= THREE_BANDS
 
 
 @inline
@@ -159,6 +171,7 @@ def _write_plan(
     _place_arcs(plan, arcs, deal, column_of)
     for group in range(plan.bounds.size - 1):
         _share_labels(plan, group)
+        _note_bands(plan, group)
     packed[start + NUM_CROWDED] = _assign_tallies(plan, scratch)
     _find_reach(plan, arcs, deal.cells)
 

@@ -15,7 +15,7 @@ from gtnpy.engine.kernels.plan import (
     NEW_LABELS,
     ORIGIN,
     SAME_FRAME,
-    THREE_BANDS,
+    is_banded,
     Plan,
     unpack,
 )
@@ -48,8 +48,9 @@ class _Step(NamedTuple):
 
 
 @inline
-def _advance_bands(search: _Search, step: _Step, group: int, first: int) -> None:
+def _advance_bands(search: _Search, step: _Step, group: int) -> None:
     """`_advance_group` for three bands and no record. Its sums have the same bits."""
+    first = i64(search.plan.bounds[group])
     best = as_lanes(-np.inf, step.current)
     for band in range(3):
         slot = first + band
@@ -60,12 +61,12 @@ def _advance_bands(search: _Search, step: _Step, group: int, first: int) -> None
 
 
 @inline
-def _advance_group(search: _Search, step: _Step, group: int, first: int, end: int) -> None:
+def _advance_group(search: _Search, step: _Step, group: int) -> None:
     plan = search.plan
     best = as_lanes(-np.inf, step.current)
     emission = as_lanes(0, best)
     choice = as_lanes(0, best)
-    for slot in range(first, end):
+    for slot in range(i64(plan.bounds[group]), i64(plan.bounds[group + 1])):
         kind = plan.kinds[slot]
         if kind & NEW_LABELS:
             emission = gather(search.row, plan.columns, slot * LANES)
@@ -106,12 +107,10 @@ def _advance(search: _Search, block: int, records: bool) -> float:
         current[ORIGIN] = -np.inf if number else 0.0
         step = _Step(previous, current, choices, records)
         for group in range(i64(search.windows.first[number]), i64(search.windows.end[number])):
-            first_slot = i64(plan.bounds[group])
-            end_slot = i64(plan.bounds[group + 1])
-            if not records and first_slot < end_slot and plan.kinds[first_slot] & THREE_BANDS:
-                _advance_bands(search, step, group, first_slot)
+            if not records and is_banded(plan, group, number):
+                _advance_bands(search, step, group)
             else:
-                _advance_group(search, step, group, first_slot, end_slot)
+                _advance_group(search, step, group)
         previous, current = current, previous
         if records:
             choices = take(choices, plan.num_cells)[1]
