@@ -196,7 +196,11 @@ def compose(gtn, order, epsilons):
     return lambda: work
 
 
-@row("`compose` where the {} graph has 400 labels a node, {}", 4, *[(side, order) for side in ("first", "second") for order in ("sorted", "unsorted")])
+@row(
+    "`compose` where the {} graph has 400 labels a node, {}",
+    4,
+    *[(side, order) for side in ("first", "second") for order in ("sorted", "unsorted")],
+)
 def lopsided(gtn, side, order):
     rng = np.random.default_rng(7)
     rows = programs.transducer_arcs(200, 400, 500, 0, seed=7)
@@ -315,7 +319,13 @@ def small(gtn, kind):
     return lambda: work
 
 
-@row("List forms of 1,000 such graphs, {}, against a plain loop", 1, ("built",), ("linear",), repeats=1000)
+@row(
+    "List forms of 1,000 such graphs, {}, against a plain loop",
+    1,
+    ("built",),
+    ("linear",),
+    repeats=1000,
+)
 def small_lists(gtn, kind):
     """GTN's own list forms are far slower than its loop, on items this small."""
     firsts, seconds = map(list, zip(*(small_pair(gtn, kind) for _ in range(1000)), strict=True))

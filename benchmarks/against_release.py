@@ -1,6 +1,6 @@
 """Times gtnpy's side of each row in this checkout and in another, which take turns.
 
-    python -m benchmarks.against_release OTHER_CHECKOUT [WORD...]
+python -m benchmarks.against_release OTHER_CHECKOUT [WORD...]
 """
 
 import os
@@ -39,7 +39,9 @@ def serve(checkout):
 def start_server(checkout):
     code = f"from benchmarks.against_release import serve; serve({str(checkout)!r})"
     pipe = subprocess.PIPE
-    return subprocess.Popen([sys.executable, "-c", code], stdin=pipe, stdout=pipe, text=True, cwd=HERE)
+    return subprocess.Popen(
+        [sys.executable, "-c", code], stdin=pipe, stdout=pipe, text=True, cwd=HERE
+    )
 
 
 def ask(server, number):
@@ -58,7 +60,10 @@ def main(other, *words):
             seen.add(row.name)
             rounds = [[ask(server, number) for server in servers] for _ in range(ROUNDS)]
             ours, theirs = (statistics.median(times) for times in zip(*rounds, strict=True))
-            print(f"| {row.name} | {duration(ours)} | {duration(theirs)} | {theirs / ours:.3g} |", flush=True)
+            print(
+                f"| {row.name} | {duration(ours)} | {duration(theirs)} | {theirs / ours:.3g} |",
+                flush=True,
+            )
     for server in servers:
         server.communicate()
 

@@ -157,7 +157,9 @@ def backward(*args: Any, **kwargs: Any) -> None:
     and gives the gradients one too, so that they can be differentiated.
     """
     if len(args) == 1 and type(args[0]) is Graph and not kwargs:
-        _commit(_run_pass(args[0], None, False), False)
+        value = snapshot(args[0])  # The usual call has nothing to bind or to check.
+        if value.node is not None:
+            _commit(walk(value.node, _ones_like(value.weights)), keeps_history=False)
         return
     is_seeded = len(args) > 2 or "grad" in kwargs or "grads" in kwargs
     second = args[1] if len(args) > 1 else False

@@ -118,7 +118,7 @@ class Graph:
         ilabel: int = _ABSENT,
         olabel: int = _ABSENT,
         weight: float = _NO_WEIGHT,
-        label: int = _ABSENT,
+        label: int | None = None,
     ) -> int:
         """Adds an arc between two nodes that exist, and returns its number.
 
@@ -126,19 +126,15 @@ class Graph:
         `add_arc(src_node, dst_node, ilabel, olabel, weight=0.0)`.
         """
         draft: Any = self._draft
-        output = ilabel if olabel is _ABSENT and weight is _NO_WEIGHT else olabel
         try:
-            # This is the whole cost of building a graph, so the usual call gets the quickest test.
-            if (
-                src_node < draft.num_nodes
-                and dst_node < draft.num_nodes
-                and ilabel >= -1
-                and output >= -1
-                and label is _ABSENT
-                and (type(weight) is float or not getattr(weight, "requires_grad", False))
-            ):
-                draft.new_arcs.append(pack_arc(src_node, dst_node, ilabel, output, weight))
-                return draft.last_arc + len(draft.new_arcs)
+            # This is the whole cost of building a graph, so the usual calls get the quickest tests.
+            if src_node < draft.num_nodes > dst_node and ilabel >= -1 and label is None:
+                if olabel is _ABSENT and weight is _NO_WEIGHT:
+                    draft.new_arcs.append(pack_arc(src_node, dst_node, ilabel, ilabel, weight))
+                    return draft.last_arc + len(draft.new_arcs)
+                if olabel >= -1 and (type(weight) is float or not hasattr(weight, "requires_grad")):
+                    draft.new_arcs.append(pack_arc(src_node, dst_node, ilabel, olabel, weight))
+                    return draft.last_arc + len(draft.new_arcs)
         except _UNUSUAL_CALL:
             pass  # The full checks below accept it, or say what is wrong.
         record = _checked_arc(self.num_nodes(), src_node, dst_node, ilabel, olabel, weight, label)
@@ -447,8 +443,8 @@ def _checked_arc(
         return node
 
     one_label = olabel is _ABSENT
-    has_one_input_label = (ilabel is _ABSENT) != (label is _ABSENT)
-    has_extra = weight is not _NO_WEIGHT if one_label else label is not _ABSENT
+    has_one_input_label = (ilabel is _ABSENT) != (label is None)
+    has_extra = weight is not _NO_WEIGHT if one_label else label is not None
     if has_extra or not has_one_input_label:
         raise TypeError(
             "add_arc() takes (src_node, dst_node, label) "

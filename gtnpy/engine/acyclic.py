@@ -1,10 +1,8 @@
 """The paths of a graph that is built, and has no cycle on an accepting path."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from gtnpy.core.constants import DST, SRC, Array
+from gtnpy.core.constants import ACCEPT, DST, SRC, Array
 from gtnpy.core.index import useful_nodes
 from gtnpy.core.topology import NO_ARCS, Topology
 from gtnpy.engine.kernels import dag
@@ -15,9 +13,12 @@ class CycleError(ValueError):
     pass
 
 
-class _Schedule(NamedTuple):
-    packed: Array
-    has_every_arc: bool
+class _Schedule:
+    __slots__ = ("has_every_arc", "packed")
+
+    def __init__(self, packed: Array, has_every_arc: bool) -> None:
+        self.packed = packed
+        self.has_every_arc = has_every_arc
 
 
 def _schedule(topology: Topology) -> _Schedule | None:
@@ -74,6 +75,15 @@ class DagPaths(Paths):
         result = allocate(len(weights), weights.dtype)
         dag.posteriors(self.schedule.packed, len(self.node_flags), self.shares, seed, result)
         return (result,)
+
+    def totals_by_node(self) -> Array:
+        """After a finite `total`: the log of the sum over the paths that reach each node."""
+        return dag.unpack_shares(self.shares, len(self.node_flags)).reached
+
+    def weigh_accept_nodes_alike(self) -> None:
+        """Makes `posteriors` the gradient of the sum of the accept nodes' finite totals."""
+        shares = dag.unpack_shares(self.shares, len(self.node_flags))
+        shares.endings[:] = (self.node_flags & ACCEPT > 0) & (shares.reached > -np.inf)
 
     def _hvp(self, directions: Arrays) -> Arrays:
         result = np.zeros_like(directions[0])

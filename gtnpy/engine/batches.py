@@ -12,10 +12,9 @@ import numpy as np
 
 from gtnpy.core.constants import ILABEL, Array
 from gtnpy.core.threads import pool
-from gtnpy.engine.kernels import sweep
 from gtnpy.engine.kernels.planning import make_plans
 from gtnpy.engine.prepared import PreparedGraph, may_be_dense
-from gtnpy.engine.steps import GeneralStep
+from gtnpy.engine.steps import GeneralStep, new_items
 from gtnpy.engine.swept import SweptPaths
 
 # Work is counted in lanes times frames, each of which takes somewhat under a nanosecond.
@@ -39,35 +38,22 @@ class Batch(Protocol):
 
 
 class ListBatch:
-    """Each item has flat scores, its number of frames, a graph and weights, all in one precision.
+    """Items of one precision that each have arrays of their own. Those that share a graph repeat it."""
 
-    Items that share a graph repeat it.
-    """
-
-    def __init__(
-        self,
-        scores: Sequence[Array],
-        lengths: Sequence[int],
-        graphs: Sequence[PreparedGraph],
-        weights: Sequence[Array],
-    ) -> None:
-        self.scores = scores
-        self.lengths = lengths
-        self.graphs = graphs
-        self.weights = weights
+    def __init__(self, items: Sequence[SweptPaths]) -> None:
+        self.items = items
 
     def __len__(self) -> int:
-        return len(self.lengths)
+        return len(self.items)
 
     def item(self, index: int) -> SweptPaths:
-        graph = self.graphs[index]
-        return SweptPaths(self.scores[index], self.lengths[index], graph, self.weights[index])
+        return self.items[index]
 
     def runs(self) -> list[range]:
         starts = []
         room = 0.0
-        for index, (graph, length) in enumerate(zip(self.graphs, self.lengths, strict=True)):
-            work = graph.frame_work * (length + 1) + _ITEM_WORK
+        for index, item in enumerate(self.items):
+            work = item.graph.frame_work * (item.num_frames + 1) + _ITEM_WORK
             if work > room:
                 starts.append(index)
                 room = _RUN_WORK
@@ -75,16 +61,15 @@ class ListBatch:
         return [range(*ends) for ends in itertools.pairwise([*starts, len(self)])]
 
     def pack(self, run: range) -> GeneralStep:
-        span = slice(run.start, run.stop)
-        graphs = self.graphs[span]
-        items = np.zeros(len(run), sweep.ITEM)
-        items["num_frames"] = self.lengths[span]
-        items["frame_stride"] = [graph.num_classes for graph in graphs]
-        sizes = items["num_frames"] * items["frame_stride"]
-        items["first_score"] = sizes.cumsum() - sizes
-        plans = np.concatenate([graph.plan.packed for graph in graphs])
+        items = self.items[run.start : run.stop]
+        num_frames = np.array([item.num_frames for item in items])
+        num_classes = np.array([item.graph.num_classes for item in items])
+        sizes = num_frames * num_classes
         return GeneralStep(
-            items, np.concatenate(self.scores[span]), plans, np.concatenate(self.weights[span])
+            new_items(len(run), sizes.cumsum() - sizes, num_classes, num_frames),
+            scores=np.concatenate([item.weights[0] for item in items]),
+            plans=np.concatenate([item.graph.plan.packed for item in items]),
+            weights=np.concatenate([item.weights[1] for item in items]),
         )
 
 
@@ -160,10 +145,9 @@ class PaddedBatch:
     def pack(self, run: range) -> GeneralStep:
         size, num_frames, num_classes = self.scores.shape
         item_stride = num_classes if self.is_time_major else num_frames * num_classes
-        items = np.zeros(len(run), sweep.ITEM)
-        items["first_score"] = np.arange(run.start, run.stop) * item_stride
-        items["frame_stride"] = size * num_classes if self.is_time_major else num_classes
-        items["num_frames"] = self.lengths[run.start : run.stop]
+        frame_stride = size * num_classes if self.is_time_major else num_classes
+        first_scores = np.arange(run.start, run.stop) * item_stride
+        items = new_items(len(run), first_scores, frame_stride, self.lengths[run.start : run.stop])
         arcs, node_flags, all_bounds = self.graphs
         bounds = all_bounds[run.start : run.stop + 1]
         plans = make_plans(arcs, ILABEL, node_flags, bounds, num_classes)

@@ -25,7 +25,7 @@ class Run:
     @property
     def totals(self) -> Array:
         """NaN or inf for an item that must be swept alone."""
-        return self.step.items["total"]
+        return self.step.totals
 
     def backward(self) -> Array:
         with self.lock:
@@ -42,18 +42,18 @@ class Run:
     def _parted(self, values: Array) -> list[Sequence[Any]]:
         items = self.step.items
         plans = self.step.plans
-        num_columns = plans[items["first_plan"] + NUM_COLUMNS]
-        starts = items["first_posterior"]
-        middles = starts + items["num_frames"] * num_columns
+        num_columns = plans[items[:, sweep.FIRST_PLAN] + NUM_COLUMNS]
+        starts = items[:, sweep.FIRST_POSTERIOR]
+        middles = starts + items[:, sweep.NUM_FRAMES] * num_columns
         by_frame: list[Any] = _slices(values, starts, middles)
-        partial = (num_columns != items["frame_stride"]).nonzero()[0]
-        first_labels = items["first_plan"][partial] + HEADER
+        partial = (num_columns != items[:, sweep.FRAME_STRIDE]).nonzero()[0]
+        first_labels = items[:, sweep.FIRST_PLAN][partial] + HEADER
         labels = _slices(plans, first_labels, first_labels + num_columns[partial])
         for index, own_labels in zip(partial.tolist(), labels, strict=True):
             by_frame[index] = ByColumn(own_labels, by_frame[index])
         if not self.with_arcs:
             return [(each, None) for each in by_frame]
-        ends = middles + plans[items["first_plan"] + NUM_ARCS]
+        ends = middles + plans[items[:, sweep.FIRST_PLAN] + NUM_ARCS]
         return list(zip(by_frame, _slices(values, middles, ends), strict=True))
 
     def spread(self, seeds: Array, out: Array) -> None:

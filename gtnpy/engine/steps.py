@@ -1,6 +1,7 @@
 """The two steps that sum over paths, each with the memory that it keeps between its passes."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -9,27 +10,49 @@ from gtnpy.engine.kernels import dense, sweep
 from gtnpy.engine.kernels.sweep import BACKWARD, FORWARD, KEEP, WITH_ARCS
 from gtnpy.jit.lanes import LANES
 
+INT64 = np.dtype(np.int64)
 # Recomputing costs less than touching fresh memory, so only a small record is kept whole.
 WHOLE_BYTES = 1 << 19
 BLOCK_BYTES = 1 << 16  # A block's record, unless that would take too many checkpoints.
+_TINY = 1 << 14  # Plan times scores, below which going backward costs less than a second call.
 _MOST_DENSE_BYTES = 1 << 27  # For every frame's probabilities. Past that, the general step serves.
+
+
+def new_items(count: int, first_scores: Any, frame_strides: Any, num_frames: Any) -> Array:
+    """The table that says where each item's frames are, from numbers or from arrays of them."""
+    items = np.empty((count, sweep.ITEM_SIZE), INT64)
+    items[:, sweep.FIRST_SCORE] = first_scores
+    items[:, sweep.FRAME_STRIDE] = frame_strides
+    items[:, sweep.NUM_FRAMES] = num_frames
+    return items
+
+
+def one_item(num_frames: int, num_classes: int) -> Array:
+    """`new_items` for a matrix of scores alone, in a third of the time."""
+    items = np.zeros((1, sweep.ITEM_SIZE), INT64)
+    items[0, sweep.FRAME_STRIDE] = num_classes
+    items[0, sweep.NUM_FRAMES] = num_frames
+    return items
 
 
 class GeneralStep:
     """Any graphs against their frames, in wide floats. The arguments are those of `sweep.run`."""
 
-    __slots__ = ("_kept", "items", "plans", "scores", "weights")
+    __slots__ = ("_kept", "_posteriors", "items", "plans", "scores", "totals", "weights")
 
     def __init__(self, items: Array, scores: Array, plans: Array, weights: Array) -> None:
         self.items = items
+        self.totals = np.empty(len(items))
         self.scores = scores
         self.plans = plans
         self.weights = weights
         self._kept: list[Array] = []
+        self._posteriors: Array | None = None
 
     def _run(self, kept: Array, passes: int) -> Array:
         return sweep.run(
             self.items,
+            self.totals,
             self.scores,
             self.plans,
             self.weights,
@@ -41,19 +64,33 @@ class GeneralStep:
 
     def forward(self, keep: bool) -> None:
         """Fills in the items' totals."""
-        if keep:
-            self._kept.append(self._run(self.weights, FORWARD | KEEP))
-        else:
+        if not keep:
             self._run(self.weights, FORWARD)
+        elif self.plans.size * self.scores.size < _TINY:
+            self._posteriors = self._run(self.weights, FORWARD | KEEP | BACKWARD | WITH_ARCS)
+        else:
+            self._kept = [self._run(self.weights, FORWARD | KEEP)]
 
     def backward(self, with_arcs: bool) -> Array:
-        """Every item's posteriors. If nothing is kept for it, each item first goes forward."""
+        """Every item's posteriors, which may include the arcs' even if they are not asked for.
+
+        If nothing is kept for it, each item first goes forward.
+        """
+        if self._posteriors is not None:
+            return self._posteriors
         passes = BACKWARD | WITH_ARCS if with_arcs else BACKWARD
         try:
             kept = self._kept.pop()  # Going backward uses it up, so only one thread may have it.
         except IndexError:
             return self._run(self.weights, passes | FORWARD | KEEP)
         return self._run(kept, passes)
+
+
+def _aligned_zeros(num_rows: int, width: int) -> Array:
+    """In float64, from the start of a cache line, so that no load of lanes straddles two."""
+    memory = np.zeros(num_rows * width + LANES)
+    start = -memory.ctypes.data // memory.itemsize % LANES
+    return memory[start : start + num_rows * width].reshape(num_rows, width)
 
 
 class DenseStep:
@@ -70,7 +107,7 @@ class DenseStep:
         if 16 * num_rows * width <= _MOST_DENSE_BYTES:
             self.kept = dense.Kept(
                 probabilities=np.zeros(len(weights) + LANES),
-                matrix=np.empty((len(graph.node_flags), width)),
+                matrix=_aligned_zeros(len(graph.node_flags), width),
                 reached=np.empty((num_rows + 1, width)),
                 arriving=np.empty((num_rows, width)),
             )
@@ -80,9 +117,9 @@ class DenseStep:
         """The posteriors as the general step gives them, with a column for each node."""
         num_frames, width = self.kept.arriving.shape
         work = dense.Workspace(
-            transposed=np.zeros((width, width)),
-            pair_sums=np.zeros((width, width)),
-            ratios=np.zeros((dense.BLOCK, width)),
+            transposed=_aligned_zeros(width, width),
+            pair_sums=_aligned_zeros(width, width),
+            ratios=_aligned_zeros(dense.BLOCK, width),
             posteriors=np.zeros((1, width)),
         )
         size = num_frames * width

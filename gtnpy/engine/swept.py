@@ -32,26 +32,27 @@ class SweptPaths(Paths):
     def _matrix(self, scores: Array) -> Array:
         return scores.reshape(self.num_frames, self.graph.num_classes)
 
-    def _general_total(self, scores: Array, weights: Array, keep: bool) -> float:
-        graph = self.graph
-        items = sweep.one_item(self.num_frames, graph.num_classes)
-        step = GeneralStep(items, scores, graph.plan.packed, weights)
-        step.forward(keep)
-        self.step: GeneralStep | DenseStep = step
-        return items["total"].item()
-
     def _total(self, weights: Arrays, keep: bool) -> float:
         """Tries the quickest step first. Each gives NaN where it could be inexact."""
         scores, arc_weights = weights
         self.summed = weights
-        if self.graph.dense is not None:
-            step = DenseStep(self.graph.dense, self._matrix(scores), arc_weights, keep)
-            if not math.isnan(step.total):
-                self.step = step
-                return step.total
-        total = self._general_total(scores, arc_weights, keep)
+        graph = self.graph
+        if graph.dense is not None:
+            dense = DenseStep(graph.dense, self._matrix(scores), arc_weights, keep)
+            if not math.isnan(dense.total):
+                self.step: DenseStep | GeneralStep = dense
+                return dense.total
+        items = steps.one_item(self.num_frames, graph.num_classes)
+        step = GeneralStep(items, scores, graph.plan.packed, arc_weights)
+        step.forward(keep)
+        total: float = step.totals.item()
         if math.isnan(total):
-            return self._general_total(scores.astype(FLOAT64), arc_weights.astype(FLOAT64), keep)
+            step = GeneralStep(
+                items, scores.astype(FLOAT64), step.plans, arc_weights.astype(FLOAT64)
+            )
+            step.forward(keep)
+            total = step.totals.item()
+        self.step = step
         return total
 
     def posteriors(self, seed: float, with_arcs: bool = True) -> Sequence[Any]:
@@ -65,14 +66,11 @@ class SweptPaths(Paths):
             values = values.astype(dtype)
         if seed != 1:
             values = sweep.scaled(values, seed)
-        is_dense = isinstance(step, DenseStep)
         labels = step.graph.labels if isinstance(step, DenseStep) else self.graph.plan.labels
-        by_arc = None
-        if with_arcs:
-            size = self.num_frames * len(labels)
-            by_arc = values[size:]
-            values = values[:size]
-        if is_dense or len(labels) < self.graph.num_classes:
+        size = self.num_frames * len(labels)
+        by_arc = values[size:] if with_arcs else None
+        values = values[:size]
+        if len(labels) < self.graph.num_classes or isinstance(step, DenseStep):
             return ByColumn(labels, values), by_arc
         return values, by_arc
 

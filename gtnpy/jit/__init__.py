@@ -7,9 +7,8 @@ how Numba works through its private parts, each of which `patches` checks for.
 | Module | Private part | Why the public way will not do |
 |---|---|---|
 | `cache` | The dispatcher's cache | `cache=True` misses edits to callees in other files |
-| `gil` | The lowering pass | `nogil` is all or nothing, and Numba never looks for Ctrl-C |
-| `callees` | The code library | Every callee would be optimised twice |
-| `decorators` | `_nrt` | Callees would count references in hot loops |
-| `decorators` | `no_cfunc_wrapper` | Every kernel would get an entry point that nothing calls |
+| `gil` | The lowering pass | Ctrl-C becomes a SystemError, and `nogil` is all or nothing |
+| `callees` | The code library | The first CTC gradient takes 1.6 times as long to compile |
+| `decorators` | `_nrt` | Counting references makes decoding 19 times as slow |
 | `decorators` | The compiler's lock | A lock of our own, taken on Numba's events, can deadlock |
 """

@@ -22,10 +22,10 @@ i64: Any = np.int64
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 require(cpu, "CPUTargetOptions")
-require(cpu.CPUTargetOptions, "_nrt", "no_cfunc_wrapper")
+require(cpu.CPUTargetOptions, "_nrt")
 
 # No fastmath flag that assumes finite numbers or reorders sums: -inf and NaN are ordinary weights.
-_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
+_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}}
 _CALLEE_OPTIONS = _OPTIONS | {"pipeline_class": CalleeCompiler}
 
 
@@ -55,12 +55,6 @@ def routine(function: Function) -> Function:
     # Both options are spelled out, or a routine would inherit those of an inline caller.
     register = register_jitable(forceinline=False, _nrt=True, **_CALLEE_OPTIONS)
     return cast(Function, register(function))
-
-
-def as_routine(compiled: Function) -> Function:
-    """A kernel's function, for another kernel to call."""
-    function = getattr(compiled, "py_func", compiled)
-    return routine(cast(Function, function))
 
 
 def _disabled(function: Function) -> Function:

@@ -1,15 +1,17 @@
 """A Numba compiler whose kernels release the GIL only when their arrays are large.
 
 Getting the GIL back from a busy thread takes up to 5 ms, so a kernel that runs for microseconds
-must keep it. Numba's own `nogil` is all or nothing. So each kernel is compiled as if it were:
+must keep it: beside such a thread, `nogil` makes small losses 30 times as slow. So
+each kernel is compiled as if it were:
 
-    is_large = sum(array.size for array in arguments) > RELEASE_ABOVE
+    is_large = sum(array.nbytes for array in arguments) > RELEASE_ABOVE
     if is_large: release the GIL
     run the body
     if is_large: take the GIL back
     if Python has an exception, such as one left by `interrupted`: raise it
 """
 
+import gc
 from typing import Any
 
 from llvmlite import ir
@@ -19,7 +21,7 @@ from numba.extending import intrinsic
 
 from gtnpy.jit.patches import overrides, require, unsupported
 
-RELEASE_ABOVE = 16_384  # Elements in all of a call's arrays: some tens of microseconds of work.
+RELEASE_ABOVE = 1 << 16  # Bytes in all of a call's arrays: some tens of microseconds of work.
 POLL_EVERY = 1 << 24  # Steps of a few nanoseconds between two calls of `interrupted`.
 
 require(callconv, "RETCODE_EXC")
@@ -58,7 +60,7 @@ class _LowerKernel(lowering.Lower):
         super().pre_lower()
         require(self, "builder", "context", "fnargs", "fndesc", "function")
         builder = self.builder
-        size = self._count_elements()
+        size = self._count_bytes()
         self.is_large = builder.icmp_signed(">", size, size.type(RELEASE_ABOVE))
         python = self.context.get_python_api(builder)
         self.thread_state = builder.alloca(python.voidptr)
@@ -74,8 +76,8 @@ class _LowerKernel(lowering.Lower):
             self._rewrite_exit(block)
         super().post_lower()
 
-    def _count_elements(self) -> Any:
-        """Emits the sum of the sizes of the array arguments, with those in tuples at any depth."""
+    def _count_bytes(self) -> Any:
+        """Emits the sum of the bytes of the array arguments, with those in tuples at any depth."""
         builder = self.builder
         size = self.context.get_constant(types.intp, 0)
         waiting = list(zip(self.fndesc.argtypes, self.fnargs, strict=True))
@@ -85,7 +87,7 @@ class _LowerKernel(lowering.Lower):
                 waiting += zip(numba_type, cgutils.unpack_tuple(builder, value), strict=True)
             elif isinstance(numba_type, types.Array):
                 array = self.context.make_array(numba_type)(self.context, builder, value)
-                size = builder.add(size, array.nitems)
+                size = builder.add(size, builder.mul(array.nitems, array.itemsize))
         return size
 
     def _rewrite_exit(self, block: Any) -> None:
@@ -111,7 +113,7 @@ class _KernelLoweringPass(typed_passes.NativeLowering):
         return _LowerKernel
 
 
-@overrides("define_pipelines")
+@overrides("define_pipelines", "compile_extra")
 class KernelCompiler(compiler.Compiler):
     """For functions that only Python calls: one called from another would release the GIL twice."""
 
@@ -120,6 +122,16 @@ class KernelCompiler(compiler.Compiler):
         for pipeline in pipelines:
             _replace_lowering_pass(pipeline)
         return pipelines
+
+    def compile_extra(self, function: Any) -> Any:
+        """Compiling makes millions of objects, and collecting them meanwhile adds a fifth to it."""
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_collecting:
+                gc.enable()
 
 
 def _replace_lowering_pass(pipeline: Any) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy import empty  # Looking it up at each call would be a tenth of `one_weight`.
 
 from gtnpy.core.constants import FLOAT32, Array
 from gtnpy.tape import kernels
@@ -74,7 +75,7 @@ IDENTITY = _Identity()
 def one_weight(number: float, dtype: np.dtype[Any]) -> Array:
     if not -_FLOAT32_OVERFLOW < number < _FLOAT32_OVERFLOW and dtype == FLOAT32:
         number *= np.inf  # As the cast would, but without its warning.
-    weights = np.empty(1, dtype)
+    weights = empty(1, dtype)
     weights[0] = number
     return weights
 

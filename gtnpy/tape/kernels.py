@@ -51,4 +51,4 @@ def add_columns(total: Array, num_classes: int, columns: Array, values: Array) -
             target = span(total, row * num_classes, num_classes)
             source = span(values, row * columns.size, columns.size)
             for column in range(columns.size):
-                target[columns[column]] += source[column]
+                target[u32(columns[column])] += source[column]

@@ -10,6 +10,7 @@ from gtnpy.tape.lazy import Lazy, Partial, resolve
 from gtnpy.tape.nodes import Gradient, Tracked
 
 _TERM_COST = 64  # What keeping one more term apart is worth, in array entries.
+_ARRAY = np.ndarray  # Looking up an attribute of NumPy is slow enough to show.
 _PLAIN = (np.ndarray, Partial)
 
 
@@ -62,12 +63,13 @@ def accumulate(total: Gradient | None, term: Gradient) -> Gradient:
     """total + term. If `total` is a Sum it is extended in place, so it must have one owner."""
     if total is None:
         return term
-    if type(total) is np.ndarray and type(term) is np.ndarray and total.nbytes == term.nbytes:
+    if type(total) is _ARRAY is type(term) and total.dtype is term.dtype:
         # Unlike NumPy's addition, neither of these has warnings that are slow to silence.
-        if len(total) == 1 == len(term):
+        size = total.size
+        if size == 1 == term.size:
             return one_weight(total.item() + term.item(), total.dtype)
-        if len(total) == len(term):
-            result = np.empty_like(total)
+        if size == term.size:
+            result = np.empty(size, total.dtype)
             kernels.add_vectors(total, term, result)
             return result
     if not isinstance(total, Sum):

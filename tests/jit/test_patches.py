@@ -28,7 +28,6 @@ PRIVATE_PARTS = [
     "compiler.CompileResult._reduce",
     "compiler_lock.global_compiler_lock",
     "cpu.CPUTargetOptions._nrt",
-    "cpu.CPUTargetOptions.no_cfunc_wrapper",
     "lowering.Lower.post_lower",
     "lowering.Lower.pre_lower",
     "typed_passes.NativeLowering.lowering_class",

@@ -10,7 +10,14 @@ from typing import NamedTuple
 from gtnpy.core.constants import Array
 from gtnpy.engine.kernels.blocks import should_stop, steps_of
 from gtnpy.engine.kernels.forward import Sweep, advance
-from gtnpy.engine.kernels.plan import KIND_BITS, NEW_LABELS, SAME_FRAME, Plan, count_tallies, is_banded
+from gtnpy.engine.kernels.plan import (
+    KIND_BITS,
+    NEW_LABELS,
+    SAME_FRAME,
+    Plan,
+    count_tallies,
+    is_banded,
+)
 from gtnpy.engine.kernels.slots import fill, from_lanes, gather_tallies, send, take
 from gtnpy.engine.kernels.wide import NEGLIGIBLE_IN_DOUBLE, NEGLIGIBLE_IN_SINGLE
 from gtnpy.engine.kernels.windows import narrow_windows

@@ -71,24 +71,30 @@ def list_arcs(
     return _first_of(rows, room, count)
 
 
+@inline
+def _is_own_epsilon(arcs: Arcs, arc: int) -> bool:
+    return (arcs.labels[arc] == EPSILON) & (arcs.numbers[arc] != ADDED_ARC)
+
+
 @routine
 def find_levels(arcs: Arcs, levels: Array) -> int:
     """Raises each node's level to the most epsilon arcs in a row into it, by Kahn's algorithm.
 
     Returns the highest level, or CYCLE.
     """
-    num_nodes = levels.size
-    tails = filled_ints(arcs.labels.size, num_nodes)  # This key is for the other arcs.
-    waiting = filled_ints(num_nodes, i64(0))
     has_epsilons = False
     for arc in range(arcs.labels.size):
-        if arcs.labels[arc] == EPSILON and arcs.numbers[arc] != ADDED_ARC:
-            tails[arc] = arcs.sources[arc]
-            waiting[arcs.targets[arc]] += 1
-            has_epsilons = True
+        has_epsilons |= _is_own_epsilon(arcs, arc)
     if not has_epsilons:
         return 0
 
+    num_nodes = levels.size
+    tails = filled_ints(arcs.labels.size, num_nodes)  # This key is for the other arcs.
+    waiting = filled_ints(num_nodes, i64(0))
+    for arc in range(arcs.labels.size):
+        if _is_own_epsilon(arcs, arc):
+            tails[arc] = arcs.sources[arc]
+            waiting[arcs.targets[arc]] += 1
     bounds, leaving = group(tails, num_nodes + 1)
     queue = empty_ints(num_nodes)
     size = 0

@@ -48,7 +48,7 @@ class Kept(NamedTuple):
     """What the forward pass fills in. With fewer rows than frames, the last two wrap round."""
 
     probabilities: Array  # Each arc's, against the best into the same node. LANES of room follow.
-    matrix: Array  # Their sums, by source and destination.
+    matrix: Array  # Their sums, by source and destination. It starts as zeros.
     reached: Array  # Row t has each node's probability after t frames.
     arriving: Array  # Row t has that before the emission of frame t.
 
@@ -107,7 +107,6 @@ def _fill_matrix(arcs: Array, weights: Array, kept: Kept, tops: Array) -> bool:
     """Also notes the best weight into each node in `tops`. False if a weight is NaN or inf."""
     probabilities = kept.probabilities
     fill(span(tops, 0, tops.size), -np.inf)
-    fill(span(kept.matrix, 0, kept.matrix.size), 0.0)
     for arc in range(weights.size):
         if not weights[arc] < np.inf:
             return False

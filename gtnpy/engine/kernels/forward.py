@@ -211,11 +211,16 @@ def advance(sweep: Sweep, block: int, records: bool) -> Extremes:
         current[plan.num_cells + ORIGIN] = -np.inf if number else 0.0
 
         step = _Step(previous, current, shares, records)
-        for group in range(i64(sweep.windows.first[number]), i64(sweep.windows.end[number])):
-            if is_banded(plan, group, number):
+        group = i64(sweep.windows.first[number])
+        end_group = i64(sweep.windows.end[number])
+        while group < end_group:
+            # A loop of its own keeps what the bands need in registers.
+            while group < end_group and is_banded(plan, group, number):
                 _advance_bands(sweep, step, group)
-            else:
+                group += 1
+            if group < end_group:
                 _advance_group(sweep, step, group)
+                group += 1
         previous, current = current, previous
         if records:
             shares = take(shares, plan.step_lanes)[1]

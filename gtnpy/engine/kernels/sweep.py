@@ -4,7 +4,6 @@ The items' plans lie end to end in one array, and their weights in another. Thei
 anywhere in a third.
 """
 
-import struct
 from typing import NamedTuple
 
 import numpy as np
@@ -19,31 +18,16 @@ from gtnpy.engine.kernels.windows import open_windows
 from gtnpy.jit.decorators import i64, inline, kernel, routine
 from gtnpy.jit.spans import span
 
-# The caller says where an item's frames are, and `run` fills in the rest.
-ITEM = np.dtype(
-    [
-        ("first_score", np.int64),
-        ("frame_stride", np.int64),
-        ("num_frames", np.int64),
-        ("total", np.float64),  # inf if a number is NaN or inf, and NaN if float32 is too coarse.
-        ("first_plan", np.int64),
-        ("first_weight", np.int64),
-        ("first_posterior", np.int64),  # Of frames x columns, which those of the arcs follow.
-    ],
-    align=True,
-)
-_pack_item = struct.Struct("qqqdqqq").pack
+# The columns of the table of items. Numba takes a microsecond longer over a structured array.
+FIRST_SCORE, FRAME_STRIDE, NUM_FRAMES = range(3)  # The caller says where an item's frames are.
+FIRST_PLAN, FIRST_WEIGHT, FIRST_POSTERIOR = range(3, 6)  # `run` fills these in.
+ITEM_SIZE = 6
 
 # The passes that a call makes, as bits:
 FORWARD = 1
 KEEP = 2  # Going forward prepares for going backward, in this call or in a later one.
 BACKWARD = 4
 WITH_ARCS = 8  # Going backward gives the arcs' posteriors too.
-
-
-def one_item(num_frames: int, num_classes: int) -> Array:
-    """The `items` for a matrix of scores alone. This way is quick, and torch.compile leaves it be."""
-    return np.frombuffer(bytearray(_pack_item(0, num_classes, num_frames, 0.0, 0, 0, 0)), ITEM)
 
 
 class _Job(NamedTuple):
@@ -94,19 +78,19 @@ def _measure(items: Array, plans: Array, job: _Job) -> _Sizes:
     lanes = 0
     steps = 0
     for index in range(len(items)):
-        item = items[index]
-        item.first_plan = first_plan
-        item.first_weight = first_weight
-        item.first_posterior = posteriors
+        item = span(items, index * ITEM_SIZE, ITEM_SIZE)
+        item[FIRST_PLAN] = first_plan
+        item[FIRST_WEIGHT] = first_weight
+        item[FIRST_POSTERIOR] = posteriors
         plan = unpack(plans, first_plan)
         first_plan += plan.size
         first_weight += plan.num_arcs
-        size = forward.kept_size(plan, _blocks(plan, item.num_frames, job), job.passes != FORWARD)
+        size = forward.kept_size(plan, _blocks(plan, item[NUM_FRAMES], job), job.passes != FORWARD)
         kept = max(kept, size) if _has_both(job) else kept + size
         scratch = max(scratch, forward.scratch_size(plan) + backward.scratch_size(plan))
-        steps = max(steps, item.num_frames + 1)
+        steps = max(steps, item[NUM_FRAMES] + 1)
         if job.passes & BACKWARD:
-            posteriors += item.num_frames * plan.num_columns
+            posteriors += item[NUM_FRAMES] * plan.num_columns
         if job.passes & WITH_ARCS:
             posteriors += plan.num_arcs
             lanes = max(lanes, plan.arcs.size)
@@ -126,39 +110,46 @@ def _outputs(
 
 @routine
 def _run_items(
-    items: Array, scores: Array, plans: Array, weights: Array, memory: _Memory, job: _Job
+    items: Array,
+    totals: Array,
+    scores: Array,
+    plans: Array,
+    weights: Array,
+    memory: _Memory,
+    job: _Job,
 ) -> None:
     goes_back = job.passes != FORWARD
     first_kept = 0
     for index in range(len(items)):
-        item = items[index]
-        plan = unpack(plans, item.first_plan)
-        blocks = _blocks(plan, item.num_frames, job)
-        own_scores = span(scores, item.first_score, scores.size - item.first_score)
+        item = span(items, index * ITEM_SIZE, ITEM_SIZE)
+        plan = unpack(plans, item[FIRST_PLAN])
+        blocks = _blocks(plan, item[NUM_FRAMES], job)
+        own_scores = span(scores, item[FIRST_SCORE], scores.size - item[FIRST_SCORE])
         windows = open_windows(plan, blocks.num_steps, memory.windows)
         kept = span(memory.kept, first_kept, forward.kept_size(plan, blocks, goes_back))
         if not _has_both(job):
             first_kept += kept.size
         whole = span(memory.scratch, 0, forward.scratch_size(plan) + backward.scratch_size(plan))
         scratch, backward_scratch = take(whole, forward.scratch_size(plan))
-        frames = Frames(own_scores, item.frame_stride)
+        frames = Frames(own_scores, item[FRAME_STRIDE])
         sweep = forward.new_sweep(plan, frames, blocks, windows, kept, scratch)
 
         if job.passes & FORWARD:
-            own_weights = span(weights, item.first_weight, plan.num_arcs)
-            item.total = forward.run_forward(sweep, own_weights, goes_back)
+            own_weights = span(weights, item[FIRST_WEIGHT], plan.num_arcs)
+            totals[index] = forward.run_forward(sweep, own_weights, goes_back)
         if job.passes & BACKWARD:
-            out = _outputs(plan, item.num_frames, item.first_posterior, memory, job)
-            if abs(item.total) < np.inf:
+            out = _outputs(plan, item[NUM_FRAMES], item[FIRST_POSTERIOR], memory, job)
+            if abs(totals[index]) < np.inf:
                 backward.run_backward(sweep, backward_scratch, out)
             else:
                 for place in range(out.by_column.size + out.by_arc.size):
-                    memory.posteriors[item.first_posterior + place] = 0
+                    memory.posteriors[item[FIRST_POSTERIOR] + place] = 0
 
 
 @kernel
 def run(
     items: Array,
+    totals: Array,
     scores: Array,
     plans: Array,
     weights: Array,
@@ -167,10 +158,11 @@ def run(
     whole_bytes: int,
     block_bytes: int,
 ) -> Array:
-    """Going backward, returns the posteriors, which are 0 unless the item's total is finite.
+    """Going forward fills in `totals`: inf if a number is NaN or inf, and NaN if float32 is too coarse.
 
-    Otherwise it returns what a later call with BACKWARD, and the same limits, needs as `kept`. Only
-    such a call reads that argument. The limits are those of `plan_blocks`.
+    Going backward, it returns each item's posteriors, those of frames x columns and then those of
+    the arcs. They are 0 unless its total is finite. Otherwise it returns what a later call with
+    BACKWARD, and the same limits of `plan_blocks`, needs as `kept`. Only such a call reads that.
     """
     job = _Job(passes, scores.itemsize, whole_bytes, block_bytes)
     sizes = _measure(items, plans, job)
@@ -183,7 +175,7 @@ def run(
         np.empty(sizes.lanes, np.float64),
         empty_ints(2 * sizes.steps),
     )
-    _run_items(items, scores, plans, weights, memory, job)
+    _run_items(items, totals, scores, plans, weights, memory, job)
     return memory.posteriors if passes & BACKWARD else kept
 
 
@@ -193,12 +185,12 @@ def spread_posteriors(
 ) -> None:
     """Writes seed * posteriors into their classes of zeros that are laid out like the scores."""
     for index in range(len(items)):
-        item = items[index]
-        plan = unpack(plans, item.first_plan)
-        for frame in range(item.num_frames):
-            start = item.first_score + frame * item.frame_stride
+        item = span(items, index * ITEM_SIZE, ITEM_SIZE)
+        plan = unpack(plans, item[FIRST_PLAN])
+        for frame in range(item[NUM_FRAMES]):
+            start = item[FIRST_SCORE] + frame * item[FRAME_STRIDE]
             row = span(out, start, out.size - start)
-            first = item.first_posterior + frame * plan.num_columns
+            first = item[FIRST_POSTERIOR] + frame * plan.num_columns
             values = span(posteriors, first, plan.num_columns)
             seed = seeds[index]
             for column in range(plan.num_columns):

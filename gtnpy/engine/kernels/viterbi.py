@@ -15,8 +15,8 @@ from gtnpy.engine.kernels.plan import (
     NEW_LABELS,
     ORIGIN,
     SAME_FRAME,
-    is_banded,
     Plan,
+    is_banded,
     unpack,
 )
 from gtnpy.engine.kernels.slots import Frames, copy, fetch, fill, read_frame, take, to_lanes

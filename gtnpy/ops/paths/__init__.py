@@ -6,7 +6,7 @@ from gtnpy.core.topology import LinearTopology
 from gtnpy.core.values import Value
 from gtnpy.engine import DagPaths, LinearPaths, Paths, is_acyclic
 from gtnpy.ops.paths.cyclic import CyclicPaths
-from gtnpy.ops.paths.forms import sweep_input
+from gtnpy.ops.paths.forms import sweep_of
 from gtnpy.ops.paths.products import ProductPaths
 from gtnpy.ops.products.lazy import LazyValue
 from gtnpy.ops.results import refuse_failure
@@ -16,9 +16,9 @@ AnyPaths: TypeAlias = Paths | ProductPaths
 
 def paths_of(value: Value, allow_cycles: bool = False) -> AnyPaths:
     if type(value) is LazyValue:
-        as_sweep = sweep_input(value.item)
-        if as_sweep is not None:
-            return ProductPaths(value.item, as_sweep)
+        sweep = sweep_of(value.item)
+        if sweep is not None:
+            return ProductPaths(value.item, *sweep)
     topology = value.topology
     if type(topology) is LinearTopology:
         return LinearPaths(topology.num_frames, topology.num_classes, value.weights)

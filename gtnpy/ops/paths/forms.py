@@ -1,13 +1,13 @@
 """A lazy product in the form that the engine sweeps, and the way back to the product's operands."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from gtnpy.core.constants import ILABEL, OLABEL, Array
 from gtnpy.core.topology import LinearTopology, Topology
-from gtnpy.engine import ByColumn, PreparedGraph, prepare
+from gtnpy.engine import ByColumn, SweptPaths, prepare
 from gtnpy.ops.products.build import build_product
 from gtnpy.ops.products.layers import layers_of
 from gtnpy.ops.products.lazy import ProductItem
@@ -31,8 +31,11 @@ class Form:
         """Weights, or directions. A class that a frame lacks gets the number `absent`."""
         return by_operand[self.side], by_operand[1 - self.side]
 
-    def to_operands(self, by_frame: Any, by_arc: Array | None) -> Gradients:
-        """Gradients."""
+    def to_operands(self, swept: SweptPaths, posteriors: Sequence[Any]) -> Gradients:
+        """The engine's posteriors, or their movements, as the operands' gradients."""
+        by_frame, by_arc = posteriors
+        if type(by_frame) is ByColumn:
+            by_frame = Columns(len(swept.weights[0]), swept.graph.num_classes, *by_frame)
         return (by_arc, by_frame) if self.side else (by_frame, by_arc)
 
     def path_to_operands(self, path: Array) -> Array:
@@ -59,7 +62,8 @@ class _LayeredForm(Form):
         scores.put(self.cells, by_frame_arc)
         return scores, by_arc.take(self.originals)
 
-    def to_operands(self, by_frame: Any, by_arc: Array | None) -> Gradients:
+    def to_operands(self, swept: SweptPaths, posteriors: Sequence[Any]) -> Gradients:
+        by_frame, by_arc = self.in_order(*super().to_operands(swept, posteriors))
         if by_arc is not None:
             by_arc = Sparse(self.num_originals, self.originals, by_arc).resolve()
         return self.in_order(resolve(by_frame).take(self.cells), by_arc)
@@ -73,36 +77,23 @@ class _LayeredForm(Form):
 _DIRECT_FORMS = (Form(0), Form(1))
 
 
-class SweepInput(NamedTuple):
-    form: Form
-    scores: Array
-    num_frames: int
-    graph: PreparedGraph
-    weights: Array
-
-    def to_operands(self, posteriors: Sequence[Any]) -> Gradients:
-        """The engine's posteriors, as the operands' gradients."""
-        by_frame, by_arc = posteriors
-        if type(by_frame) is ByColumn:
-            by_frame = Columns(len(self.scores), self.graph.num_classes, *by_frame)
-        return self.form.to_operands(by_frame, by_arc)
-
-
-def sweep_input(item: ProductItem) -> SweepInput | None:
+def sweep_of(item: ProductItem) -> tuple[Form, SweptPaths] | None:
     """None if the engine cannot sweep the product, so that its lattice must be built."""
     side = item.product.frames_side
-    operands = item.operands()
-    linear = operands[side].topology
-    topology = operands[1 - side].topology
-    if isinstance(linear, LinearTopology):
-        form = _DIRECT_FORMS[side]
-        scores = operands[side].weights
-        weights = operands[1 - side].weights
-    else:
+    if side is None:
+        return None
+    frames = item.product.sides[side]
+    others = item.product.sides[1 - side]
+    linear = frames.topologies[item.index]
+    topology = others.topologies[item.index]
+    scores = frames.weights[item.index]
+    weights = others.weights[item.index]
+    form = _DIRECT_FORMS[side]
+    if not isinstance(linear, LinearTopology):
         form = _LayeredForm(side, linear, topology)
         linear = form.linear
         topology = form.topology
-        scores, weights = form.to_sweep([operand.weights for operand in operands], -np.inf)
+        scores, weights = form.to_sweep(form.in_order(scores, weights), -np.inf)
     num_classes = linear.num_classes if linear.num_frames else 0
     graph = prepare(topology, OLABEL if side else ILABEL, num_classes)
-    return None if graph is None else SweepInput(form, scores, linear.num_frames, graph, weights)
+    return None if graph is None else (form, SweptPaths(scores, linear.num_frames, graph, weights))

@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from gtnpy.core.constants import DST, FLOAT64, SRC, START, Array
+from gtnpy.core.constants import DST, SRC, START, Array
 from gtnpy.engine import BestPath, DagPaths, SweptPaths
-from gtnpy.ops.paths.forms import SweepInput
+from gtnpy.ops.paths.forms import Form
 from gtnpy.ops.products.lazy import Factored, ProductItem, Replayed
 from gtnpy.tape.lazy import resolve
 from gtnpy.tape.nodes import Gradient, Gradients
@@ -38,18 +38,17 @@ class FactoredPosteriors(Factored):
 class ProductPaths:
     """Like the engine's `Paths`, with the product's operands as its own."""
 
-    __slots__ = ("dtype", "input", "item", "swept")
+    __slots__ = ("form", "item", "swept")
 
-    def __init__(self, item: ProductItem, sweep_input: SweepInput) -> None:
-        _, scores, num_frames, graph, weights = sweep_input
+    def __init__(self, item: ProductItem, form: Form, swept: SweptPaths) -> None:
         self.item = item
-        self.input = sweep_input
-        self.swept = SweptPaths(scores, num_frames, graph, weights)
-        self.dtype = weights.dtype
+        self.form = form
+        self.swept = swept
 
     @property
     def weights(self) -> list[Array]:
-        return [operand.weights.astype(self.dtype, copy=False) for operand in self.item.operands()]
+        dtype = self.swept.weights[0].dtype
+        return [operand.weights.astype(dtype, copy=False) for operand in self.item.operands()]
 
     @property
     def score(self) -> float:
@@ -58,7 +57,6 @@ class ProductPaths:
     def in_double(self) -> Self:
         exact = copy.copy(self)
         exact.swept = self.swept.in_double()
-        exact.dtype = FLOAT64
         return exact
 
     def total(self, keep: bool) -> float:
@@ -66,19 +64,19 @@ class ProductPaths:
 
     def best(self, trace: bool) -> BestPath:
         score, arcs = self.swept.best(trace)
-        return BestPath(score, self.input.form.path_to_operands(arcs))
+        return BestPath(score, self.form.path_to_operands(arcs))
 
     def posteriors(self, seed: float) -> Gradients:
-        return self.input.to_operands(self.swept.posteriors(seed))
+        return self.form.to_operands(self.swept, self.swept.posteriors(seed))
 
     def hvp(self, directions: Sequence[Array]) -> list[Array]:
-        movements = self.swept.hvp(self.input.form.to_sweep(directions, absent=0))
-        return [resolve(part) for part in self.input.to_operands(movements)]
+        movements = self.swept.hvp(self.form.to_sweep(directions, absent=0))
+        return [resolve(part) for part in self.form.to_operands(self.swept, movements)]
 
     def gradient_of_total(self, seed: float) -> Gradient:
         """It leaves out the posteriors of the graph's arcs if they are not needed."""
         posteriors = self.swept.posteriors(seed, self.item.needs_arc_gradient)
-        return FactoredPosteriors(self.input.to_operands(posteriors), self.item, seed)
+        return FactoredPosteriors(self.form.to_operands(self.swept, posteriors), self.item, seed)
 
     def gradient(self, derive: Callable[..., Gradients], directions: Sequence[Array]) -> Gradient:
         """The product's gradient, given how to derive the operands' from paths and directions."""

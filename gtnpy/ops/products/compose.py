@@ -1,7 +1,9 @@
 """Composition and intersection."""
 
+from itertools import repeat
+
 from gtnpy.core.constants import ILABEL, OLABEL
-from gtnpy.core.topology import LinearTopology
+from gtnpy.core.topology import LinearTopology, Topology
 from gtnpy.core.values import Value
 from gtnpy.graph import Graph, snapshots
 from gtnpy.list_forms import batched, operation
@@ -9,12 +11,14 @@ from gtnpy.ops.beam.pruned import pruned_product
 from gtnpy.ops.products.build import SortedRows, build_product
 from gtnpy.ops.products.failure import with_failure_arcs_checked
 from gtnpy.ops.products.layers import FEWEST_ARCS, layered_side
-from gtnpy.ops.products.lazy import lazy_products
+from gtnpy.ops.products.lazy import LazyProduct, Operands, item_graph, operands_of
 from gtnpy.ops.results import from_arc_map, two_operands
 from gtnpy.ops.reweight import Beam
 
 _FOR_COMPOSE = SortedRows(1 << OLABEL, 1 << ILABEL)
 _FOR_INTERSECT = SortedRows(1 << ILABEL | 1 << OLABEL, 1 << ILABEL | 1 << OLABEL)
+_SMALL = 64  # Arcs, or nodes.
+_FEWEST_SMALL_ITEMS = 32
 
 
 def _frames_side(first: Value, second: Value) -> int | None:
@@ -39,28 +43,45 @@ def _product(g1: Graph, g2: Graph, sorted_rows: SortedRows, beam: float | None) 
         return pruned_product(first, second, beam)
     side = _frames_side(first, second)
     if side is not None:
-        return lazy_products((first,), (second,), side, sorted_rows)[0]
+        sides = (
+            Operands([first.topology], [first.weights]),
+            Operands([second.topology], [second.weights]),
+        )
+        return item_graph(LazyProduct(sides, side, sorted_rows), 0, first, second)
     topology, arc_map = build_product(first.topology, second.topology, sorted_rows)
     return from_arc_map(topology, arc_map, first, second)
+
+
+def _are_small(firsts: Operands, seconds: Operands) -> bool:
+    """Whether Python would cost more than the kernels, if each item were composed alone."""
+    if len(firsts.weights) < _FEWEST_SMALL_ITEMS:
+        return False
+    for side in (firsts, seconds):
+        if set(map(type, side.topologies)) != {Topology} or max(map(len, side.weights)) > _SMALL:
+            return False
+        if max([len(topology.node_flags) for topology in side.topologies]) > _SMALL:
+            return False
+    return True
 
 
 def _products(
     graphs1: list[Graph], graphs2: list[Graph], sorted_rows: SortedRows, beam: float | None
 ) -> list[Graph] | None:
-    """One lazy product of them all, if one list is emissions and no item needs more care."""
+    """One lazy product of them all, if one list is emissions or both are small graphs."""
     firsts = snapshots(graphs1)
     seconds = snapshots(graphs2)
-    values = firsts + seconds
-    if beam is not None or set(map(type, values)) != {Value}:
+    if beam is not None or set(map(type, firsts + seconds)) != {Value}:
         return None
-    if len({value.weights.itemsize for value in values}) > 1:
+    sides = operands_of(firsts), operands_of(seconds)
+    if len({weights.itemsize for side in sides for weights in side.weights}) > 1:
         return None
-    if any([value.topology.has_failure() for value in values]):  # noqa: C419 (a list is quicker)
+    if any(map(Topology.has_failure, sides[0].topologies + sides[1].topologies)):
         return None
-    for side, operands in enumerate((firsts, seconds)):
-        if {type(value.topology) for value in operands} == {LinearTopology}:
-            return lazy_products(firsts, seconds, side, sorted_rows)
-    return None
+    are_frames = [set(map(type, side.topologies)) == {LinearTopology} for side in sides]
+    if not (any(are_frames) or _are_small(*sides)):
+        return None
+    product = LazyProduct(sides, are_frames.index(True) if any(are_frames) else None, sorted_rows)
+    return list(map(item_graph, repeat(product), range(len(firsts)), firsts, seconds))
 
 
 @operation

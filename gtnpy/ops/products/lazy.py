@@ -20,38 +20,42 @@ from gtnpy.tape.nodes import Gradient, Gradients, Node, Parents, Rule, record
 from gtnpy.tape.sums import Sum, accumulate, tracked
 
 
-class LazyProduct:
-    """A batch of products: item i is `firsts[i]` composed with `seconds[i]`. One is a batch of one.
+class Operands:
+    """One side of a batch of products. With no nodes, it does not keep their history alive."""
 
-    `frames_side` says which operand is the emissions. The operands are kept without their nodes,
-    so that a product does not keep their history alive once `backward` has freed it.
+    __slots__ = ("topologies", "weights")
+
+    def __init__(self, topologies: list[Topology], weights: list[Array]) -> None:
+        self.topologies = topologies
+        self.weights = weights
+
+
+class LazyProduct:
+    """A batch of products, of which item i composes the two operands number i. One is a batch of one.
+
+    `frames_side` says which operand is the emissions. It is None for a batch of small graphs.
     """
 
-    __slots__ = ("firsts", "frames_side", "seconds", "sorted_rows")
+    __slots__ = ("dtype", "frames_side", "sides", "sorted_rows")
 
     def __init__(
-        self, firsts: list[Value], seconds: list[Value], frames_side: int, sorted_rows: SortedRows
+        self, sides: tuple[Operands, Operands], frames_side: int | None, sorted_rows: SortedRows
     ) -> None:
-        self.firsts = firsts
-        self.seconds = seconds
+        self.sides = sides
+        self.dtype = sides[0].weights[0].dtype
         self.frames_side = frames_side
         self.sorted_rows = sorted_rows
 
 
-def lazy_products(
-    firsts: Sequence[Value], seconds: Sequence[Value], frames_side: int, sorted_rows: SortedRows
-) -> list[Graph]:
-    """A graph for each pair of operands, all of one precision."""
-    product = LazyProduct([], [], frames_side, sorted_rows)
-    graphs = []
-    for index, first in enumerate(firsts):
-        second = seconds[index]
-        product.firsts.append(Value(first.topology, first.weights, None))
-        product.seconds.append(Value(second.topology, second.weights, None))
-        parents = (first.node, second.node)
-        item = ProductItem(product, index, parents[1 - frames_side] is not None)
-        graphs.append(wrap(LazyValue(item, record(item, parents))))
-    return graphs
+def operands_of(values: Sequence[Value]) -> Operands:
+    return Operands([value.topology for value in values], [value.weights for value in values])
+
+
+def item_graph(product: LazyProduct, index: int, first: Value, second: Value) -> Graph:
+    """The result for one item, whose operands had these values."""
+    graph_operand = first if product.frames_side else second
+    item = ProductItem(product, index, graph_operand.node is not None)
+    return wrap(LazyValue(item, record(item, (first.node, second.node))))
 
 
 class Built(NamedTuple):
@@ -100,8 +104,11 @@ class ProductItem(Rule):
         self.needs_arc_gradient = needs_arc_gradient  # For the operand that is not the emissions.
         self._built: Built | None = None
 
-    def operands(self) -> tuple[Value, Value]:
-        return self.product.firsts[self.index], self.product.seconds[self.index]
+    def operands(self) -> list[Value]:
+        index = self.index
+        return [
+            Value(side.topologies[index], side.weights[index], None) for side in self.product.sides
+        ]
 
     def built(self) -> Built:
         """The lattice, with GTN's numbering."""
@@ -154,7 +161,7 @@ class LazyValue(Value):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self.item.product.firsts[self.item.index].weights.dtype
+        return self.item.product.dtype
 
     def with_node(self, node: Node | None) -> Value:
         return LazyValue(self.item, node)
