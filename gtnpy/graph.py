@@ -266,7 +266,7 @@ class Graph:
         with storage.lock:  # Tasks often sort a graph that they share.
             topology = snapshot(self).topology
             if not topology.sorted_flags >> side & 1:
-                self._edit().topology = topology.with_sorting(side, 1 << side)
+                self._set_topology(topology.with_sorting(side, 1 << side))
 
     @checked
     def mark_arc_sorted(self, olabel: Flag = False) -> None:
@@ -275,7 +275,14 @@ class Graph:
             topology = snapshot(self).topology
             sorted_flags = topology.sorted_flags | 1 << (OLABEL if olabel else ILABEL)
             if sorted_flags != topology.sorted_flags:
-                self._edit().topology = topology.with_sorting(topology.sorted_by, sorted_flags)
+                self._set_topology(topology.with_sorting(topology.sorted_by, sorted_flags))
+
+    def _set_topology(self, topology: Topology) -> None:
+        """For one with the same nodes and arcs."""
+        if self._value is None:
+            self._edit().topology = topology
+        else:
+            self._value = Value(topology, self._value.weights, self._value.node)
 
     @property
     def calc_grad(self) -> bool:

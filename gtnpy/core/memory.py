@@ -10,6 +10,9 @@ import sys
 
 from gtnpy.core import cgroups
 
+if sys.platform != "win32":
+    import resource
+
 
 @functools.cache
 def _installed() -> int:
@@ -27,8 +30,6 @@ def limit() -> int:
     """In bytes: the least of the machine's memory, the container's or job's, and `ulimit -v`."""
     if sys.platform == "win32":
         return _installed()
-    import resource  # Windows lacks it.
-
     soft_limit, _hard_limit = resource.getrlimit(resource.RLIMIT_AS)
     if soft_limit <= 0:  # Unlimited.
         return _installed()

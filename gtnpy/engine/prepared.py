@@ -78,7 +78,7 @@ def _with_hubs_spread(
 
 def _best_plan(arcs: Array, node_flags: Array, row: int, num_classes: int) -> PackedPlan | None:
     num_arcs = arcs.shape[1]
-    if len(node_flags) > MOST_NODES or num_arcs > MOST_LANES or num_arcs > most_arcs():
+    if len(node_flags) > MOST_NODES or num_arcs > min(MOST_LANES, most_arcs()):
         return None
     plan = _plan(arcs, node_flags, row, num_classes)
     if plan is None or plan.step_lanes <= max(2 * num_arcs, _HUB * LANES):

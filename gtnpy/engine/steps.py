@@ -13,6 +13,9 @@ from gtnpy.jit.lanes import LANES
 INT64 = np.dtype(np.int64)
 # Recomputing costs less than touching fresh memory, so only a small record is kept whole.
 WHOLE_BYTES = 1 << 19
+_REUSED = (
+    16  # So many times more if a call makes both passes, since its items then reuse the memory.
+)
 BLOCK_BYTES = 1 << 16  # A block's record, unless that would take too many checkpoints.
 _TINY = 1 << 14  # Plan times scores, below which going backward costs less than a second call.
 _MOST_DENSE_BYTES = 1 << 27  # For every frame's probabilities. Past that, the general step serves.
@@ -50,6 +53,7 @@ class GeneralStep:
         self._posteriors: Array | None = None
 
     def _run(self, kept: Array, passes: int) -> Array:
+        whole = WHOLE_BYTES * _REUSED if passes & FORWARD and passes & BACKWARD else WHOLE_BYTES
         return sweep.run(
             self.items,
             self.totals,
@@ -58,7 +62,7 @@ class GeneralStep:
             self.weights,
             kept,
             passes,
-            WHOLE_BYTES,
+            whole,
             BLOCK_BYTES,
         )
 

@@ -39,9 +39,10 @@ class _ScalarSum(ArcMap):
 
     def combine(self, g1: Graph, g2: Graph) -> Graph:
         first, second = two_operands(g1, g2)
-        if len(first.weights) != 1 or len(second.weights) != 1:
-            raise _not_scalar(g1=first, g2=second)
-        return from_arc_map(first.topology, self, first, second)
+        try:
+            return from_arc_map(first.topology, self, first, second)
+        except ValueError:  # From `item`.
+            raise _not_scalar(g1=first, g2=second) from None
 
 
 class _Negation(ArcMap):

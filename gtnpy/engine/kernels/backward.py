@@ -153,6 +153,7 @@ def run_backward(sweep: Sweep, scratch: Array, out: Outputs) -> None:
 
     lowest = i64(0)
     highest = i64(0)
+    correction = 1.0
     for block in range(blocks.count - 1, -1, -1):
         first, end = steps_of(blocks, block)
         if end < blocks.num_steps:
@@ -160,7 +161,6 @@ def run_backward(sweep: Sweep, scratch: Array, out: Outputs) -> None:
             highest = i64(plan.reach.highest_source[highest])
             narrow_windows(plan, windows, first, end, lowest, highest)
             advance(sweep, block, end < blocks.num_steps)
-        correction = 1.0
         for number in range(end - 1, first - 1, -1):
             shares = take(sweep.kept.shares, (number - first) * plan.step_lanes)[1]
             step = _Step(number, current, previous, shares, tallies, correction)

@@ -81,7 +81,9 @@ def _bypass(
         rows = np.empty((6, arc_room), np.int32)
         steps = np.empty((step_room, 2), np.int32)
         out = kernels.Bypassed(rows, steps, node_flags, endings)
-        outcome, num_arcs, num_steps = kernels.bypass(operand, out, most_arcs(_ARC_BYTES), spare)
+        outcome, num_arcs, num_steps = kernels.bypass(
+            tuple(operand), tuple(out), most_arcs(_ARC_BYTES), spare
+        )
         if outcome == WASTEFUL:
             return None
         if outcome == POSITIVE_CYCLE:

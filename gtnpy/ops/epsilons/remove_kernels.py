@@ -5,7 +5,7 @@ turn is the root of a search over removable arcs, and gets a copy of every other
 node it reaches.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -186,12 +186,17 @@ def _search_from_survivors(
 
 
 @kernel
-def bypass(operand: Operand, out: Bypassed, most: int, spare_work: int) -> tuple[int, int, int]:
+def bypass(
+    operand_fields: tuple[Any, ...], out_fields: tuple[Any, ...], most: int, spare_work: int
+) -> tuple[int, int, int]:
     """Fills in `out`. Returns the outcome, and how many arcs and steps there are.
 
     It goes on counting those when it has no room for them, until either is above `most`. It gives up,
     as WASTEFUL, once it has done `spare_work` more than the result's arcs justify.
+    Its records come as plain tuples, which Numba takes some microseconds sooner.
     """
+    operand = Operand(*operand_fields)
+    out = Bypassed(*out_fields)
     num_nodes = operand.node_flags.size
     bounds, leaving = group_by(operand.arcs[SRC], num_nodes, operand.visiting_order)
     search = Search(
