@@ -56,7 +56,7 @@ def test_shapes():
 
 
 @pytest.mark.parametrize("odd", [None, -torch.inf, torch.nan, 1e8])
-def test_a_batch_in_one_kernel_is_the_batch_item_by_item(odd, monkeypatch):
+def test_looking_at_one_item_changes_no_result(odd):
     scores, found = random(3, 4, 3, dtype=torch.float32), []
     scores.data[1, 3] = torch.nan  # Padding.
     scores.data[0, 1, 1] = odd or 0
@@ -73,7 +73,7 @@ def test_a_batch_in_one_kernel_is_the_batch_item_by_item(odd, monkeypatch):
     close(*(each.detach().numpy() for each in found))
 
 
-def test_promised_graphs_behave_like_any_other():
+def test_a_tensors_graphs_behave_like_any_other():
     emissions = emissions_graphs(random(3, 4, 3), LENGTHS)
     losses = gtn.criterion.ctc_loss(emissions, [[1], [2], []], 0)
     emissions[0].set_weights(np.zeros(12))

@@ -227,7 +227,7 @@ def posteriors(packed: Array, num_nodes: int, memory: Array, seed: float, out: A
 
 @kernel
 def hvp(packed: Array, num_nodes: int, memory: Array, costs: Array, out: Array) -> None:
-    """Writes how each posterior moves as the weights move along `costs`: see kernels/hvp.py."""
+    """Writes how each posterior moves as the weights move along `costs`: see hvp.py."""
     order, bounds, arcs, sources = _spans(packed, num_nodes)
     shares = unpack_shares(memory, num_nodes)
     through = _endings(shares)

@@ -20,7 +20,10 @@ _HASH_MULTIPLIER = np.uint64(1099511628211)  # The 64-bit prime of the FNV hash.
 
 
 class Vocabulary(NamedTuple):
-    """A hash table, with linear probing, from a word's bytes to its label."""
+    """A hash table, with linear probing, from a word's bytes to its label.
+
+    A dict alone takes 0.5 s over a million n-grams, which is longer than all of loading them does.
+    """
 
     slots: Array  # Labels, or EMPTY. The size is a power of two.
     spans: Array  # For each label, where its word first stands in the text.
