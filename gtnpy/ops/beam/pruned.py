@@ -8,7 +8,7 @@ import numpy as np
 
 from gtnpy.core.arguments import ArgumentError
 from gtnpy.core.constants import DST, ILABEL, OLABEL, START, Array
-from gtnpy.core.topology import MAX_COUNT, LinearTopology, Topology
+from gtnpy.core.topology import LinearTopology, Topology
 from gtnpy.core.values import Value
 from gtnpy.graph import Graph
 from gtnpy.ops.beam.graph_kernels import GraphModel, arcs_by_source, search_graph
@@ -43,7 +43,7 @@ def _check_weights(value: Value, name: str) -> None:
         raise ArgumentError(ValueError, problem, name)
 
 
-def _search(graph: Value, label_row: int, scores: Array, beam: float) -> Lattice:
+def _search(graph: Value, label_row: int, scores: Array, beam: float, max_active: int) -> Lattice:
     """Matches the graph's labels in `label_row` with frames x classes of `scores`."""
     topology = graph.topology
     index = topology.cached(_make_index)
@@ -63,13 +63,13 @@ def _search(graph: Value, label_row: int, scores: Array, beam: float) -> Lattice
 
     # An empty result must mean that there is no path, so widen a beam that has lost them all.
     for width in (beam, 2 * beam + 1, 4 * beam + 4, 16 * beam + 16, math.inf):
-        search = Search(kernel, starts, Options(width, max_active=MAX_COUNT, keeps_lattice=True))
+        search = Search(kernel, starts, Options(width, max_active, keeps_lattice=True))
         if search.advance(scores, shifts, finish=True):
             break
     return extract_lattice(search).as_product()
 
 
-def pruned_product(first: Value, second: Value, beam: float) -> Graph:
+def pruned_product(first: Value, second: Value, beam: float, max_active: int) -> Graph:
     """The paths of `compose(first, second)` that stay within `beam` of each frame's best."""
     emissions_come_first = isinstance(first.topology, LinearTopology)
     emissions = first if emissions_come_first else second
@@ -82,7 +82,7 @@ def pruned_product(first: Value, second: Value, beam: float) -> Graph:
     _check_weights(second, "g2")
 
     scores = emissions.weights.reshape(linear.num_frames, linear.num_classes)
-    lattice = _search(graph, ILABEL if emissions_come_first else OLABEL, scores, beam)
+    lattice = _search(graph, ILABEL if emissions_come_first else OLABEL, scores, beam, max_active)
 
     graph_arcs = lattice.arcs["label"]
     ilabels, olabels = graph.topology.arcs[ILABEL:, graph_arcs]

@@ -1,7 +1,9 @@
 """Composition and intersection."""
 
 from itertools import repeat
+from typing import Annotated
 
+from gtnpy.core.arguments import as_int
 from gtnpy.core.constants import ILABEL, OLABEL
 from gtnpy.core.topology import LinearTopology, Topology
 from gtnpy.core.values import Value
@@ -17,6 +19,7 @@ from gtnpy.ops.reweight import Beam
 
 _FOR_COMPOSE = SortedRows(1 << OLABEL, 1 << ILABEL)
 _FOR_INTERSECT = SortedRows(1 << ILABEL | 1 << OLABEL, 1 << ILABEL | 1 << OLABEL)
+_MaxActive = Annotated[int, lambda count: as_int(count, 1)]
 _SMALL = 64  # Arcs, or nodes.
 _FEWEST_SMALL_ITEMS = 32
 
@@ -32,7 +35,9 @@ def _frames_side(first: Value, second: Value) -> int | None:
     return None
 
 
-def _product(g1: Graph, g2: Graph, sorted_rows: SortedRows, beam: float | None) -> Graph:
+def _product(
+    g1: Graph, g2: Graph, sorted_rows: SortedRows, beam: float | None, max_active: int
+) -> Graph:
     first, second = two_operands(g1, g2)
     if (
         first.topology.has_failure_arcs is not False
@@ -40,7 +45,7 @@ def _product(g1: Graph, g2: Graph, sorted_rows: SortedRows, beam: float | None) 
     ):
         second = with_failure_arcs_checked(first, second)
     if beam is not None:
-        return pruned_product(first, second, beam)
+        return pruned_product(first, second, beam, max_active)
     side = _frames_side(first, second)
     if side is not None:
         sides = (
@@ -85,8 +90,10 @@ def _products(
 
 
 @operation
-@batched(lambda graphs1, graphs2, beam: _products(graphs1, graphs2, _FOR_COMPOSE, beam))
-def compose(g1: Graph, g2: Graph, *, beam: Beam | None = None) -> Graph:
+@batched(lambda graphs1, graphs2, beam, max_active: _products(graphs1, graphs2, _FOR_COMPOSE, beam))
+def compose(
+    g1: Graph, g2: Graph, *, beam: Beam | None = None, max_active: _MaxActive = 10_000
+) -> Graph:
     """One path for each pair of paths where the output of `g1` is the input of `g2`.
 
     It has the input of the first, the output of the second, and the sum of their weights. Epsilons
@@ -96,13 +103,18 @@ def compose(g1: Graph, g2: Graph, *, beam: Beam | None = None) -> Graph:
     In `g2`, an arc labelled `failure` is followed only to match a label that its node lacks.
 
     With a `beam`, one graph must be emissions. The result then holds only what stays within `beam` of
-    the best score at each frame, or within a wider beam if that would leave no path.
+    the best score at each frame, or within a wider beam if that would leave no path. About
+    `max_active` nodes at most, the best, go on from each frame.
     """
-    return _product(g1, g2, _FOR_COMPOSE, beam)
+    return _product(g1, g2, _FOR_COMPOSE, beam, max_active)
 
 
 @operation
-@batched(lambda graphs1, graphs2, beam: _products(graphs1, graphs2, _FOR_INTERSECT, beam))
-def intersect(g1: Graph, g2: Graph, *, beam: Beam | None = None) -> Graph:
+@batched(
+    lambda graphs1, graphs2, beam, max_active: _products(graphs1, graphs2, _FOR_INTERSECT, beam)
+)
+def intersect(
+    g1: Graph, g2: Graph, *, beam: Beam | None = None, max_active: _MaxActive = 10_000
+) -> Graph:
     """The strings that both acceptors accept, with summed weights. On transducers, `compose`."""
-    return _product(g1, g2, _FOR_INTERSECT, beam)
+    return _product(g1, g2, _FOR_INTERSECT, beam, max_active)
