@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from gtnpy.core.arguments import Count, Naturals, checked
-from gtnpy.core.constants import FLOAT32, Array
+from gtnpy.core.constants import Array
 from gtnpy.core.topology import Topology, check_size
-from gtnpy.core.values import Value
 from gtnpy.criterion.checks import check_target, count_classes
 from gtnpy.criterion.kernels import ctc_arcs
 from gtnpy.engine import PackedGraphs
-from gtnpy.graph import Graph, wrap
+from gtnpy.graph import Graph
 from gtnpy.list_forms import batched, for_each, operation
 from gtnpy.ops.arithmetic import negate
+from gtnpy.ops.creations import unweighted
 from gtnpy.ops.products.compose import intersect
 from gtnpy.ops.scores import forward_score
 
@@ -31,8 +31,7 @@ def _checked_graph(target: Array, blank: int, num_classes: int | None) -> Graph:
     check_target(target, blank, num_classes)
     packed = packed_ctc_graphs(target, np.array([len(target)]), blank)
     arcs = np.ascontiguousarray(packed.arcs[:, packed.arcs_of(0)])
-    topology = Topology(arcs, packed.node_flags, has_failure_arcs=False)
-    return wrap(Value(topology, np.zeros(arcs.shape[1], FLOAT32), None))
+    return unweighted(Topology(arcs, packed.node_flags, has_failure_arcs=False))
 
 
 @checked

@@ -7,7 +7,7 @@ import numpy as np
 
 from gtnpy.core.arguments import ArgumentError, DType, Flag, checked, one_of
 from gtnpy.core.constants import ACCEPT, DST, EPSILON, FLOAT32, ILABEL, OLABEL, START, Array
-from gtnpy.core.topology import Topology
+from gtnpy.core.topology import Topology, is_acceptor
 from gtnpy.formats import k2_text
 from gtnpy.formats.arc_lines import refuse_failure_arcs
 from gtnpy.formats.files import File, Source, Target, decode_text, read_bytes, writing
@@ -124,7 +124,7 @@ def save_k2(path: Target, g: Graph, *, zero: Zero | None = None) -> None:
     """
     value = snapshot(g)
     topology = value.topology
-    acceptor = np.array_equal(topology.arcs[ILABEL], topology.arcs[OLABEL])
+    acceptor = is_acceptor(topology)
     _check_labels(topology.arcs, zero, acceptor)
     fsa = k2_normal_form(value, merge_epsilons=zero != "epsilon")
     _check_scores(fsa.scores)

@@ -10,6 +10,7 @@ import numpy as np
 
 from gtnpy.core.arguments import ArgumentError
 from gtnpy.core.constants import ACCEPT, DST, EPSILON, ILABEL, SRC, START, Array
+from gtnpy.core.topology import epsilon_arcs
 from gtnpy.core.values import Value
 from gtnpy.tape.arc_maps import converted
 
@@ -26,10 +27,6 @@ class SingleEnded(NamedTuple):
     scores: Array
     start: int
     final: int
-
-
-def _epsilon_arcs(src: Array | int, dst: Array | int) -> Array:
-    return np.stack(np.broadcast_arrays(src, dst, EPSILON, EPSILON), dtype=np.int32)
 
 
 def _single_ended(value: Value) -> SingleEnded:
@@ -52,12 +49,12 @@ def _single_ended(value: Value) -> SingleEnded:
     entered[arcs[DST]] = True
     entered[starts] = True
     needing_final_arcs = np.flatnonzero(accepts & entered[: topology.num_nodes])
-    parts = [arcs, _epsilon_arcs(needing_final_arcs, final)]
+    parts = [arcs, epsilon_arcs(needing_final_arcs, final)]
     if len(starts) == 1:
         start = int(starts[0])
     else:
         start = new_start
-        parts.append(_epsilon_arcs(start, starts))
+        parts.append(epsilon_arcs(start, starts))
     arcs = np.concatenate(parts, axis=1)
     scores = converted(value.weights[possible], arcs.shape[1], np.float64)  # Added arcs score 0.
     return SingleEnded(arcs, scores, start, final)

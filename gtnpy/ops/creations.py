@@ -17,7 +17,7 @@ from gtnpy.core.arguments import (
     own_floats,
 )
 from gtnpy.core.constants import FLOAT32
-from gtnpy.core.topology import SCALAR, LinearTopology, chain, check_size
+from gtnpy.core.topology import SCALAR, LinearTopology, Topology, chain, check_size
 from gtnpy.core.values import Value
 from gtnpy.device import Device, require_cpu
 from gtnpy.graph import Graph, leaf, wrap
@@ -95,5 +95,9 @@ def chain_graph(ilabels: Labels, olabels: Labels | None = None) -> Graph:
     if olabels is not None and len(olabels) != len(ilabels):
         problem = f"has {len(olabels)} labels, but ilabels has {len(ilabels)}"
         raise ArgumentError(ValueError, problem, "olabels")
-    topology = chain(ilabels, ilabels if olabels is None else olabels)
-    return wrap(Value(topology, np.zeros(len(ilabels), FLOAT32), None))
+    return unweighted(chain(ilabels, ilabels if olabels is None else olabels))
+
+
+def unweighted(topology: Topology, dtype: np.dtype[Any] = FLOAT32) -> Graph:
+    """A graph of weights 0 that needs no gradient."""
+    return wrap(Value(topology, np.zeros(topology.num_arcs, dtype), None))

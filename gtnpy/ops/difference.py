@@ -5,9 +5,9 @@ import numpy as np
 from gtnpy.core.arguments import ArgumentError
 from gtnpy.core.constants import ACCEPT, EPSILON, FAILURE, OLABEL, START, Array
 from gtnpy.core.topology import Topology, is_acceptor
-from gtnpy.core.values import Value
-from gtnpy.graph import Graph, snapshot, wrap
+from gtnpy.graph import Graph, snapshot
 from gtnpy.list_forms import operation
+from gtnpy.ops.creations import unweighted
 from gtnpy.ops.optimize.determinize import determinize
 from gtnpy.ops.products.compose import compose
 from gtnpy.ops.results import checked_operand
@@ -20,13 +20,9 @@ def difference(g1: Graph, g2: Graph) -> Graph:
     excluded = checked_operand(g2, "g2").topology
     if not is_acceptor(excluded):
         raise ArgumentError(ValueError, "must be an acceptor; project it first", "g2")
-    deterministic = snapshot(determinize(_unweighted(excluded), semiring="tropical")).topology
+    deterministic = snapshot(determinize(unweighted(excluded), semiring="tropical")).topology
     alphabet = olabels[olabels != EPSILON]
-    return compose(g1, _unweighted(_complement(deterministic, alphabet)))
-
-
-def _unweighted(topology: Topology) -> Graph:
-    return wrap(Value(topology, np.zeros(topology.num_arcs, np.float32), None))
+    return compose(g1, unweighted(_complement(deterministic, alphabet)))
 
 
 def _complement(acceptor: Topology, alphabet: Array) -> Topology:

@@ -11,6 +11,7 @@ from gtnpy.core.topology import chain, check_size
 from gtnpy.core.values import Value
 from gtnpy.graph import Graph, snapshot, wrap
 from gtnpy.list_forms import operation
+from gtnpy.ops.creations import unweighted
 from gtnpy.ops.equivalence.isomorphism_kernels import GAVE_UP, ISOMORPHIC, Links, find_isomorphism
 from gtnpy.ops.listing.sample import random_walk
 from gtnpy.ops.products.compose import compose
@@ -142,4 +143,4 @@ def _scores_agree(graphs: list[Graph], labels: Array, tol: float) -> bool:
 
 def _string_acceptor(labels: Array) -> Graph:
     labels = labels[labels != EPSILON]
-    return wrap(Value(chain(labels, labels), np.zeros(len(labels)), None))
+    return unweighted(chain(labels, labels), FLOAT64)
