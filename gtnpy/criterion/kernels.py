@@ -27,8 +27,10 @@ def ctc_arcs(tokens: Array, lengths: Array, blank: int, node_flags: Array, bound
             label = i64(tokens[token]) if is_token else blank
             # A node has a loop, an arc from the node before, and one that skips a blank between
             # two tokens that differ.
-            skips = is_token and node > 1 and label != tokens[token - 1]
-            for back in range(3 if skips else min(node + 1, 2)):
+            farthest_back = min(node, 1)
+            if is_token and node > 1 and label != tokens[token - 1]:
+                farthest_back = 2
+            for back in range(farthest_back + 1):
                 arcs[SRC, arc] = node - back
                 arcs[DST, arc] = node
                 arcs[ILABEL, arc] = label

@@ -27,8 +27,9 @@ def as_targets(value: Any) -> Any:
 
 
 def _as_texts(value: Any) -> Any:
-    strings = isinstance(value, list | tuple) and value and all(isinstance(x, str) for x in value)
-    return list(value) if strings else as_targets(value)
+    if isinstance(value, list | tuple) and value and all(isinstance(text, str) for text in value):
+        return list(value)
+    return as_targets(value)
 
 
 Texts: TypeAlias = Annotated[Any, _as_texts]

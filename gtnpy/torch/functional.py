@@ -35,7 +35,10 @@ def input_frame_counts(log_probs: torch.Tensor, input_lengths: Any, batch_first:
         order = "batch x frames" if batch_first else "frames x batch"
         problem = f"must be {order} x classes, not {tuple(log_probs.shape)}"
         raise ArgumentError(LossInputError, problem, "log_probs")
-    size, num_frames = log_probs.shape[:2] if batch_first else log_probs.shape[1::-1]
+    if batch_first:
+        size, num_frames, _ = log_probs.shape
+    else:
+        num_frames, size, _ = log_probs.shape
     return frame_counts(input_lengths, size, num_frames, "input_lengths")
 
 
@@ -92,8 +95,14 @@ def rnnt_loss(
     frame_counts(lengths, batch, width - 1, "target_lengths")
     rows = frame_counts(logit_lengths, batch, frames, "logit_lengths", least=1) * width
     graphs = Source(logits.reshape(batch, frames * width, classes), rows, borrowed=True).graphs()
-    options = {"fused_log_softmax": fused_log_softmax, "clamp": clamp}
-    losses = criterion.rnnt_loss(graphs, separate(tokens, lengths), blank, width, **options)
+    losses = criterion.rnnt_loss(
+        graphs,
+        separate(tokens, lengths),
+        blank,
+        width,
+        fused_log_softmax=fused_log_softmax,
+        clamp=clamp,
+    )
     return reduced(to_tensor(losses).to(logits.device), reduction)
 
 
@@ -132,7 +141,8 @@ def forced_align(
             frames = num_frames[item]
             problem = f"has {lengths[item]} tokens, which cannot be aligned to its {frames} frames"
             raise ArgumentError(LossInputError, problem, "targets").at(item)
-        labels[item, : num_frames[item]] = path.arcs[0] % num_classes
+        places_in_scores, _graph_arcs = path.arcs
+        labels[item, : num_frames[item]] = places_in_scores % num_classes
     columns = torch.from_numpy(labels).to(log_probs.device)
     is_padding = torch.from_numpy(np.arange(most_frames) >= num_frames[:, None])
     scores = log_probs.gather(2, columns[:, :, None])[:, :, 0]

@@ -145,9 +145,8 @@ class _Crossing(torch.autograd.Function):
     @eager
     def backward(ctx: Any, *deltas: torch.Tensor) -> Any:
         outputs = kept_state(ctx)
-        _ = (
-            ctx.saved_tensors
-        )  # Borrowed ones are read again, so let torch refuse if one has changed.
+        # Borrowed tensors are read again. Asking for them makes torch refuse if one has changed.
+        _ = ctx.saved_tensors
         if torch.is_grad_enabled():
             return None, *outputs.traced_gradients(deltas[0])
         return None, *outputs.gradients(as_array(deltas[0]))

@@ -7,6 +7,7 @@ import torch
 
 Entry = TypeVar("Entry", bound=Callable[..., Any])
 
+# Torch has no public way to tell a Function about `retain_graph`. Without this one, state is kept.
 _is_retained = getattr(torch._C._autograd, "_get_current_graph_task_keep_graph", lambda: True)
 
 

@@ -19,8 +19,8 @@ _FAIRSEQ_LINE = re.compile(r"(.*)[ \t]([0-9]{1,18})( #fairseq:overwrite)?[ \t]*"
 _SCORE = r"0(?:\.0*)?|-[0-9]+(?:\.[0-9]*)?(?:e[-+]?[0-9]+)?"  # Never above 0.
 _SCORED_LINE = re.compile(rf"[ \t]*(?P<piece>[^ \t]+)[ \t]+(?P<score>{_SCORE})[ \t]*")
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_SPEECHBRAIN_LINE = re.compile(rf"\s*({_QUOTED})\s+=>\s+([0-9]{{1,18}})\s*")
-_SPEECHBRAIN_BLANK = re.compile(rf"\s*'blank_label'\s+=>\s+({_QUOTED})\s*")
+_SPEECHBRAIN_LINE = re.compile(rf"\s*(?P<label>{_QUOTED})\s+=>\s+(?P<id>[0-9]{{1,18}})\s*")
+_SPEECHBRAIN_BLANK = re.compile(rf"\s*'blank_label'\s+=>\s+(?P<label>{_QUOTED})\s*")
 _SPEECHBRAIN_RULE = "=" * 16  # Settings follow it.
 
 
@@ -45,6 +45,13 @@ def _unquoted(path: File, place: str, literal: str) -> str:
         raise ValueError(f"{path}, {place}: {literal[:40]} is not a Python string") from None
 
 
+def _speechbrain_entry(path: File, place: str, text: str) -> Entry:
+    fields = _SPEECHBRAIN_LINE.fullmatch(text)
+    if fields is None:
+        raise ValueError(f"{path}, {place}: {text[:40]!r} is not of the form 'label' => id")
+    return Entry(place, _unquoted(path, place, fields["label"]), int(fields["id"]))
+
+
 def _from_speechbrain(path: File, lines: list[_Line]) -> TokenList:
     entries = []
     blank = None
@@ -53,12 +60,11 @@ def _from_speechbrain(path: File, lines: list[_Line]) -> TokenList:
         if text.strip() == _SPEECHBRAIN_RULE:
             in_settings = True
         elif in_settings:
-            if setting := _SPEECHBRAIN_BLANK.fullmatch(text):
-                blank = _unquoted(path, place, setting[1])
-        elif label := _SPEECHBRAIN_LINE.fullmatch(text):
-            entries.append(Entry(place, _unquoted(path, place, label[1]), int(label[2])))
+            setting = _SPEECHBRAIN_BLANK.fullmatch(text)
+            if setting is not None:
+                blank = _unquoted(path, place, setting["label"])
         else:
-            raise ValueError(f"{path}, {place}: {text[:40]!r} is not of the form 'label' => id")
+            entries.append(_speechbrain_entry(path, place, text))
     return TokenList(symbols_of(path, entries), blank=blank)
 
 

@@ -18,7 +18,7 @@ from gtnpy.speech.text.tokens import Tokens
 from gtnpy.speech.text.words import opens
 
 _SPACE_BEFORE_STOP = re.compile(r" (?=[.,?!])")
-_INNER_SPACE = re.compile(r"(?<=(\w)) (?=(\w))")
+_INNER_SPACE = re.compile(r"(?<=(?P<before>\w)) (?=(?P<after>\w))")
 
 
 def printable(text: str) -> str:
@@ -104,7 +104,7 @@ class Writer:
         return text if text.isascii() else _INNER_SPACE.sub(self._space_between, text)
 
     def _space_between(self, letters: re.Match[str]) -> str:
-        return "" if self._needs_no_space(letters[1] + letters[2]) else " "
+        return "" if self._needs_no_space(letters["before"] + letters["after"]) else " "
 
     def add_gap(self, text: str) -> None:
         if self.tokens.word_mark == "##":
