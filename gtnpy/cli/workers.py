@@ -1,12 +1,8 @@
 """Running a corpus job on this machine's cores."""
 
-import multiprocessing
-import os
-import signal
 import sys
-import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from gtnpy.cli.corpus import (
@@ -21,23 +17,15 @@ from gtnpy.cli.corpus import (
     is_small,
     run_batch,
 )
+from gtnpy.cli.processes import process_pool
 from gtnpy.parallel import get_num_threads
 
 _inherited_job: Job  # In a worker process. It comes through the fork, so it is never pickled.
 
 
-def _become_worker(job: Job, read_end: int, write_end: int) -> None:
-    """The worker lives until the parent's end of a pipe closes, and leaves Ctrl-C to the parent."""
+def _inherit(job: Job) -> None:
     global _inherited_job
     _inherited_job = job
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    os.close(write_end)
-
-    def leave_with_parent() -> None:
-        os.read(read_end, 1)
-        os._exit(0)
-
-    threading.Thread(target=leave_with_parent, daemon=True).start()
 
 
 def _run_inherited_job(batch: Batch) -> list[Any]:
@@ -45,28 +33,12 @@ def _run_inherited_job(batch: Batch) -> list[Any]:
 
 
 def _in_processes(job: Job, waiting: Iterator[Batch], workers: int) -> Results:
-    """Closing the pipe ends the workers, even in the middle of a file or if this one is killed."""
-    read_end, write_end = os.pipe()
-    pool = ProcessPoolExecutor(
-        workers,
-        mp_context=multiprocessing.get_context("fork"),
-        initializer=_become_worker,
-        initargs=(job, read_end, write_end),
-    )
+    with process_pool(workers, "fork", prepare=lambda: _inherit(job)) as pool:
 
-    def start(batch: Batch) -> Wait:
-        return pool.submit(_run_inherited_job, batch).result
+        def start(batch: Batch) -> Wait:
+            return pool.submit(_run_inherited_job, batch).result
 
-    try:
         yield from in_order(start, waiting, AHEAD * workers)
-        pool.shutdown()
-    except BrokenExecutor:
-        problem = "a worker process was killed; if memory ran out, set GTNPY_NUM_THREADS lower"
-        raise RuntimeError(problem) from None
-    finally:
-        os.close(read_end)
-        os.close(write_end)
-        pool.shutdown()  # Quick by now. Left to Python's exit, it can race and print a traceback.
 
 
 def _in_threads(job: Job, waiting: Iterator[Batch], workers: int) -> Results:
