@@ -30,8 +30,9 @@ class TokenTable(NamedTuple):
 
 
 class LanguageModel(NamedTuple):
-    """An NgramLM. The arrays are empty if there is none."""
+    """An NgramLM."""
 
+    exists: bool  # If not, the arrays are empty.
     links: Array
     scores: Array
     start_state: int

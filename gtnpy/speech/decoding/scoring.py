@@ -103,7 +103,7 @@ def after_word(model: Model, draft: Draft, entry: int) -> Draft:
         draft = after_leaving_trie(model, draft)
     elif has_entry and entries[row, trie.LM_LABEL] != NOTHING:
         draft = _after_lm_word(model, draft, i64(entries[row, trie.LM_LABEL]))
-    elif has_entry and model.lm.links.size and not model.lm.is_over_tokens:
+    elif has_entry and model.lm.exists and not model.lm.is_over_tokens:
         is_rare = entries[row, trie.COST] == trie.AS_RARE
         draft = _after_unseen_word(model, draft, weights.rare if is_rare else weights.unseen)
 
@@ -122,7 +122,7 @@ def after_word(model: Model, draft: Draft, entry: int) -> Draft:
 def after_sentence(model: Model, draft: Draft) -> Draft:
     """Scores </s>. Some models over tokens expect the delimiter before it, so the better way wins."""
     lm = model.lm
-    if not lm.links.size:
+    if not lm.exists:
         return draft
     ended = _after_lm_word(model, draft, lm.end_label)
     if lm.pause_label == NOTHING:

@@ -15,14 +15,15 @@ from gtnpy.speech.decoding.token_model import TokenModel
 from gtnpy.speech.decoding.token_roles import TOKEN_SHIFT
 from gtnpy.speech.decoding.word_trie import ROOT
 from gtnpy.speech.lm.ngram import NgramLM
-from gtnpy.speech.lm.ngram_kernels import NEXT_STATE
+from gtnpy.speech.lm.ngram_kernels import FIRST_UNIGRAM, LINK_COLUMNS, NEXT_STATE, SCORE_COLUMNS
 
 
 def lm_arrays(lm: NgramLM | None, token_lm: TokenModel | None) -> LanguageModel:
     if lm is None:
         return LanguageModel(
-            links=np.zeros((0, 4), INT32),
-            scores=np.zeros((0, 2), np.float32),
+            exists=False,
+            links=np.zeros((0, LINK_COLUMNS), INT32),
+            scores=np.zeros((0, SCORE_COLUMNS), np.float32),
             start_state=0,
             state_after_unknown=0,
             end_label=0,
@@ -30,10 +31,11 @@ def lm_arrays(lm: NgramLM | None, token_lm: TokenModel | None) -> LanguageModel:
             pause_label=NOTHING,
         )
     return LanguageModel(
+        exists=True,
         links=lm.links,
         scores=lm.scores,
         start_state=lm.start_state,
-        state_after_unknown=int(lm.links[1 + lm.unknown_label, NEXT_STATE]),
+        state_after_unknown=int(lm.links[FIRST_UNIGRAM + lm.unknown_label, NEXT_STATE]),
         end_label=lm.end_label,
         is_over_tokens=token_lm is not None,
         pause_label=NOTHING if token_lm is None else token_lm.pause_label,

@@ -11,7 +11,7 @@ from gtnpy.speech.decoding.backtrace import trace_words
 from gtnpy.speech.decoding.vocabulary import Vocabulary
 from gtnpy.speech.decoding.word_trie import WORD
 from gtnpy.speech.spans import Span, confidence
-from gtnpy.speech.text.letters import caseless
+from gtnpy.speech.text.letters import KEEP_CASE, caseless
 from gtnpy.speech.text.tokens import Tokens
 from gtnpy.speech.text.writing import Timing, Writer, parted
 
@@ -44,7 +44,7 @@ def writes_plain_words(tokens: Tokens, token_rows: Array, vocabulary: Vocabulary
     """Whether every word stands between spaces, just as the vocabulary has it."""
     return (
         tokens.has_boundaries
-        and (vocabulary.lexicon is not None or vocabulary.recased is not str)
+        and (vocabulary.lexicon is not None or vocabulary.recased is not KEEP_CASE)
         and not tokens.alphabet.has_bytes
         and not vocabulary.usage.has_elisions
         and roles.UNSPACED not in token_rows[:, roles.BEFORE]

@@ -23,8 +23,8 @@ from gtnpy.speech.decoding.phrase_trie import WORD_END
 from gtnpy.speech.decoding.token_table import Usage
 from gtnpy.speech.decoding.trie import SYMBOL, empty_table
 from gtnpy.speech.lm.ngram import NgramLM
-from gtnpy.speech.lm.ngram_kernels import SCORE
-from gtnpy.speech.text.letters import case_of, is_all_punctuation
+from gtnpy.speech.lm.ngram_kernels import FIRST_UNIGRAM, SCORE
+from gtnpy.speech.text.letters import KEEP_CASE, case_of, is_all_punctuation
 from gtnpy.speech.text.lexicon import Lexicon
 from gtnpy.speech.text.tokens import Tokens
 from gtnpy.speech.text.writing import printable
@@ -53,8 +53,8 @@ class NewWordScores(NamedTuple):
 
 
 def _unigram_scores(lm: NgramLM) -> Array:
-    """By label. Row 0 of the model is its empty history."""
-    return lm.scores[1 : 1 + len(lm.words), SCORE]
+    """By label."""
+    return lm.scores[FIRST_UNIGRAM : FIRST_UNIGRAM + len(lm.words), SCORE]
 
 
 def _scores_of_new_words(
@@ -82,7 +82,7 @@ class Vocabulary:
         self.scores = _scores_of_new_words(lm, lexicon, unknown_score)
         self.recased = case_of(tokens.texts if lexicon is None else lexicon)
         # Tokens in both cases can tell a model's "may" from its "May".
-        is_cased = lexicon is None and self.recased is str
+        is_cased = lexicon is None and self.recased is KEEP_CASE
         twins = case_twins(lm) if lm is not None and is_cased else set()
         self.tells_case = bool(twins)
         if lexicon is not None:

@@ -20,7 +20,7 @@ from gtnpy.formats.files import Encoding, Source
 from gtnpy.graph import Graph
 from gtnpy.speech.lm.arpa import Section, read_arpa
 from gtnpy.speech.lm.ngram_graph import GraphBuilder
-from gtnpy.speech.lm.ngram_kernels import NEXT_STATE, SCORE, score_words
+from gtnpy.speech.lm.ngram_kernels import FIRST_UNIGRAM, NEXT_STATE, SCORE, score_words
 from gtnpy.speech.lm.trie import build_trie
 from gtnpy.speech.text.letters import WordFinder
 
@@ -81,7 +81,7 @@ class NgramLM:
         self.order = len(sections)
         self.labels = {word: label for label, word in self.words.items()}
         self.links, self.scores = build_trie(name, len(vocabulary), sections)
-        self.start_state = int(self.links[1 + self.begin_label, NEXT_STATE])
+        self.start_state = int(self.links[FIRST_UNIGRAM + self.begin_label, NEXT_STATE])
 
     @staticmethod
     @checked
@@ -103,7 +103,9 @@ class NgramLM:
     def label_of(self, word: str) -> int | None:
         """The word's label, or else that of the likeliest word that differs in case or form."""
         labels = [self.labels[match] for match in self.finder.find(word)]
-        return max(labels, key=lambda label: self.scores[1 + label, SCORE], default=None)
+        return max(
+            labels, key=lambda label: self.scores[FIRST_UNIGRAM + label, SCORE], default=None
+        )
 
     @checked
     def score(self, words: Sentence) -> float:

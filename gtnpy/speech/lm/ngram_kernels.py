@@ -14,16 +14,19 @@ from gtnpy.core.constants import Array
 from gtnpy.jit.decorators import i64, inline, kernel, u32
 
 EMPTY_HISTORY = 0
+FIRST_UNIGRAM = 1
 
 # The columns of `links`.
 WORD_OF = 0  # The n-gram's last word.
 FIRST_CHILD = 1  # Its children run from this entry up to the next row's first child.
 NEXT_STATE = 2  # The longest suffix of the n-gram that is a state, which may be itself.
 BACK_OFF = 3  # The longest such suffix other than itself.
+LINK_COLUMNS = 4
 
 # The columns of `scores`, which are natural logarithms.
 SCORE = 0
 BACK_OFF_SCORE = 1
+SCORE_COLUMNS = 2
 
 
 @inline
@@ -42,7 +45,7 @@ def find(links: Array, scores: Array, state: int, word: int) -> tuple[float, int
             return back_off_total + scores[u32(child), SCORE], child
         back_off_total += scores[u32(state), BACK_OFF_SCORE]
         state = links[u32(state), BACK_OFF]
-    unigram = i64(1 + word)
+    unigram = i64(FIRST_UNIGRAM + word)
     return back_off_total + scores[u32(unigram), SCORE], unigram
 
 

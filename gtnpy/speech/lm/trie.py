@@ -7,7 +7,14 @@ import numpy as np
 from gtnpy.core.constants import Array
 from gtnpy.core.topology import check_size
 from gtnpy.speech.lm.arpa import Section
-from gtnpy.speech.lm.ngram_kernels import FIRST_CHILD, SCORE, WORD_OF, link_states
+from gtnpy.speech.lm.ngram_kernels import (
+    FIRST_CHILD,
+    LINK_COLUMNS,
+    SCORE,
+    SCORE_COLUMNS,
+    WORD_OF,
+    link_states,
+)
 
 
 def _number_prefixes(num_words: int, sections: list[Section]) -> tuple[list[Array], list[Array]]:
@@ -41,12 +48,12 @@ def build_trie(name: str, num_words: int, sections: list[Section]) -> tuple[Arra
     check_size(name, num_entries + 1, num_entries, 32)
     parents, words = np.divmod(np.concatenate(levels), num_words)
 
-    links = np.zeros((num_entries + 1, 4), np.int32)
+    links = np.zeros((num_entries + 1, LINK_COLUMNS), np.int32)
     links[1:num_entries, WORD_OF] = words
     num_children = np.bincount(parents, minlength=num_entries)
     links[:, FIRST_CHILD] = 1 + np.append(0, num_children.cumsum())
 
-    scores = np.zeros((num_entries + 1, 2), np.float32)
+    scores = np.zeros((num_entries + 1, SCORE_COLUMNS), np.float32)
     scores[1:num_entries, SCORE] = np.nan
     for entries, section in zip(ngram_entries, sections, strict=True):
         # Backwards, so that the first line of a repeated n-gram is the last to be stored.

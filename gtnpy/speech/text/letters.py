@@ -139,6 +139,9 @@ def _lower(word: str) -> str:
     return word.replace(DOTTED_CAPITAL_I, "i").lower()
 
 
+KEEP_CASE = str  # What `case_of` gives for words in both cases, or in neither.
+
+
 def case_of(words: Iterable[str]) -> Callable[[str], str]:
     """What puts a word in the letter case of these, if they have only one.
 
@@ -149,7 +152,7 @@ def case_of(words: Iterable[str]) -> Callable[[str], str]:
         return _turkic_upper if DOTTED_CAPITAL_I in text else str.upper
     if text.islower():
         return _turkic_lower if DOTLESS_I in text else _lower
-    return str
+    return KEEP_CASE
 
 
 class WordFinder:
