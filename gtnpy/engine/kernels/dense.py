@@ -34,7 +34,7 @@ from gtnpy.jit.spans import span
 _FLUSHED = 2.0**-500
 _SMALLEST = 2.0**-230
 _FAINT = 2.0**-190
-_NEGLIGIBLE = 2.0**-80
+NEGLIGIBLE = 2.0**-80
 BLOCK = 32  # Frames whose parts of the arcs' posteriors are added in one go.
 
 
@@ -72,12 +72,12 @@ def node_labels(arcs: Array, row: int, num_nodes: int, num_classes: int) -> Arra
 
 
 @inline
-def _row(matrix: Array, row: int) -> Array:
+def row_of(matrix: Array, row: int) -> Array:
     return span(matrix, row * matrix.shape[1], matrix.shape[1])
 
 
 @inline
-def _add_rows(factors: Array, stride: int, matrix: Array, num_rows: int, out: Array) -> None:
+def add_rows(factors: Array, stride: int, matrix: Array, num_rows: int, out: Array) -> None:
     """Adds `factors[k * stride] * matrix[k]` to `out`, for each k below `num_rows`."""
     width = matrix.shape[1]
     for column in range(0, width, LANES):
@@ -163,7 +163,7 @@ def _emit(emissions: Array, shift: float, tops: Array, arriving: Array, reached:
 
 
 @inline
-def _accepted(node_flags: Array, reached: Array) -> float:
+def accepted(node_flags: Array, reached: Array) -> float:
     total = 0.0
     for node in range(node_flags.size):
         if node_flags[node] & ACCEPT:
@@ -179,24 +179,24 @@ def forward(graph: DenseGraph, weights: Array, scores: Array, kept: Kept) -> flo
     emissions = np.empty(graph.labels.size, np.float64)
     if not _fill_matrix(graph.arcs, weights, kept, tops):
         return np.nan
-    reached = _row(kept.reached, i64(0))
+    reached = row_of(kept.reached, i64(0))
     fill(reached, 0.0)
     for node in range(num_nodes):
         reached[node] = graph.node_flags[node] & START
 
     total = 0.0
     for frame in range(len(scores)):
-        arriving = _row(kept.arriving, frame % len(kept.arriving))
+        arriving = row_of(kept.arriving, frame % len(kept.arriving))
         fill(arriving, 0.0)
-        _add_rows(reached, i64(1), kept.matrix, num_nodes, arriving)
-        shift = _read_emissions(graph.labels, _row(scores, frame), tops, arriving, emissions)
+        add_rows(reached, i64(1), kept.matrix, num_nodes, arriving)
+        shift = _read_emissions(graph.labels, row_of(scores, frame), tops, arriving, emissions)
         if not shift > -np.inf:
             return np.nan
-        reached = _row(kept.reached, (frame + 1) % len(kept.reached))
+        reached = row_of(kept.reached, (frame + 1) % len(kept.reached))
         total += _emit(emissions, shift, tops, arriving, reached)
         if np.isnan(total) or should_stop(kept.matrix.size // LANES, frame, frame + 1):
             return np.nan
-    ending = _accepted(graph.node_flags, reached)
+    ending = accepted(graph.node_flags, reached)
     return total + np.log(ending) if ending > _SMALLEST else np.nan
 
 
@@ -217,7 +217,7 @@ def _add_pair_sums(
     for node in range(num_nodes):
         start = first * width + node
         reached = span(kept.reached, start, kept.reached.size - start)
-        _add_rows(reached, width, work.ratios, num_frames, _row(work.pair_sums, node))
+        add_rows(reached, width, work.ratios, num_frames, row_of(work.pair_sums, node))
 
 
 @kernel
@@ -227,8 +227,8 @@ def backward(
     """Writes the posterior of each node at each frame and, if asked, that of each arc."""
     num_nodes = graph.node_flags.size
     num_frames = len(by_node)
-    posteriors = _row(work.posteriors, i64(0))
-    ending = _accepted(graph.node_flags, _row(kept.reached, num_frames))
+    posteriors = row_of(work.posteriors, i64(0))
+    ending = accepted(graph.node_flags, row_of(kept.reached, num_frames))
     for node in range(num_nodes):
         for other in range(num_nodes):
             work.transposed[other, node] = kept.matrix[node, other]
@@ -236,15 +236,15 @@ def backward(
             posteriors[node] = kept.reached[num_frames, node] / ending
 
     for frame in range(num_frames - 1, -1, -1):
-        ratios = _row(work.ratios, frame % BLOCK)
+        ratios = row_of(work.ratios, frame % BLOCK)
         start = frame * posteriors.size
         for node in range(0, posteriors.size, LANES):
             posterior = load(posteriors, node)
             store(by_node, start + node, posterior)
             ratio = posterior / load(kept.arriving, start + node)
-            store(ratios, node, if_greater(posterior, _NEGLIGIBLE, ratio, 0))
+            store(ratios, node, if_greater(posterior, NEGLIGIBLE, ratio, 0))
         fill(posteriors, 0.0)
-        _add_rows(ratios, i64(1), work.transposed, num_nodes, posteriors)
+        add_rows(ratios, i64(1), work.transposed, num_nodes, posteriors)
         for node in range(0, posteriors.size, LANES):
             store(posteriors, node, load(posteriors, node) * load(kept.reached, start + node))
         if with_arcs and frame % BLOCK == 0:
