@@ -37,8 +37,8 @@ def no_path(score: float, num_operands: int = 1) -> BestPath:
 class Paths:
     """The accepting paths of a graph, whose weights come from one operand or from two.
 
-    Subclasses fill in the four methods that begin with an underscore. The first two may give up
-    with a score of inf if any weight is NaN or inf, even one that is on no path.
+    Subclasses fill in the first four methods, or replace the public ones that call them. The first
+    two may give up with a score of inf if any weight is NaN or inf, even one that is on no path.
     """
 
     __slots__ = ("score", "weights")
@@ -93,13 +93,16 @@ class Paths:
         if self.weights[0].dtype != FLOAT64:
             exact = self.in_double()
             exact.total(keep=True)
-        # Where an arc is impossible, its posterior stays 0 however far its weight moves.
-        directions = [
-            np.where(np.isfinite(weights), direction, 0).astype(FLOAT64)
+        costs = self._as_costs(directions)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return exact._hvp(costs)
+
+    def _as_costs(self, directions: Arrays) -> Arrays:
+        """In float64, and 0 at impossible arcs, whose posteriors stay 0 however weights move."""
+        return [
+            np.where(np.isfinite(weights), direction, 0).astype(FLOAT64, copy=False)
             for weights, direction in zip(self.weights, directions, strict=True)
         ]
-        with np.errstate(over="ignore", invalid="ignore"):
-            return exact._hvp(directions)
 
     def in_double(self) -> Self:
         exact = copy.copy(self)

@@ -1,12 +1,12 @@
 """The two steps that sum over paths, each with the memory that it keeps between its passes."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gtnpy.core.constants import Array
-from gtnpy.engine.kernels import dense, sweep
+from gtnpy.engine.kernels import dense, dense_hvp, sweep
 from gtnpy.engine.kernels.sweep import BACKWARD, FORWARD, KEEP, WITH_ARCS
 from gtnpy.jit.lanes import LANES
 
@@ -19,6 +19,13 @@ _REUSED = (
 BLOCK_BYTES = 1 << 16  # A block's record, unless that would take too many checkpoints.
 _TINY = 1 << 14  # Plan times scores, below which going backward costs less than a second call.
 _MOST_DENSE_BYTES = 1 << 27  # For every frame's probabilities. Past that, the general step serves.
+
+
+class Movements(NamedTuple):
+    """How the posteriors move as the weights move in some direction."""
+
+    by_class: Array  # Frames x classes.
+    by_arc: Array
 
 
 def new_items(count: int, first_scores: Any, frame_strides: Any, num_frames: Any) -> Array:
@@ -97,6 +104,11 @@ def _aligned_zeros(num_rows: int, width: int) -> Array:
     return memory[start : start + num_rows * width].reshape(num_rows, width)
 
 
+def _zero_twins(num_rows: int, width: int) -> dense_hvp.Twins:
+    both = _aligned_zeros(2 * num_rows, width)
+    return dense_hvp.Twins(both[:num_rows], both[num_rows:])
+
+
 class DenseStep:
     """One dense graph against its frames. `total` is NaN if the general step must take over."""
 
@@ -131,3 +143,24 @@ class DenseStep:
         by_node = result[:size].reshape(num_frames, width)
         dense.backward(self.graph, self.kept, work, by_node, with_arcs, result[size:])
         return result
+
+    def hvp(self, frame_costs: Array, arc_costs: Array, with_arcs: bool) -> Movements | None:
+        """Needs every frame kept, and costs in float64. None if the general step must take over."""
+        num_frames, width = self.kept.arriving.shape
+        costs = dense_hvp.Costs(frame_costs, arc_costs, is_on_arcs=bool(arc_costs.any()))
+        work = dense_hvp.Workspace(
+            costed_matrix=_aligned_zeros(width, width),
+            mean_costs=_aligned_zeros(num_frames + 1, width),
+            costed_reached=_aligned_zeros(dense.BLOCK, width),
+            transposed=_zero_twins(width, width),
+            pair_sums=_zero_twins(width, width),
+            ratios=_zero_twins(dense.BLOCK, width),
+            posteriors=_zero_twins(1, width),
+        )
+        by_class = np.zeros(frame_costs.shape)
+        by_arc = np.empty(len(arc_costs) if with_arcs else 0)
+        dense_hvp.hvp(self.graph, self.kept, costs, work, by_class, with_arcs, by_arc)
+        # A huge cost can overflow when it is divided by the little that arrives at a node.
+        if np.isfinite(by_class).all() and np.isfinite(by_arc).all():
+            return Movements(by_class, by_arc)
+        return None

@@ -9,9 +9,10 @@ import numpy as np
 from gtnpy.core.constants import EPSILON, FLOAT64, Array
 from gtnpy.engine import steps
 from gtnpy.engine.kernels import hvp, sweep, viterbi
+from gtnpy.engine.kernels.hvp import Pair
 from gtnpy.engine.paths import Arrays, BestPath, ByColumn, Paths, no_path
 from gtnpy.engine.prepared import PreparedGraph
-from gtnpy.engine.steps import DenseStep, GeneralStep
+from gtnpy.engine.steps import DenseStep, GeneralStep, Movements
 
 
 class SweptPaths(Paths):
@@ -74,15 +75,39 @@ class SweptPaths(Paths):
             return ByColumn(labels, values), by_arc
         return values, by_arc
 
-    def _hvp(self, directions: Arrays) -> Arrays:
+    def hvp(self, directions: Arrays, with_arcs: bool = True) -> Sequence[Any]:
+        """Without `with_arcs`, the movements of the arcs may be None."""
+        if not math.isfinite(self.score):
+            return self._undefined(FLOAT64)
+        frame_costs, arc_costs = self._as_costs(directions)
+        costs = Pair(self._matrix(frame_costs), arc_costs)
+        step = self._whole_dense_step()
+        movements = None if step is None else step.hvp(costs.frames, costs.arcs, with_arcs)
+        if movements is None:
+            movements = self._general_hvp(costs)
+        by_class, by_arc = movements
+        return by_class.reshape(-1), by_arc if with_arcs else None
+
+    def _whole_dense_step(self) -> DenseStep | None:
+        """The dense step with every frame kept, unless it gives way."""
+        step = self.step
+        if not isinstance(step, DenseStep):
+            return None
+        if len(step.kept.arriving) != self.num_frames:
+            scores, arc_weights = self.summed
+            step = DenseStep(step.graph, self._matrix(scores), arc_weights, keep=True)
+        return None if math.isnan(step.total) else step
+
+    def _general_hvp(self, costs: Pair) -> Movements:
+        """Its kernel makes a forward pass of its own, in float64."""
         plan = self.graph.plan
-        at = hvp.Pair(self._matrix(self.summed[0]), self.summed[1])
-        direction = hvp.Pair(self._matrix(directions[0]), directions[1])
-        out = hvp.Pair(np.empty((self.num_frames, len(plan.labels))), np.empty(len(at.arcs)))
-        hvp.hvp(plan.packed, at, direction, out, steps.WHOLE_BYTES, steps.BLOCK_BYTES)
+        scores, arc_weights = (each.astype(FLOAT64, copy=False) for each in self.summed)
+        at = Pair(self._matrix(scores), arc_weights)
+        out = Pair(np.empty((self.num_frames, len(plan.labels))), np.empty(len(at.arcs)))
+        hvp.hvp(plan.packed, at, costs, out, steps.WHOLE_BYTES, steps.BLOCK_BYTES)
         by_class = np.zeros(at.frames.shape)
         by_class[:, plan.labels] = out.frames
-        return by_class.reshape(-1), out.arcs
+        return Movements(by_class, out.arcs)
 
     def _best(self, weights: Arrays, trace: bool) -> BestPath:
         graph = self.graph
