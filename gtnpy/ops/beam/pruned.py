@@ -1,94 +1,92 @@
 """`compose(beam=)`: the part of a graph's product with emissions that a beam search finds."""
 
-import functools
 import math
-from typing import NamedTuple
+import weakref
 
 import numpy as np
 
 from gtnpy.core.arguments import ArgumentError
-from gtnpy.core.constants import DST, ILABEL, OLABEL, START, Array
-from gtnpy.core.topology import LinearTopology, Topology
+from gtnpy.core.constants import ILABEL, OLABEL
+from gtnpy.core.topology import EMPTY, MAX_COUNT, LinearTopology
 from gtnpy.core.values import Value
 from gtnpy.graph import Graph
-from gtnpy.ops.beam.graph_kernels import GraphModel, arcs_by_source, search_graph
-from gtnpy.ops.beam.lattice import Lattice, WeightSource, extract_lattice
-from gtnpy.ops.beam.memory import HYPOTHESIS, Options
-from gtnpy.ops.beam.search import Search
-from gtnpy.ops.results import SAFE_TO_ADD
+from gtnpy.ops.beam.graphs.finish_table import make_finish_table
+from gtnpy.ops.beam.graphs.records import BY_DISTANCE, BY_TABLE, NO_LOOK_AHEAD, Pruning, Weights
+from gtnpy.ops.beam.graphs.search import GraphSearch, Problem, Product
+from gtnpy.ops.results import SAFE_TO_ADD, from_arc_map
+from gtnpy.tape.arc_maps import Gather
+
+_NO_PATH = Product(EMPTY, np.zeros((2, 0), np.int32))
 
 
-class _Index(NamedTuple):
-    """What the search needs of a topology. GraphModel explains the fields."""
-
-    bounds: Array
-    leaving: Array
-    max_degree: int
-    start_nodes: Array
-
-
-def _make_index(topology: Topology) -> _Index:
-    bounds = np.empty(topology.num_nodes + 1, np.int32)
-    leaving = arcs_by_source(topology.arcs, topology.num_nodes, bounds)
-    max_degree = int(np.diff(bounds).max(initial=0))
-    return _Index(bounds, leaving, max_degree, topology.nodes_with(START))
-
-
-def _check_weights(value: Value, name: str) -> None:
+def _highest_weight(value: Value, name: str) -> float:
+    """Or 0, if that is higher. It refuses weights that a search cannot add and compare."""
     highest = float(value.weights.max(initial=0))
     if not highest < np.inf:
         raise ArgumentError(ValueError, "has a NaN or +inf weight, which no beam can rank", name)
     if highest >= SAFE_TO_ADD:
         problem = f"has the weight {highest}, so large that sums could overflow"
         raise ArgumentError(ValueError, problem, name)
+    return highest
 
 
-def _search(graph: Value, label_row: int, scores: Array, beam: float, max_active: int) -> Lattice:
-    """Matches the graph's labels in `label_row` with frames x classes of `scores`."""
-    topology = graph.topology
-    index = topology.cached(_make_index)
-    model = GraphModel(
-        bounds=index.bounds,
-        leaving=index.leaving,
-        labels=topology.arcs[label_row],
-        destinations=topology.arcs[DST],
-        weights=graph.weights,
-        node_flags=topology.node_flags,
-        max_degree=index.max_degree,
-    )
-    kernel = functools.partial(search_graph, tuple(model))
-    starts = np.zeros(len(index.start_nodes), HYPOTHESIS)
-    starts["node"] = index.start_nodes
-    shifts = np.zeros(len(scores))
+def _remembered_highest_weight(graph: Value, name: str) -> float:
+    """Reading all of a large graph's weights takes longer than searching it for an utterance."""
+    cache = graph.topology.cache
+    if _highest_weight in cache:
+        weights, highest = cache[_highest_weight]
+        if weights() is graph.weights:
+            return float(highest)
+    highest = _highest_weight(graph, name)
+    cache[_highest_weight] = (weakref.ref(graph.weights), highest)
+    return highest
 
-    # An empty result must mean that there is no path, so widen a beam that has lost them all.
+
+def _search(problem: Problem, beam: float, max_active: int) -> Product | None:
+    """None must mean that there is no path, so a search that loses them all is tried again."""
     for width in (beam, 2 * beam + 1, 4 * beam + 4, 16 * beam + 16, math.inf):
-        search = Search(kernel, starts, Options(width, max_active, keeps_lattice=True))
-        if search.advance(scores, shifts, finish=True):
-            break
-    return extract_lattice(search).as_product()
+        search = GraphSearch(problem, Pruning(width, max_active, NO_LOOK_AHEAD))
+        product = search.run()
+        if product is not None:
+            return product
+        if search.pruning.look_ahead != NO_LOOK_AHEAD:  # It was crowded, so width will not help.
+            return _search_looking_ahead(problem, beam, max_active)
+    return None
+
+
+def _search_looking_ahead(problem: Problem, beam: float, max_active: int) -> Product | None:
+    """Keeps only nodes that can finish, from the first step on."""
+    search = GraphSearch(problem, Pruning(beam, max_active, BY_DISTANCE))
+    product = search.run()
+    if product is not None or search.count("step") == 0:  # Then no start node is near enough.
+        return product
+    # Distance misleads where a path cannot wait for the last frame, or where weights are -inf.
+    table = make_finish_table(*problem)
+    return GraphSearch(problem, Pruning(beam, max_active, BY_TABLE), table).run()
 
 
 def pruned_product(first: Value, second: Value, beam: float, max_active: int) -> Graph:
-    """The paths of `compose(first, second)` that stay within `beam` of each frame's best."""
-    emissions_come_first = isinstance(first.topology, LinearTopology)
-    emissions = first if emissions_come_first else second
-    graph = second if emissions_come_first else first
-    linear = emissions.topology
-    if not isinstance(linear, LinearTopology):
-        problem = "needs one of the graphs to be emissions; otherwise use prune"
-        raise ArgumentError(ValueError, problem, "beam")
-    _check_weights(first, "g1")
-    _check_weights(second, "g2")
+    """The paths of `compose(first, second)` that stay among each frame's best nodes."""
+    if isinstance(first.topology, LinearTopology):
+        linear = first.topology
+        emissions = first
+        graph = second
+        label_row = ILABEL
+        _highest_weight(first, "g1")
+        highest = _remembered_highest_weight(second, "g2")
+    elif isinstance(second.topology, LinearTopology):
+        linear = second.topology
+        emissions = second
+        graph = first
+        label_row = OLABEL
+        highest = _remembered_highest_weight(first, "g1")
+        _highest_weight(second, "g2")
+    else:
+        complaint = "needs one of the graphs to be emissions; otherwise use prune"
+        raise ArgumentError(ValueError, complaint, "beam")
 
     scores = emissions.weights.reshape(linear.num_frames, linear.num_classes)
-    lattice = _search(graph, ILABEL if emissions_come_first else OLABEL, scores, beam, max_active)
-
-    graph_arcs = lattice.arcs["label"]
-    ilabels, olabels = graph.topology.arcs[ILABEL:, graph_arcs]
-    emission_arcs = lattice.emission_arcs(lattice.arcs["token"], linear.num_classes)
-    from_emissions = WeightSource(emissions, emission_arcs)
-    from_graph = WeightSource(graph, graph_arcs)
-    if emissions_come_first:
-        return lattice.as_graph(ilabels, olabels, from_emissions, from_graph)
-    return lattice.as_graph(ilabels, olabels, from_graph, from_emissions)
+    problem = Problem(graph.topology, label_row, Weights(scores, graph.weights, highest))
+    product = _search(problem, float(beam), min(max_active, MAX_COUNT)) or _NO_PATH
+    arc_map = Gather(product.origins, len(first.weights), len(second.weights))
+    return from_arc_map(product.topology, arc_map, first, second)

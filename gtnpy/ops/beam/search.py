@@ -22,7 +22,7 @@ from gtnpy.ops.beam.memory import (
     Options,
 )
 
-_NAME = "the beam search"
+SEARCH_NAME = "the beam search"
 _FIRST_CAPACITY = 256
 _FIRST_BACK_POINTERS = 1024
 _FIRST_ARCS = 16_384  # With this many, the kernel's arrays are large enough for it to free the GIL.
@@ -38,7 +38,7 @@ class BestPath(NamedTuple):
     lm_score: float
 
 
-def _grown(records: Array, size: int) -> Array:
+def grown(records: Array, size: int) -> Array:
     grown = np.empty(size, records.dtype)
     # NumPy may copy records field by field, which is slower than copying their bytes.
     grown.view(np.uint8)[: records.nbytes] = records.view(np.uint8)
@@ -51,7 +51,7 @@ def _first_memory(starts: Array, keeps_lattice: bool) -> Memory:
     counts["frame"] = -1
     counts["num_active"] = len(starts)
     return Memory(
-        hypotheses=_grown(starts, 2 * capacity),
+        hypotheses=grown(starts, 2 * capacity),
         totals=np.zeros(2 * capacity, TOTALS),
         back_pointers=np.empty(0 if keeps_lattice else _FIRST_BACK_POINTERS, BACK_POINTER),
         arcs=np.empty(_FIRST_ARCS if keeps_lattice else 0, LATTICE_ARC),
@@ -109,12 +109,12 @@ class Search:
     def _grow_hypotheses(self) -> None:
         memory = self.memory
         size = _GROWTH * len(memory.hypotheses)
-        check_size(_NAME, size, 0)
+        check_size(SEARCH_NAME, size, 0)
         self.memory = memory._replace(
-            hypotheses=_grown(memory.hypotheses, size), totals=_grown(memory.totals, size)
+            hypotheses=grown(memory.hypotheses, size), totals=grown(memory.totals, size)
         )
 
     def _grown_history(self, records: Array) -> Array:
         size = _GROWTH * len(records)
-        check_size(_NAME, self.count("num_nodes"), size)
-        return _grown(records, size)
+        check_size(SEARCH_NAME, self.count("num_nodes"), size)
+        return grown(records, size)
