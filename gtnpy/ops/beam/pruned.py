@@ -19,27 +19,21 @@ from gtnpy.tape.arc_maps import Gather
 _NO_PATH = Product(EMPTY, np.zeros((2, 0), np.int32))
 
 
-def _highest_weight(value: Value, name: str) -> float:
-    """Or 0, if that is higher. It refuses weights that a search cannot add and compare."""
+def _check_weights(value: Value, name: str) -> None:
     highest = float(value.weights.max(initial=0))
     if not highest < np.inf:
         raise ArgumentError(ValueError, "has a NaN or +inf weight, which no beam can rank", name)
     if highest >= SAFE_TO_ADD:
         problem = f"has the weight {highest}, so large that sums could overflow"
         raise ArgumentError(ValueError, problem, name)
-    return highest
 
 
-def _remembered_highest_weight(graph: Value, name: str) -> float:
+def _check_weights_once(graph: Value, name: str) -> None:
     """Reading all of a large graph's weights takes longer than searching it for an utterance."""
-    cache = graph.topology.cache
-    if _highest_weight in cache:
-        weights, highest = cache[_highest_weight]
-        if weights() is graph.weights:
-            return float(highest)
-    highest = _highest_weight(graph, name)
-    cache[_highest_weight] = (weakref.ref(graph.weights), highest)
-    return highest
+    last_checked = graph.topology.cache.get(_check_weights)
+    if last_checked is None or last_checked() is not graph.weights:
+        _check_weights(graph, name)
+        graph.topology.cache[_check_weights] = weakref.ref(graph.weights)
 
 
 def _search(problem: Problem, beam: float, max_active: int) -> Product | None:
@@ -72,21 +66,21 @@ def pruned_product(first: Value, second: Value, beam: float, max_active: int) ->
         emissions = first
         graph = second
         label_row = ILABEL
-        _highest_weight(first, "g1")
-        highest = _remembered_highest_weight(second, "g2")
+        _check_weights(first, "g1")
+        _check_weights_once(second, "g2")
     elif isinstance(second.topology, LinearTopology):
         linear = second.topology
         emissions = second
         graph = first
         label_row = OLABEL
-        highest = _remembered_highest_weight(first, "g1")
-        _highest_weight(second, "g2")
+        _check_weights_once(first, "g1")
+        _check_weights(second, "g2")
     else:
         complaint = "needs one of the graphs to be emissions; otherwise use prune"
         raise ArgumentError(ValueError, complaint, "beam")
 
     scores = emissions.weights.reshape(linear.num_frames, linear.num_classes)
-    problem = Problem(graph.topology, label_row, Weights(scores, graph.weights, highest))
+    problem = Problem(graph.topology, label_row, Weights(scores, graph.weights))
     product = _search(problem, float(beam), min(max_active, MAX_COUNT)) or _NO_PATH
     arc_map = Gather(product.origins, len(first.weights), len(second.weights))
     return from_arc_map(product.topology, arc_map, first, second)

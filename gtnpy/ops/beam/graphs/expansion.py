@@ -7,6 +7,7 @@ import numpy as np
 from gtnpy.core.constants import ACCEPT
 from gtnpy.jit.decorators import i64, inline, u32
 from gtnpy.jit.gil import POLL_EVERY, interrupted
+from gtnpy.jit.prefetch import prefetch
 from gtnpy.ops.beam.graphs.records import (
     BY_DISTANCE,
     ENDLESS,
@@ -22,6 +23,7 @@ from gtnpy.ops.beam.graphs.records import (
 from gtnpy.ops.beam.interface import NOTHING
 
 _LOWEST = -sys.float_info.max
+_NODES_AT_A_TIME = 64  # Their moves are all listed before any is taken.
 
 
 @inline
@@ -57,25 +59,20 @@ def _slot_of(scratch: Scratch, node: int) -> int:
 
 
 @inline
-def _candidate_for(context: Context, node: int, step: int, count: int) -> tuple[int, int]:
+def _candidate_for(scratch: Scratch, node: int, count: int) -> tuple[int, int]:
     """A node's candidate, and the count of candidates, which it may raise.
 
     A new candidate has the score -inf, so the caller's arc will improve it.
     """
-    scratch = context.scratch
     slot = _slot_of(scratch, node)
     if scratch.table[slot] != NOTHING:
         return u32(scratch.table[slot]), count
     scratch.table[slot] = count
-    arcs = context.graph.nodes[node]
     candidate = scratch.candidates[u32(count)]
     candidate.score = -np.inf
     candidate.node = node
     candidate.parent = NOTHING
     candidate.slot = slot
-    candidate.can_finish = _can_finish(context, node, step)
-    candidate.has_epsilons = arcs.first_epsilon < arcs.end
-    candidate.is_queued = False
     return u32(count), count + 1
 
 
@@ -84,55 +81,101 @@ def enter_start_nodes(context: Context) -> Progress:
     count = 0
     best = -np.inf
     for node in context.graph.start_nodes:
-        number, count = _candidate_for(context, u32(node), i64(0), i64(count))
-        candidate = context.scratch.candidates[number]
-        candidate.score = 0.0
-        if candidate.can_finish:
+        number, count = _candidate_for(context.scratch, u32(node), i64(count))
+        context.scratch.candidates[number].score = 0.0
+        if _can_finish(context, u32(node), i64(0)):
             best = 0.0
     return Progress(count, 0, best)
 
 
 @inline
+def _list_moves(context: Context, step: int, rank: int, cutoff: float, num_moves: int) -> int:
+    """Adds the emitting arcs from an active node that reach `cutoff`. Returns the new count."""
+    graph, weights, _, _, memory, scratch = context
+    source = memory.active[u32(rank)]
+    score_before = source.score
+    lattice_node = source.lattice_node
+    node = graph.nodes[source.node]
+    for position in range(node.first_emitting, node.first_epsilon):
+        arc = graph.arcs[position]
+        score = score_before + weights.scores[u32(step - 1), arc.label]
+        score += weights.of_arcs[arc.number]
+        # Writing every one, and counting only some, leaves no branch to mispredict.
+        move = scratch.moves[u32(num_moves)]
+        move.score = score
+        move.src = lattice_node
+        move.position = position
+        if score >= cutoff:
+            num_moves += 1
+    return num_moves
+
+
+@inline
+def _take_moves(context: Context, step: int, num_moves: int, progress: Progress) -> Progress:
+    """Makes or improves a candidate, and adds an arc to the lattice, for each move in the beam."""
+    graph, _, pruning, _, memory, scratch = context
+    count, num_arcs, best = progress
+    for index in range(num_moves):
+        move = scratch.moves[index]
+        score = move.score
+        if score < best - pruning.beam:
+            continue
+        arc = graph.arcs[move.position]
+        prefetch(graph.nodes, arc.dst)
+        target, count = _candidate_for(scratch, arc.dst, count)
+        candidate = scratch.candidates[target]
+        candidate.score = max(candidate.score, score)
+        if score > best and _can_finish(context, arc.dst, step):
+            best = score
+        lattice_arc = memory.arcs[u32(num_arcs)]
+        lattice_arc.src = move.src
+        lattice_arc.dst = target
+        lattice_arc.graph_arc = arc.number
+        num_arcs += 1
+    return Progress(count, num_arcs, best)
+
+
+@inline
 def follow_emitting_arcs(context: Context, step: int) -> tuple[int, int, Progress]:
     """Consumes a frame. Returns an outcome, the number of arcs tried and the progress made."""
-    graph, weights, pruning, _, memory, scratch = context
-    frame = u32(step - 1)
-    count = 0
-    num_arcs = memory.counts[0].num_arcs
+    graph, _, pruning, _, memory, scratch = context
+    num_active = memory.counts[0].num_active
+    progress = Progress(0, memory.counts[0].num_arcs, -np.inf)
     num_tried = 0
-    best = -np.inf
-    cutoff = _LOWEST
-    for rank in range(memory.counts[0].num_active):
-        source = memory.active[rank]
-        score_before = source.score
-        node = graph.nodes[source.node]
-        degree = i64(node.first_epsilon) - i64(node.first_emitting)
-        if count + degree > len(scratch.candidates):
-            return NEEDS_CANDIDATES, num_tried, Progress(count, num_arcs, best)
-        if num_arcs + degree > len(memory.arcs):
-            return NEEDS_ARCS, num_tried, Progress(count, num_arcs, best)
-        num_tried += degree
+    rank = 0
+    end = 1  # The best node goes alone, to set the cutoff for the others.
+    while rank < num_active:
+        cutoff = cutoff_below(progress.best, pruning.beam)
+        num_moves = 0
+        while rank < end:
+            node = graph.nodes[memory.active[u32(rank)].node]
+            degree = i64(node.first_epsilon) - i64(node.first_emitting)
+            if progress.num_candidates + num_moves + degree > len(scratch.candidates):
+                return NEEDS_CANDIDATES, num_tried, progress
+            num_moves = _list_moves(context, step, i64(rank), cutoff, i64(num_moves))
+            num_tried += degree
+            rank += 1
+        if progress.num_arcs + num_moves > len(memory.arcs):
+            return NEEDS_ARCS, num_tried, progress
+        progress = _take_moves(context, step, i64(num_moves), progress)
+        end = min(end + _NODES_AT_A_TIME, num_active)
+    return FINISHED, num_tried, progress
 
-        for position in range(node.first_emitting, node.first_epsilon):
-            arc = graph.arcs[position]
-            score = score_before + weights.scores[frame, arc.label]
-            if score + weights.highest < cutoff:  # Most arcs fail here, with their weights unread.
-                continue
-            score += weights.of_arcs[arc.number]
-            if score < cutoff:
-                continue
-            target, count = _candidate_for(context, arc.dst, step, i64(count))
-            candidate = scratch.candidates[target]
-            candidate.score = max(candidate.score, score)
-            if score > best and candidate.can_finish:
-                best = score
-                cutoff = cutoff_below(best, pruning.beam)
-            lattice_arc = memory.arcs[u32(num_arcs)]
-            lattice_arc.src = source.lattice_node
-            lattice_arc.dst = target
-            lattice_arc.graph_arc = arc.number
-            num_arcs += 1
-    return FINISHED, num_tried, Progress(count, num_arcs, best)
+
+@inline
+def _describe(context: Context, step: int, number: int) -> None:
+    """Fills in what the graph says of a new candidate."""
+    graph = context.graph
+    candidate = context.scratch.candidates[number]
+    node = graph.nodes[candidate.node]
+    candidate.can_finish = _can_finish(context, candidate.node, step)
+    candidate.has_epsilons = node.first_epsilon < node.end
+    candidate.is_queued = False
+    prefetch(graph.arcs, node.first_emitting)
+    prefetch(graph.arcs, node.first_epsilon)
+    # Arcs are mostly numbered by source, and then their weights lie at the same positions.
+    prefetch(context.weights.of_arcs, node.first_emitting)
+    prefetch(context.weights.of_arcs, node.first_epsilon)
 
 
 @inline
@@ -153,6 +196,7 @@ def follow_epsilon_arcs(context: Context, step: int, progress: Progress) -> tupl
     count, num_arcs, best = progress
     num_queued = 0
     for number in range(count):
+        _describe(context, step, u32(number))
         num_queued = _enqueue(scratch, u32(number), i64(num_queued))
 
     turn = 0
@@ -176,8 +220,10 @@ def follow_epsilon_arcs(context: Context, step: int, progress: Progress) -> tupl
             score = score_before + weights.of_arcs[arc.number]
             if score < cutoff_below(best, pruning.beam):
                 continue
-            target, count = _candidate_for(context, arc.dst, step, count)
+            target, count = _candidate_for(scratch, arc.dst, count)
             candidate = scratch.candidates[target]
+            if candidate.score == -np.inf:
+                _describe(context, step, target)
             if score > candidate.score:
                 candidate.score = score
                 candidate.parent = number

@@ -72,6 +72,8 @@ def write_product(
             num_nodes += 1
 
     emissions_side = 0 if label_row == ILABEL else 1
+    emission_arcs = origins[emissions_side]
+    own_arcs = origins[1 - emissions_side]
     count = 0
     for step in range(len(memory.steps)):
         step_arcs = memory.steps[step]
@@ -81,12 +83,16 @@ def write_product(
                 continue
             arcs[SRC, count] = new_numbers[arc.src]
             arcs[DST, count] = new_numbers[arc.dst]
-            arcs[ILABEL, count] = graph_arcs[ILABEL, arc.graph_arc]
-            arcs[OLABEL, count] = graph_arcs[OLABEL, arc.graph_arc]
-            emission = NOTHING
-            if position < step_arcs.first_epsilon:
-                emission = (step - 1) * num_classes + arcs[label_row, count]
-            origins[emissions_side, count] = emission
-            origins[1 - emissions_side, count] = arc.graph_arc
+            is_emitting = position < step_arcs.first_epsilon
+            emission_arcs[count] = (step - 1) * num_classes if is_emitting else NOTHING
+            own_arcs[count] = arc.graph_arc
             count += 1
+
+    # In a loop of their own, the scattered reads of the labels overlap.
+    for number in range(count):
+        arcs[ILABEL, number] = graph_arcs[ILABEL, u32(own_arcs[number])]
+        arcs[OLABEL, number] = graph_arcs[OLABEL, u32(own_arcs[number])]
+    for number in range(count):
+        if emission_arcs[number] != NOTHING:
+            emission_arcs[number] += arcs[label_row, number]
     return num_nodes

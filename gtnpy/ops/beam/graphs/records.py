@@ -47,6 +47,9 @@ CANDIDATE = np.dtype(
     align=True,
 )
 
+# An emitting arc from an active node, with the score that it leads to.
+MOVE = np.dtype([("score", np.float64), ("src", np.uint32), ("position", np.uint32)])
+
 ACTIVE = np.dtype([("score", np.float64), ("node", np.uint32), ("lattice_node", np.uint32)])
 
 # Until its step is pruned, an arc has a candidate's number for each end that lies in that step.
@@ -80,7 +83,6 @@ class GraphIndex(NamedTuple):
 class Weights(NamedTuple):
     scores: Array  # Frames x classes.
     of_arcs: Array
-    highest: float  # No arc weighs more.
 
 
 class FinishTable(NamedTuple):
@@ -108,6 +110,7 @@ class Memory(NamedTuple):
 class Scratch(NamedTuple):
     """What lasts for one call. All but the table have room for each candidate."""
 
+    moves: Array  # Of MOVE.
     candidates: Array  # Of CANDIDATE.
     table: Array  # A hash table from a node to its candidate. An empty slot holds NOTHING.
     queue: Array  # A ring of the candidates whose epsilon arcs are still to be followed.

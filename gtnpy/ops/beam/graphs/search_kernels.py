@@ -18,6 +18,7 @@ from gtnpy.ops.beam.graphs.records import (
     CANDIDATE,
     CROWDED,
     FINISHED,
+    MOVE,
     NO_LOOK_AHEAD,
     STUCK,
     Context,
@@ -45,6 +46,7 @@ _WORK_BETWEEN_POLLS = POLL_EVERY // 8  # An arc can take as long as eight simple
 @routine
 def _make_scratch(capacity: int) -> Scratch:
     return Scratch(
+        moves=np.empty(capacity, MOVE),
         candidates=np.empty(capacity, CANDIDATE),
         table=filled_ints(2 * capacity, NOTHING),
         queue=empty_ints(capacity),
