@@ -5,4 +5,7 @@ are far larger than a graph needs, runs at 0.2 to 0.8 times the speed of kaldi-d
 
 A search over T frames takes T + 1 *steps*: step 0 brings in the start nodes, and step t consumes
 frame t - 1. Each step then follows epsilon arcs, and prunes. `search.py` is the way in from Python.
+
+Whether an arc or a node is pruned is hard for the processor to predict. So many loops here write
+every entry and count only those that stay, which needs no branch.
 """

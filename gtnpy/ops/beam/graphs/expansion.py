@@ -73,6 +73,7 @@ def _candidate_for(scratch: Scratch, node: int, count: int) -> tuple[int, int]:
     candidate.node = node
     candidate.parent = NOTHING
     candidate.slot = slot
+    candidate.is_queued = False
     return u32(count), count + 1
 
 
@@ -100,7 +101,6 @@ def _list_moves(context: Context, step: int, rank: int, cutoff: float, num_moves
         arc = graph.arcs[position]
         score = score_before + weights.scores[u32(step - 1), arc.label]
         score += weights.of_arcs[arc.number]
-        # Writing every one, and counting only some, leaves no branch to mispredict.
         move = scratch.moves[u32(num_moves)]
         move.score = score
         move.src = lattice_node
@@ -170,7 +170,6 @@ def _describe(context: Context, step: int, number: int) -> None:
     node = graph.nodes[candidate.node]
     candidate.can_finish = _can_finish(context, candidate.node, step)
     candidate.has_epsilons = node.first_epsilon < node.end
-    candidate.is_queued = False
     prefetch(graph.arcs, node.first_emitting)
     prefetch(graph.arcs, node.first_epsilon)
     # Arcs are mostly numbered by source, and then their weights lie at the same positions.
@@ -197,7 +196,11 @@ def follow_epsilon_arcs(context: Context, step: int, progress: Progress) -> tupl
     num_queued = 0
     for number in range(count):
         _describe(context, step, u32(number))
-        num_queued = _enqueue(scratch, u32(number), i64(num_queued))
+        candidate = scratch.candidates[number]
+        candidate.is_queued = candidate.has_epsilons
+        scratch.queue[u32(num_queued)] = number
+        if candidate.has_epsilons:
+            num_queued += 1
 
     turn = 0
     while turn < num_queued:
@@ -240,11 +243,16 @@ def record_epsilon_arcs(context: Context, progress: Progress, cutoff: float) -> 
     Returns an outcome, and the number of arcs in the lattice.
     """
     graph, weights, _, _, memory, scratch = context
-    num_arcs = progress.num_arcs
+    num_sources = 0
     for number in range(progress.num_candidates):
+        scratch.queue[u32(num_sources)] = number
+        if scratch.candidates[number].has_epsilons:
+            num_sources += 1
+
+    num_arcs = progress.num_arcs
+    for index in range(num_sources):
+        number = u32(scratch.queue[index])
         source = scratch.candidates[number]
-        if not source.has_epsilons:
-            continue
         node = graph.nodes[source.node]
         for position in range(node.first_epsilon, node.end):
             arc = graph.arcs[position]

@@ -101,14 +101,14 @@ class Pruning(NamedTuple):
 class Memory(NamedTuple):
     """What lasts from call to call."""
 
-    active: Array  # Of ACTIVE. Its size, a power of two, is also the most candidates in a step.
+    active: Array  # Of ACTIVE. Its size, a power of two, is the search's *capacity*.
     arcs: Array  # Of LATTICE_ARC.
     steps: Array  # Of STEP_ARCS.
     counts: Array  # One COUNTS.
 
 
 class Scratch(NamedTuple):
-    """What lasts for one call. All but the table have room for each candidate."""
+    """What lasts for one call. All but the table are of the size of the capacity."""
 
     moves: Array  # Of MOVE.
     candidates: Array  # Of CANDIDATE.

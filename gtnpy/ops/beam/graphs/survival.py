@@ -16,7 +16,6 @@ def list_within_beam(scratch: Scratch, progress: Progress, beam: float) -> int:
     count = 0
     for number in range(progress.num_candidates):
         candidate = scratch.candidates[number]
-        # Writing every one, and counting only some, leaves no branch to mispredict.
         scratch.survivors[u32(count)] = number
         scratch.scores[u32(count)] = candidate.score
         if (candidate.score >= cutoff) & candidate.can_finish:
@@ -112,8 +111,9 @@ def number_lattice_nodes(context: Context, num_candidates: int) -> None:
     counts = context.memory.counts[0]
     num_nodes = counts.num_nodes
     for number in range(num_candidates):
-        if lattice_nodes[number] == _KEPT:
-            lattice_nodes[number] = num_nodes
+        is_kept = lattice_nodes[number] == _KEPT
+        lattice_nodes[number] |= num_nodes  # NOTHING has every bit set, so it stays.
+        if is_kept:
             num_nodes += 1
     counts.num_nodes = num_nodes
     if counts.step == 0:  # The start nodes are the first candidates.

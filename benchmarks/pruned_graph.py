@@ -1,0 +1,137 @@
+"""Word error rate against speed through a 20,000-word TLG, for `compose(beam=)` and kaldi-decoder.
+
+Run `python -m benchmarks.pruned_graph`. Both decode the same graph on one thread, from an array of
+scores to words.
+"""
+
+import functools
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+import gtnpy as gtn
+from benchmarks.decoders import LM_WEIGHT, WORD_SCORE, measure, spellings
+from benchmarks.harness import Missing, peer, speech
+from benchmarks.speech_sets import load_set
+from gtnpy.speech import Lexicon, NgramLM, Tokens
+
+TARGET = 2
+# Pairs of beam and max_active, which both decoders are given.
+SETTINGS = (
+    (4, 25),
+    (6, 15),
+    (6, 25),
+    (6, 50),
+    (8, 15),
+    (8, 25),
+    (8, 50),
+    (8, 100),
+    (10, 50),
+    (10, 100),
+    (10, 200),
+    (12, 100),
+    (12, 200),
+    (14, 500),
+)
+
+
+class Point(NamedTuple):
+    setting: str
+    speed: float  # Frames a second.
+    error_rate: float
+
+
+def decoding_graph(lm, tokens):
+    lexicon = Lexicon({word: [tuple(spelling)] for word, spelling in spellings(lm, tokens).items()})
+    back_off = len(lm.words)
+    spelling = lexicon.graph(tokens, words=lm.words, disambiguate=True, backoff=back_off)
+    grammar = lm.graph(back_off)
+    word_scores = np.where(grammar.olabels >= 0, WORD_SCORE, 0)
+    grammar.set_weights(grammar.weights_to_numpy() * LM_WEIGHT / np.log(10) + word_scores)
+    both = gtn.minimize(gtn.compose(spelling, grammar), semiring="tropical")
+    disambiguation = range(len(tokens), int(both.ilabels.max()) + 1)
+    both = gtn.relabel(both, dict.fromkeys(disambiguation, gtn.epsilon))
+    return gtn.compose(gtn.criterion.ctc_topology(len(tokens), tokens.blank), both)
+
+
+def our_decoders(graph, words):
+    def decode(beam, max_active, scores):
+        lattice = gtn.compose(gtn.emissions_graph(scores), graph, beam=beam, max_active=max_active)
+        labels = gtn.viterbi_path(lattice).olabels
+        return " ".join(words[label] for label in labels[labels != gtn.epsilon].tolist())
+
+    return [functools.partial(decode, *setting) for setting in SETTINGS]
+
+
+def kaldi_decoders(graph, words):
+    kaldi = peer("kaldi_decoder")
+    kaldifst = peer("kaldifst")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "TLG")
+        gtn.save_openfst(path, graph, label_offset=1)
+        fst = kaldifst.StdVectorFst.read(str(path))
+
+    def decode(decoder, scores, fst=fst):  # A decoder does not keep its graph alive.
+        decoder.decode(kaldi.DecodableCtc(scores))
+        labels = kaldifst.get_linear_symbol_sequence(decoder.get_best_path()[1])[2]
+        return " ".join(words[label - 1] for label in labels)
+
+    decoders = []
+    for beam, most in SETTINGS:
+        options = kaldi.FasterDecoderOptions(beam=beam, max_active=most, min_active=most // 5)
+        decoders.append(functools.partial(decode, kaldi.FasterDecoder(fst, options)))
+    return decoders
+
+
+def fastest(points, error_rate):
+    """Of the points with at most this error rate, or None."""
+    good_enough = [point for point in points if point.error_rate <= error_rate]
+    return max(good_enough, key=lambda point: point.speed, default=None)
+
+
+def print_points(points):
+    print("| Decoder | Setting | WER | Frames a second |\n|---|---|--:|--:|")
+    for name, series in points.items():
+        for setting, speed, error_rate in series:
+            print(f"| {name} | {setting} | {error_rate:.2f} | {round(speed, -3):,.0f} |")
+
+
+def print_ratios(ours, theirs):
+    """A row for each of kaldi-decoder's settings that none of its others beats."""
+    print("\n| WER | kaldi-decoder | gtnpy, with no more errors | Ratio | Target |")
+    print("|--:|---|---|--:|--:|")
+    for point in sorted(theirs, key=lambda point: -point.error_rate):
+        if fastest(theirs, point.error_rate) != point:
+            continue
+        match = fastest(ours, point.error_rate)
+        cells = f"none | | {TARGET} (missed)"
+        if match is not None:
+            ratio = match.speed / point.speed
+            verdict = f"{TARGET} (missed)" if ratio < TARGET else TARGET
+            cells = f"{match.setting} | {ratio:.2f} | {verdict}"
+        print(f"| {point.error_rate:.2f} | {point.setting} | {cells} |")
+
+
+def main():
+    lm = NgramLM.load(speech("lm_20k.arpa.gz"))
+    graph = decoding_graph(lm, Tokens.load(speech("vocab.json")))
+    words = dict(lm.words)
+    decoders = {"gtnpy": our_decoders(graph, words)}
+    try:
+        decoders["kaldi-decoder"] = kaldi_decoders(graph, words)
+    except Missing as missing:
+        print(f"kaldi-decoder is skipped: {missing}")
+
+    everyone = [decode for series in decoders.values() for decode in series]
+    measured = iter(measure(everyone, load_set("calls", "letters")))
+    settings = [f"beam {beam}, {most} active" for beam, most in SETTINGS]
+    points = {name: [Point(setting, *next(measured)) for setting in settings] for name in decoders}
+    print_points(points)
+    if "kaldi-decoder" in points:
+        print_ratios(points["gtnpy"], points["kaldi-decoder"])
+
+
+if __name__ == "__main__":
+    main()
