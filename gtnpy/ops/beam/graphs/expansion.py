@@ -74,6 +74,7 @@ def _candidate_for(scratch: Scratch, node: int, count: int) -> tuple[int, int]:
     candidate.parent = NOTHING
     candidate.slot = slot
     candidate.is_queued = False
+    scratch.lattice_nodes[u32(count)] = NOTHING
     return u32(count), count + 1
 
 

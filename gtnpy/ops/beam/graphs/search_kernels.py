@@ -84,8 +84,6 @@ def _finish_step(context: Context, step: int, emitted: Progress) -> tuple[int, i
     number_lattice_nodes(context, count)
     drop_pruned_arcs(context, emitted.num_arcs, num_arcs)
     activate(context, num_survivors, progress.best)
-    for number in range(count):
-        scratch.table[scratch.candidates[number].slot] = NOTHING
     return FINISHED, count
 
 

@@ -11,11 +11,15 @@ _KEPT = 0  # In `lattice_nodes`, until the kept candidates are numbered.
 
 @inline
 def list_within_beam(scratch: Scratch, progress: Progress, beam: float) -> int:
-    """Lists as survivors the candidates in the beam that can finish, and returns their count."""
+    """Lists as survivors the candidates in the beam that can finish, and returns their count.
+
+    The same pass empties the hash table, which has done its work for this step.
+    """
     cutoff = cutoff_below(progress.best, beam)
     count = 0
     for number in range(progress.num_candidates):
         candidate = scratch.candidates[number]
+        scratch.table[candidate.slot] = NOTHING
         scratch.survivors[u32(count)] = number
         scratch.scores[u32(count)] = candidate.score
         if (candidate.score >= cutoff) & candidate.can_finish:
@@ -89,8 +93,6 @@ def choose_lattice_nodes(
     """
     scratch = context.scratch
     lattice_nodes = scratch.lattice_nodes
-    for number in range(progress.num_candidates):
-        lattice_nodes[number] = NOTHING
     for rank in range(num_survivors):
         _keep_with_best_path(scratch, i64(scratch.survivors[rank]))
 
