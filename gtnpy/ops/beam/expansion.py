@@ -8,7 +8,6 @@ from gtnpy.jit.decorators import inline, u32
 from gtnpy.ops.beam.interface import (
     EMITTING,
     INITIAL,
-    NON_EMITTING,
     Frame,
     Gain,
     Moves,
@@ -21,7 +20,6 @@ from gtnpy.ops.beam.interface import (
     put_move,
 )
 from gtnpy.ops.beam.memory import (
-    ENDLESS,
     FINISHED,
     NEEDS_ARCS,
     NEEDS_HYPOTHESES,
@@ -64,21 +62,11 @@ def _write_arc(
     capacity = len(memory.hypotheses) // 2
     row_to_node = counts.num_nodes - capacity  # The candidates are the next nodes, in order.
     copy_step(step, arc)
-    arc.src = memory.hypotheses[source].history if source < capacity else source + row_to_node
+    arc.src = memory.hypotheses[source].history
     arc.dst = target + row_to_node
     arc.frame = counts.frame
     arc.score = gain.score
     arc.lm_score = gain.lm_score
-
-
-@inline
-def _enqueue(scratch: Scratch, candidate: int, num_queued: int) -> int:
-    """Queues a candidate unless it is waiting already, and returns the new `num_queued`."""
-    if scratch.is_queued[candidate]:
-        return num_queued
-    scratch.queue[num_queued & (scratch.queue.size - 1)] = candidate
-    scratch.is_queued[candidate] = 1
-    return num_queued + 1
 
 
 @inline
@@ -91,12 +79,11 @@ def _take_moves(
     source: int,
     num_moves: int,
     kind: int,
-    queues: bool,
 ) -> Progress:
     """Makes or improves a candidate for each move from row `source` that is within the beam."""
-    num_candidates, num_arcs, num_queued, best, best_with_credit = progress
+    num_candidates, num_arcs, best, best_with_credit = progress
     before = memory.totals[source]
-    score_before = before.score  # A non-emitting loop may change the source itself.
+    score_before = before.score
     for move in range(num_moves):
         step = scratch.moves.steps[move]
         gain = scratch.moves.gains[move]
@@ -124,9 +111,7 @@ def _take_moves(
             totals.priority = priority
             totals.credit = gain.credit
             totals.acoustic_score = before.acoustic_score + acoustic_score
-            if queues:
-                num_queued = _enqueue(scratch, target - len(memory.totals) // 2, num_queued)
-    return Progress(num_candidates, num_arcs, num_queued, best, best_with_credit)
+    return Progress(num_candidates, num_arcs, best, best_with_credit)
 
 
 @inline
@@ -145,29 +130,13 @@ def expand(
     scratch: Scratch,
     options: Options,
     frame: Frame,
-    frame_kind: int,
+    kind: int,
 ) -> tuple[int, int, Progress]:
-    """Makes a frame's candidates. Returns an outcome, the work done and the progress made.
-
-    The active hypotheses make moves of `frame_kind`. Then each candidate makes its non-emitting
-    moves, and again whenever it improves, as in the Bellman-Ford algorithm. One loop serves both,
-    since the whole model is inlined wherever `list_moves` is called.
-    """
+    """Makes a frame's candidates. Returns an outcome, the work done and the progress made."""
     capacity = len(memory.hypotheses) // 2
-    num_active = memory.counts[0].num_active
-    queues = traits.has_non_emitting_moves and frame_kind in (INITIAL, EMITTING)
-    progress = Progress(0, memory.counts[0].num_arcs, 0, -np.inf, -np.inf)
-    turn = 0
+    progress = Progress(0, memory.counts[0].num_arcs, -np.inf, -np.inf)
     work = 0
-    while turn < num_active + progress.num_queued:
-        source = turn
-        kind = frame_kind
-        if turn >= num_active:
-            candidate = scratch.queue[(turn - num_active) & (capacity - 1)]
-            scratch.is_queued[candidate] = 0
-            source = capacity + candidate
-            kind = NON_EMITTING
-
+    for source in range(memory.counts[0].num_active):
         hypothesis = memory.hypotheses[source]
         if kind == INITIAL:
             num_moves = _put_initial_move(hypothesis, scratch.moves)
@@ -179,12 +148,6 @@ def expand(
             return NEEDS_HYPOTHESES, work, progress
         if options.keeps_lattice and progress.num_arcs + num_moves > len(memory.arcs):
             return NEEDS_ARCS, work, progress
-        # Unless a cycle gains, none of n candidates is queued more than n times.
-        if turn - num_active > progress.num_candidates * progress.num_candidates + 16:
-            return ENDLESS, work, progress
-        progress = _take_moves(
-            memory, scratch, options, frame, progress, source, num_moves, kind, queues
-        )
+        progress = _take_moves(memory, scratch, options, frame, progress, source, num_moves, kind)
         work += num_moves + traits.max_moves // _SKIPS_PER_WORK
-        turn += 1
     return FINISHED if progress.num_candidates else STUCK, work, progress

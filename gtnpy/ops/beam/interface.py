@@ -19,16 +19,16 @@ Record: TypeAlias = Any  # An element of a structured array. Writing to it chang
 
 NOTHING = -1  # No token, label or back-pointer.
 
-# The kinds of move: those that consume a frame, those that do not, and those that end the utterance.
+# The kinds of move: those that consume a frame, and those that end the utterance.
 # The search makes INITIAL moves itself, to bring in the start states.
-EMITTING, NON_EMITTING, FINAL, INITIAL = range(4)
+EMITTING, FINAL, INITIAL = range(3)
 
 
 class State(NamedTuple):
     """All that decides a path's future. Of two hypotheses in one state, only the better goes on."""
 
     lm_state: int
-    node: int  # In a graph, or in the trie of words.
+    node: int  # In the trie of words.
     last_token: int
     hotword_state: int
 
@@ -71,7 +71,6 @@ class Traits(NamedTuple):
     """What the search must know of a model."""
 
     max_moves: int  # From one state.
-    has_non_emitting_moves: bool  # If so, the search must keep a lattice.
     usable_tokens: Array  # Those that may be among a frame's likely tokens.
     min_token_beam: float  # A token this near a frame's best is likely, even beyond the beam.
 

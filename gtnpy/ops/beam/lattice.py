@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from gtnpy.core.constants import ACCEPT, START, Array
-from gtnpy.core.index import number_columns
 from gtnpy.core.topology import Topology
 from gtnpy.core.values import Value
 from gtnpy.graph import Graph, snapshot
@@ -51,23 +50,6 @@ class Lattice(NamedTuple):
         arc_map = Gather(indexes, len(first.value.weights), len(second.value.weights))
         whole = from_arc_map(self.topology(ilabels, olabels), arc_map, first.value, second.value)
         return trimmed(snapshot(whole), allowed)
-
-    def as_product(self) -> "Lattice":
-        """The lattice with just the arcs of a composition, if each label is an arc of a graph.
-
-        A final move has no label, so it goes, and the node that it leaves accepts. A node whose
-        score improves makes its non-emitting moves again, so only the first copy of an arc stays.
-        """
-        sources = self.arcs["src"]
-        labels = self.arcs["label"]
-        is_final = labels == NOTHING
-        node_flags = self.node_flags & START
-        node_flags[sources[is_final]] |= ACCEPT
-
-        # Pairs are numbered in order of first sight, so a first copy raises the running maximum.
-        numbers = number_columns(np.stack((sources, labels)))
-        is_first_copy = np.diff(np.maximum.accumulate(numbers), prepend=-1) > 0
-        return Lattice(self.arcs.compress(is_first_copy & ~is_final), node_flags)
 
 
 def extract_lattice(search: Search) -> Lattice:

@@ -16,9 +16,9 @@ from gtnpy.core.index import empty_ints, filled_ints
 from gtnpy.jit.decorators import routine
 from gtnpy.ops.beam.interface import GAIN, STEP, STEP_FIELDS, Moves, Traits
 
-# How a call of a search kernel ends: with its frames done; for want of room; at a frame that no
-# hypothesis gets through; or in a cycle of non-emitting moves that gains for ever.
-FINISHED, NEEDS_HYPOTHESES, NEEDS_BACK_POINTERS, NEEDS_ARCS, STUCK, ENDLESS = range(6)
+# How a call of a search kernel ends: with its frames done; for want of room; or at a frame that no
+# hypothesis gets through.
+FINISHED, NEEDS_HYPOTHESES, NEEDS_BACK_POINTERS, NEEDS_ARCS, STUCK = range(5)
 
 HISTOGRAM_BINS = 64
 
@@ -111,8 +111,6 @@ class Scratch(NamedTuple):
     moves: Moves
     table: Array  # A hash table from a state to its candidate's row. An empty slot holds 0.
     slots: Array  # Each candidate's slot in the table.
-    queue: Array  # A ring of the candidates whose non-emitting moves are still to be made.
-    is_queued: Array
     survivors: Array  # The rows of the candidates that pruning leaves.
     sort_keys: Array
     histogram: Array
@@ -123,7 +121,6 @@ class Progress(NamedTuple):
 
     num_candidates: int
     num_arcs: int  # In the whole lattice.
-    num_queued: int  # Including those that have left the queue.
     best: float  # The highest priority less doubt. The beam is measured from here.
     best_with_credit: float  # The highest priority plus credit.
 
@@ -134,8 +131,6 @@ def make_scratch(traits: Traits, capacity: int) -> Scratch:
         moves=Moves(np.empty(traits.max_moves, STEP), np.empty(traits.max_moves, GAIN)),
         table=filled_ints(2 * capacity, 0),
         slots=empty_ints(capacity),
-        queue=empty_ints(capacity),
-        is_queued=filled_ints(capacity, 0),
         survivors=empty_ints(capacity),
         sort_keys=np.empty(traits.usable_tokens.size, np.int64),
         histogram=empty_ints(HISTOGRAM_BINS + 1),

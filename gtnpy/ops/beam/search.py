@@ -10,7 +10,6 @@ from gtnpy.core.topology import MAX_COUNT, check_size
 from gtnpy.ops.beam.memory import (
     BACK_POINTER,
     COUNTS,
-    ENDLESS,
     FINISHED,
     LATTICE_ARC,
     NEEDS_ARCS,
@@ -89,10 +88,6 @@ class Search:
                 self.memory = self.memory._replace(back_pointers=pointers)
             elif outcome == NEEDS_ARCS:
                 self.memory = self.memory._replace(arcs=self._grown_history(self.memory.arcs))
-            elif outcome == ENDLESS:
-                raise ValueError(
-                    "epsilon arcs form a cycle of positive weight, so no path is the best"
-                )
             else:
                 return outcome == FINISHED
 

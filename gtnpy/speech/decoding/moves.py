@@ -208,7 +208,6 @@ def search_words(model_fields: Any, request: Any) -> int:
     max_moves = 2 + (model.tokens.total_splits + 1) * (2 + model.words.max_homophones)
     traits = Traits(
         max_moves=max_moves,
-        has_non_emitting_moves=False,
         usable_tokens=model.tokens.usable,
         min_token_beam=0.0 if model.words.is_open else _CLOSED_TOKEN_BEAM,
     )
