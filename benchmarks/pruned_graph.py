@@ -5,6 +5,7 @@ scores to words.
 """
 
 import functools
+import itertools
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
@@ -19,22 +20,7 @@ from gtnpy.speech import Lexicon, NgramLM, Tokens
 
 TARGET = 2
 # Pairs of beam and max_active, which both decoders are given.
-SETTINGS = (
-    (4, 25),
-    (6, 15),
-    (6, 25),
-    (6, 50),
-    (8, 15),
-    (8, 25),
-    (8, 50),
-    (8, 100),
-    (10, 50),
-    (10, 100),
-    (10, 200),
-    (12, 100),
-    (12, 200),
-    (14, 500),
-)
+SETTINGS = [*itertools.product((4, 5, 6, 7, 8, 10), (15, 25, 50, 100, 200)), (12, 200), (14, 500)]
 
 
 class Point(NamedTuple):
