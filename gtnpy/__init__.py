@@ -29,11 +29,12 @@ from gtnpy.ops.listing.nbest import nbest
 from gtnpy.ops.listing.sample import sample
 from gtnpy.ops.optimize.determinize import determinize
 from gtnpy.ops.optimize.minimize import minimize
+from gtnpy.ops.origins import expected_cost, frame_posteriors, origins
 from gtnpy.ops.products.compose import compose, intersect
 from gtnpy.ops.rearrange import connect, invert, relabel, reverse, top_sort
 from gtnpy.ops.replace import replace
 from gtnpy.ops.reweight import prune, push
-from gtnpy.ops.scores import arc_posteriors, entropy, expected_cost, forward_score
+from gtnpy.ops.scores import arc_posteriors, entropy, forward_score
 from gtnpy.ops.structure import clone, closure, concat, project_input, project_output, union
 from gtnpy.parallel import get_num_threads, parallel_for, parallel_map, set_num_threads
 
@@ -79,6 +80,7 @@ __all__ = [
     "expected_cost",
     "failure",
     "forward_score",
+    "frame_posteriors",
     "functions",
     "get_num_threads",
     "grad",
@@ -99,6 +101,7 @@ __all__ = [
     "nbest",
     "negate",
     "no_grad",
+    "origins",
     "parallel_for",
     "parallel_map",
     "project_input",

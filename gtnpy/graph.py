@@ -262,27 +262,33 @@ class Graph:
 
         No op needs this. It only decides ties, and how results are numbered.
         """
-        side = OLABEL if olabel else ILABEL
-        with storage.lock:  # Tasks often sort a graph that they share.
-            topology = snapshot(self).topology
-            if not topology.sorted_flags >> side & 1:
-                self._set_topology(topology.with_sorting(side, 1 << side))
+        row = OLABEL if olabel else ILABEL
+
+        def sort(topology: Topology) -> Topology:
+            is_sorted = topology.sorted_flags >> row & 1
+            return topology if is_sorted else topology.with_sorting(row, 1 << row)
+
+        self._change_sorting(sort)
 
     @checked
     def mark_arc_sorted(self, olabel: Flag = False) -> None:
         """Says that the arcs are sorted. No op relies on it, so a false claim loses nothing."""
-        with storage.lock:
-            topology = snapshot(self).topology
-            sorted_flags = topology.sorted_flags | 1 << (OLABEL if olabel else ILABEL)
-            if sorted_flags != topology.sorted_flags:
-                self._set_topology(topology.with_sorting(topology.sorted_by, sorted_flags))
+        flag = 1 << (OLABEL if olabel else ILABEL)
 
-    def _set_topology(self, topology: Topology) -> None:
-        """For one with the same nodes and arcs."""
-        if self._value is None:
-            self._edit().topology = topology
-        else:
-            self._value = Value(topology, self._value.weights, self._value.node)
+        def mark(topology: Topology) -> Topology:
+            if topology.sorted_flags & flag:
+                return topology
+            return topology.with_sorting(topology.sorted_by, topology.sorted_flags | flag)
+
+        self._change_sorting(mark)
+
+    def _change_sorting(self, change: Callable[[Topology], Topology]) -> None:
+        with storage.lock:  # Tasks often sort a graph that they share.
+            value = snapshot(self)
+            if self._draft is None:
+                self._value = value.with_topology(change)
+            else:
+                self._draft.topology = change(value.topology)
 
     @property
     def calc_grad(self) -> bool:
@@ -362,12 +368,12 @@ class Graph:
     def __repr__(self) -> str:
         from gtnpy.formats.gtn_text import summary
 
-        return summary(self)
+        return snapshot(self).summary() or summary(self)
 
     def _repr_svg_(self) -> str | None:
         from gtnpy.formats.dot import notebook_picture
 
-        return notebook_picture(self)
+        return None if snapshot(self).summary() else notebook_picture(self)
 
     def __getstate__(self) -> Any:
         return to_state(snapshot(self)), getattr(self, "__dict__", None)

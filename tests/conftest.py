@@ -52,4 +52,4 @@ def no_lattice(monkeypatch):
     def refuse(self):
         raise AssertionError("the lattice was built")
 
-    monkeypatch.setattr("gtnpy.ops.products.lazy.ProductItem.built", refuse)
+    monkeypatch.setattr("gtnpy.ops.products.lazy.LazyProduct.built", refuse)

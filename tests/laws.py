@@ -53,6 +53,12 @@ def of_list(op):
     return lambda a, b: op(list(zip(a, b, strict=True)) if isinstance(a, list) else [a, b])
 
 
+def costs_on_operand(emissions, operand, costs):
+    if isinstance(emissions, list):
+        return list(map(costs_on_operand, emissions, operand, costs))
+    return gtn.expected_cost(gtn.compose(emissions, operand), costs, on=operand)
+
+
 def looped(seed, dtype):
     g = graph(seed, dtype)
     g.add_arc(3, 1, EPS, EPS, -4.0)
@@ -96,6 +102,11 @@ LAWS = {
     "sample": Law(lambda g: gtn.sample(g, seed=5)),
     "arc_posteriors": Law(gtn.arc_posteriors, twice=False),
     "expected_cost": Law(gtn.expected_cost, (graph, graph), twice=False),
+    "expected_cost on an operand": Law(costs_on_operand, (frames, graph, graph), twice=False),
+    "frame_posteriors": Law(of_product(gtn.frame_posteriors), (frames, graph), twice=False),
+    "compose of a product": Law(
+        lambda a, b, c: gtn.forward_score(gtn.compose(gtn.compose(a, b), c)), (frames, graph, graph)
+    ),
     "ctc_loss": Law(
         lambda g: gtn.criterion.ctc_loss(g, [[1]] if isinstance(g, list) else [1], 0), (frames,)
     ),

@@ -126,7 +126,7 @@ def test_losses_and_other_ops(name, threads):
 
 
 def test_no_op_is_left_out():
-    compares = {"equal", "isomorphic", "rand_equivalent"}
+    give_no_graph = {"equal", "isomorphic", "rand_equivalent", "origins"}
     ops = {
         name
         for name in gtn.__all__
@@ -135,7 +135,7 @@ def test_no_op_is_left_out():
     }
     losses = {name for name in criterion.__all__ if name.endswith("_loss")}
     covered = {name.split()[0] for name in [*LAWS, *OTHERS]}
-    assert (ops | losses) - compares <= covered
+    assert (ops | losses) - give_no_graph <= covered
 
 
 def streamed(decoder, scores):

@@ -159,7 +159,7 @@ LONG = {
     "sample": (lambda n: gtn.sample(graph_of([0], [0], [0], accept=[]), n), TOP),
     "beam": (
         lambda n: gtn.compose(
-            gtn.linear_graph(n, 1), gtn.closure(hub(n, 1 - (np.arange(n) == 0))), beam=1
+            gtn.linear_graph(n, 1), graph_of(0, 0, 0, -2.0 * np.arange(n)), beam=1
         ),
         100_000,
     ),

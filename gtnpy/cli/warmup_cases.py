@@ -84,8 +84,8 @@ def _products(dtype: Any) -> None:
     g = _diamond(dtype)
     other = _loop(dtype)
     _differentiate(gtn.forward_score(gtn.compose(g, other)), g, other)
-    failing = _graph(dtype, (0, 1, gtn.failure, gtn.epsilon), (1, 1, 1, 1), (1, 1, 2, 2))
-    gtn.backward(gtn.forward_score(gtn.compose(g, failing)))
+    backing_off = _graph(dtype, (0, 1, gtn.failure, gtn.epsilon), (1, 1, 1, 1), (1, 1, 2, 2))
+    gtn.backward(gtn.forward_score(gtn.compose(g, backing_off)))
     classes = 16
     all_pairs = [(src, dst, dst, dst) for src in range(classes) for dst in range(classes)]
     _sweep(_scores(dtype, 8, classes), other)
@@ -97,6 +97,17 @@ def _products(dtype: Any) -> None:
     gtn.backward(gtn.forward_score(gtn.intersect(emissions, other, beam=5.0)))
 
 
+def _batches(dtype: Any) -> None:
+    """A graph that a batch shares, and one that is mostly dead."""
+    bigram = criterion.ngram_graph(32, 2)
+    emissions = [gtn.emissions_graph(_scores(dtype, 64, 32)) for _ in range(8)]
+    gtn.backward(gtn.forward_score(gtn.intersect(emissions, [bigram])))
+    gtn.viterbi_path(gtn.intersect(emissions, [bigram]))
+    gtn.sample(gtn.intersect(gtn.emissions_graph(_scores(dtype, 128, 32)), bigram), weighted=True)
+    long_emissions = gtn.emissions_graph(_scores(dtype, 3000))
+    gtn.backward(gtn.forward_score(gtn.intersect(long_emissions, gtn.chain_graph([1] * 3000))))
+
+
 def _losses(dtype: Any) -> None:
     emissions = gtn.emissions_graph(_scores(dtype))
     gtn.backward(criterion.ctc_loss(emissions, [1, 2], 0))
@@ -104,6 +115,7 @@ def _losses(dtype: Any) -> None:
     gtn.backward(criterion.asg_loss(emissions, criterion.ngram_graph(4, 2), [1, 2]))
     gtn.backward(criterion.stc_loss(emissions, [1, 2], 0))
     gtn.backward(criterion.rnnt_loss(emissions, [1], 0))
+    _batches(dtype)
     # What the losses on tensors do.
     graphs = packed_ctc_graphs(np.array([1, 2], np.int32), np.array([1, 1]), 0)
     weights = np.zeros(graphs.arcs.shape[1], dtype)

@@ -1,5 +1,6 @@
 """Immutable nodes and arcs, with the indexes that ops compute from them cached beside them."""
 
+import copy
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
@@ -16,6 +17,7 @@ _ALWAYS_FITS = 1 << 20
 NO_ARCS = np.zeros(0, np.int32)
 Result = TypeVar("Result")
 _NOT_COMPUTED = object()
+DEEPEST_ORIGIN = 8
 
 
 def most_arcs(arc_bytes: int = ARC_BYTES) -> int:
@@ -38,6 +40,50 @@ def check_size(name: str, num_nodes: int, num_arcs: int, arc_bytes: int = ARC_BY
         )
 
 
+class Origin:
+    """Which arcs of some operands a result's arcs came from, by an arc map of the tape.
+
+    It names each operand by its token, and so keeps none of their arcs alive.
+    """
+
+    __slots__ = ("arc_map", "depth", "operands")
+
+    def __init__(self, arc_map: Any, *operands: "Topology") -> None:
+        self.arc_map = arc_map
+        self.depth: int = 1
+        self.operands: list[tuple[object, Origin | None]] = []
+        for operand in operands:
+            origin = operand.origin
+            if origin is not None:
+                origin = (
+                    origin if origin.depth < DEEPEST_ORIGIN else origin.within(DEEPEST_ORIGIN - 1)
+                )
+                self.depth = max(self.depth, origin.depth + 1)
+            self.operands.append((operand.token, origin))
+
+    def within(self, depth: int) -> "Origin":
+        """It forgets what lies further back, or a loop of compositions would keep every map."""
+        if self.depth <= depth:
+            return self
+        shorter = copy.copy(self)
+        shorter.depth = depth
+        shorter.operands = [
+            (token, origin.within(depth - 1) if origin and depth > 1 else None)
+            for token, origin in self.operands
+        ]
+        return shorter
+
+
+class FramesToken:
+    """The token of a linear graph."""
+
+    __slots__ = ("num_classes", "num_frames")
+
+    def __init__(self, num_frames: int, num_classes: int) -> None:
+        self.num_frames = num_frames
+        self.num_classes = num_classes
+
+
 class Topology:
     """A graph without its weights. Nothing may write to its arrays.
 
@@ -45,10 +91,20 @@ class Topology:
     START and ACCEPT. A node's arcs are visited in the order of the labels in row `sorted_by`, or of
     their numbers if that is 0. `sorted_flags` has bit 1 << row for each row that is said to be sorted,
     which decides how a composition is numbered, and nothing else. `has_failure_arcs` is None until
-    it is known.
+    it is known. `token` stands for these arcs in the `origin` of what is made from them.
     """
 
-    __slots__ = ("arcs", "cache", "has_failure_arcs", "node_flags", "sorted_by", "sorted_flags")
+    __slots__ = (
+        "__weakref__",
+        "arcs",
+        "cache",
+        "has_failure_arcs",
+        "node_flags",
+        "origin",
+        "sorted_by",
+        "sorted_flags",
+        "token",
+    )
 
     def __init__(
         self,
@@ -63,6 +119,8 @@ class Topology:
         self.sorted_by = sorted_by
         self.sorted_flags = sorted_flags
         self.has_failure_arcs = has_failure_arcs
+        self.token = object()
+        self.origin: Origin | None = None
         # Threads may compute an entry at the same time. They get equal ones, so no lock is needed.
         self.cache: dict[Hashable, Any] = {}
 
@@ -103,7 +161,17 @@ class Topology:
         return self.cached(_label_order) if self.sorted_by else NO_ARCS
 
     def with_sorting(self, sorted_by: int, sorted_flags: int) -> "Topology":
-        return Topology(self.arcs, self.node_flags, sorted_by, sorted_flags, self.has_failure_arcs)
+        other = Topology(self.arcs, self.node_flags, sorted_by, sorted_flags, self.has_failure_arcs)
+        return self._standing_for_it(other)
+
+    def with_node_flags(self, node_flags: Array) -> "Topology":
+        return self._standing_for_it(Topology(self.arcs, node_flags))
+
+    def _standing_for_it(self, other: "Topology") -> "Topology":
+        """Another topology of the same arcs, as one that `origins` cannot tell from this."""
+        other.token = self.token
+        other.origin = self.origin
+        return other
 
 
 def _label_order(topology: Topology) -> Array:
@@ -121,7 +189,15 @@ class LinearTopology(Topology):
         self.sorted_by = 0
         self.has_failure_arcs = False
         self.sorted_flags = 1 << ILABEL | 1 << OLABEL
+        self.token = FramesToken(num_frames, num_classes)
+        self.origin = None
         self.cache = {}
+
+    def with_sorting(self, sorted_by: int, sorted_flags: int) -> Topology:
+        """Its arcs are in the order of their labels already."""
+        other = LinearTopology(self.num_frames, self.num_classes)
+        other.sorted_flags = sorted_flags
+        return self._standing_for_it(other)
 
     @property
     def arcs(self) -> Array:  # type: ignore[override]

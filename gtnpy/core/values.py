@@ -2,6 +2,7 @@
 
 import ctypes
 import struct
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,14 @@ class Value(Tracked):
 
     def with_node(self, node: Node | None) -> "Value":
         return Value(self.topology, self.weights, node)
+
+    def with_topology(self, change: Callable[[Topology], Topology]) -> "Value":
+        """For a change that keeps the nodes and arcs."""
+        return Value(change(self.topology), self.weights, self.node)
+
+    def summary(self) -> str | None:
+        """What to print, if it is too costly to look at the arcs."""
+        return None
 
 
 class Draft:

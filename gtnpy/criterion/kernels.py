@@ -3,6 +3,7 @@
 import numpy as np
 
 from gtnpy.core.constants import ACCEPT, DST, ILABEL, OLABEL, SRC, START, Array
+from gtnpy.engine.kernels.planning import FIRST_ARC, FIRST_NODE
 from gtnpy.jit.decorators import i64, kernel
 
 
@@ -17,8 +18,8 @@ def ctc_arcs(tokens: Array, lengths: Array, blank: int, node_flags: Array, bound
     first_node = 0
     arc = 0
     for item in range(lengths.size):
-        bounds[item, 0] = first_node
-        bounds[item, 1] = arc
+        bounds[item, FIRST_NODE] = first_node
+        bounds[item, FIRST_ARC] = arc
         num_nodes = 2 * lengths[item] + 1
         for node in range(num_nodes):
             node_flags[first_node + node] = ACCEPT if node >= num_nodes - 2 else 0
@@ -39,6 +40,6 @@ def ctc_arcs(tokens: Array, lengths: Array, blank: int, node_flags: Array, bound
         node_flags[first_node] |= START
         first_token += lengths[item]
         first_node += num_nodes
-    bounds[lengths.size, 0] = first_node
-    bounds[lengths.size, 1] = arc
+    bounds[lengths.size, FIRST_NODE] = first_node
+    bounds[lengths.size, FIRST_ARC] = arc
     return arcs

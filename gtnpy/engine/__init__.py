@@ -12,6 +12,7 @@ from gtnpy.engine.batches import ListBatch, PackedGraphs, PaddedBatch
 from gtnpy.engine.linear import LinearPaths
 from gtnpy.engine.paths import BestPath, ByColumn, Paths
 from gtnpy.engine.prepared import PreparedGraph, prepare
+from gtnpy.engine.sampling import draw_path
 from gtnpy.engine.sums import Sums, Wanted, best_paths, sum_paths
 from gtnpy.engine.swept import SweptPaths
 
@@ -30,6 +31,7 @@ __all__ = [
     "SweptPaths",
     "Wanted",
     "best_paths",
+    "draw_path",
     "is_acyclic",
     "prepare",
     "sum_paths",

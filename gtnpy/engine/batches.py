@@ -1,19 +1,21 @@
 """The engine's input: a graph and frames for each item, in lists or in padded arrays.
 
-Small items are swept in *runs*, many to a kernel call, so that Python's cost is paid once for each
-run. Any other item is swept alone. An item's result has the same bits either way.
+Items that share a large graph take the shared step together. Small items are swept in *runs*, many to
+a kernel call, so that Python's cost is paid once for each run. Any other item is swept alone.
 """
 
 import itertools
-from collections.abc import Sequence
+import math
+from collections.abc import Container, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from gtnpy.core.constants import ILABEL, Array
 from gtnpy.core.threads import pool
-from gtnpy.engine.kernels.planning import make_plans
+from gtnpy.engine.kernels.planning import FIRST_ARC, FIRST_NODE, make_plans
 from gtnpy.engine.prepared import PreparedGraph, may_be_dense
+from gtnpy.engine.shared import shared_groups
 from gtnpy.engine.steps import GeneralStep, new_items
 from gtnpy.engine.swept import SweptPaths
 
@@ -30,8 +32,11 @@ class Batch(Protocol):
     def item(self, index: int) -> SweptPaths:
         """One item alone."""
 
-    def runs(self) -> list[range]:
-        """All items, in order. A range of one is to be swept alone."""
+    def shared_groups(self) -> list[list[int]]:
+        """Groups of items for the shared step."""
+
+    def runs(self, skipped: Container[int]) -> list[range]:
+        """All other items, in order. A range of one is to be swept alone."""
 
     def pack(self, run: range) -> GeneralStep:
         """A run's items, ready for one call."""
@@ -49,16 +54,22 @@ class ListBatch:
     def item(self, index: int) -> SweptPaths:
         return self.items[index]
 
-    def runs(self) -> list[range]:
+    def shared_groups(self) -> list[list[int]]:
+        return shared_groups(self.items)
+
+    def runs(self, skipped: Container[int]) -> list[range]:
         starts = []
         room = 0.0
         for index, item in enumerate(self.items):
             work = item.graph.frame_work * (item.num_frames + 1) + _ITEM_WORK
+            if index in skipped:
+                work = math.inf
             if work > room:
                 starts.append(index)
                 room = _RUN_WORK
             room -= work
-        return [range(*ends) for ends in itertools.pairwise([*starts, len(self)])]
+        bounds = itertools.pairwise([*starts, len(self)])
+        return [range(start, end) for start, end in bounds if start not in skipped]
 
     def pack(self, run: range) -> GeneralStep:
         items = self.items[run.start : run.stop]
@@ -67,9 +78,9 @@ class ListBatch:
         sizes = num_frames * num_classes
         return GeneralStep(
             new_items(len(run), sizes.cumsum() - sizes, num_classes, num_frames),
-            scores=np.concatenate([item.weights[0] for item in items]),
+            scores=np.concatenate([item.scores for item in items]),
             plans=np.concatenate([item.graph.plan.packed for item in items]),
-            weights=np.concatenate([item.weights[1] for item in items]),
+            weights=np.concatenate([item.arc_weights for item in items]),
         )
 
 
@@ -78,15 +89,14 @@ class PackedGraphs(NamedTuple):
 
     arcs: Array
     node_flags: Array
-    bounds: (
-        Array  # Row i has the first node and the first arc of graph i, and the last row ends all.
-    )
+    # Row i has the first node and the first arc of graph i, and the last row ends them all.
+    bounds: Array
 
     def arcs_of(self, index: int) -> slice:
-        return slice(self.bounds[index, 1], self.bounds[index + 1, 1])
+        return slice(self.bounds[index, FIRST_ARC], self.bounds[index + 1, FIRST_ARC])
 
     def nodes_of(self, index: int) -> slice:
-        return slice(self.bounds[index, 0], self.bounds[index + 1, 0])
+        return slice(self.bounds[index, FIRST_NODE], self.bounds[index + 1, FIRST_NODE])
 
 
 class PaddedBatch:
@@ -128,7 +138,10 @@ class PaddedBatch:
         scores = self.scores[index, :length].ravel()
         return SweptPaths(scores, length, graph, self.weights[arcs])
 
-    def runs(self) -> list[range]:
+    def shared_groups(self) -> list[list[int]]:
+        return []
+
+    def runs(self, skipped: Container[int]) -> list[range]:
         """Nothing is copied, so there are only as many as it takes to keep the threads busy."""
         size = len(self)
         if not size:
@@ -153,4 +166,6 @@ class PaddedBatch:
         plans = make_plans(arcs, ILABEL, node_flags, bounds, num_classes)
         if not len(plans):
             raise ValueError("a graph has a cycle of epsilons, so it cannot be swept over frames")
-        return GeneralStep(items, self.flat(self.scores), plans, self.weights[bounds[0, 1] :])
+        return GeneralStep(
+            items, self.flat(self.scores), plans, self.weights[bounds[0, FIRST_ARC] :]
+        )

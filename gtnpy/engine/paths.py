@@ -104,10 +104,13 @@ class Paths:
             for weights, direction in zip(self.weights, directions, strict=True)
         ]
 
+    def with_weights(self, weights: Arrays) -> Self:
+        other = copy.copy(self)
+        other.weights = weights
+        return other
+
     def in_double(self) -> Self:
-        exact = copy.copy(self)
-        exact.weights = [weights.astype(FLOAT64, copy=False) for weights in self.weights]
-        return exact
+        return self.with_weights([weights.astype(FLOAT64, copy=False) for weights in self.weights])
 
     def _undefined(self, dtype: np.dtype[Any]) -> Arrays:
         value = 0 if self.score == -math.inf else np.nan

@@ -1,14 +1,17 @@
 """Choosing how a graph is swept, once for each topology: the plan cache."""
 
+import functools
 import math
 
 import numpy as np
 
-from gtnpy.core.constants import DST, Array
+from gtnpy.core.constants import DST, SRC, Array
 from gtnpy.core.topology import Topology, epsilon_arcs, most_arcs
+from gtnpy.engine.circuits import Circuit, make_circuit
 from gtnpy.engine.kernels import dense
 from gtnpy.engine.kernels.plan import (
     ADDED_ARC,
+    EPSILON_DEPTH,
     HEADER,
     MOST_LANES,
     MOST_NODES,
@@ -21,6 +24,9 @@ from gtnpy.engine.kernels.planning import make_plans
 from gtnpy.jit.lanes import LANES
 
 _HUB = 24  # This many arcs into one node are worth spreading over a group of their own.
+_FEWEST_SHARED_ARCS = 256
+_ARCS_A_SHARED_CLASS = 4
+_MOST_SHARED_CELLS = 1 << 26  # Past this, a circuit's 32-bit offsets could overflow.
 _FEWEST_DENSE_NODES = 12
 _SPARSEST_DENSE = 5  # A dense graph has an arc for at least one in this many pairs of nodes.
 
@@ -90,8 +96,6 @@ def _best_plan(arcs: Array, node_flags: Array, row: int, num_classes: int) -> Pa
 class PreparedGraph:
     """A graph without its weights, ready for frames whose classes meet the labels in `row`."""
 
-    __slots__ = ("_plan", "arcs", "dense", "frame_work", "node_flags", "num_classes", "row")
-
     def __init__(self, arcs: Array, node_flags: Array, row: int, num_classes: int) -> None:
         self.arcs = arcs
         self.node_flags = node_flags
@@ -101,6 +105,7 @@ class PreparedGraph:
         self._plan: PackedPlan | None = None
         # What a frame costs among others in a call of the general step: its lanes, and its copy.
         self.frame_work = math.inf
+        self.suits_sharing = arcs.shape[1] >= _FEWEST_SHARED_ARCS and self._suits_sharing()
         if may_be_dense(len(node_flags), arcs.shape[1]):
             labels = dense.node_labels(arcs, row, len(node_flags), num_classes)
             if len(labels):
@@ -109,6 +114,30 @@ class PreparedGraph:
         self._plan = _best_plan(arcs, node_flags, row, num_classes)
         if self._plan is not None:
             self.frame_work = self._plan.step_lanes + num_classes
+
+    def _suits_sharing(self) -> bool:
+        """Whether the shared step would be quicker, and is likely to be exact.
+
+        Its cost for each class must not outweigh the arcs. And in a graph that leads only from left
+        to right, the probabilities spread too far for it.
+        """
+        num_arcs = self.arcs.shape[1]
+        if (
+            len(self.node_flags) + num_arcs > _MOST_SHARED_CELLS
+            or not (self.arcs[SRC] > self.arcs[DST]).any()
+        ):
+            return False
+        labels = self.arcs[self.row]
+        used = np.count_nonzero(np.bincount(labels[(labels >= 0) & (labels < self.num_classes)]))
+        return bool(0 < _ARCS_A_SHARED_CLASS * used <= num_arcs)
+
+    @functools.cached_property
+    def circuit(self) -> Circuit:
+        return make_circuit(self.arcs, self.node_flags, self.row, self.num_classes)
+
+    @property
+    def epsilon_depth(self) -> int:
+        return 0 if self.dense is not None else int(self.plan.packed[EPSILON_DEPTH])
 
     @property
     def can_be_swept(self) -> bool:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gtnpy.core.constants import Array
+from gtnpy.core.constants import FLOAT64, Array
 from gtnpy.engine.kernels import dense, dense_hvp, sweep
 from gtnpy.engine.kernels.sweep import BACKWARD, FORWARD, KEEP, WITH_ARCS
 from gtnpy.jit.lanes import LANES
@@ -13,11 +13,11 @@ from gtnpy.jit.lanes import LANES
 INT64 = np.dtype(np.int64)
 # Recomputing costs less than touching fresh memory, so only a small record is kept whole.
 WHOLE_BYTES = 1 << 19
-_REUSED = (
-    16  # So many times more if a call makes both passes, since its items then reuse the memory.
-)
+# So many times more if a call makes both passes, since its items then reuse the memory.
+_REUSED = 16
 BLOCK_BYTES = 1 << 16  # A block's record, unless that would take too many checkpoints.
 _TINY = 1 << 14  # Plan times scores, below which going backward costs less than a second call.
+_CACHE_LINE = 64
 _MOST_DENSE_BYTES = 1 << 27  # For every frame's probabilities. Past that, the general step serves.
 
 
@@ -97,11 +97,17 @@ class GeneralStep:
         return self._run(kept, passes)
 
 
-def _aligned_zeros(num_rows: int, width: int) -> Array:
-    """In float64, from the start of a cache line, so that no load of lanes straddles two."""
-    memory = np.zeros(num_rows * width + LANES)
-    start = -memory.ctypes.data // memory.itemsize % LANES
+def aligned_empty(num_rows: int, width: int, dtype: np.dtype[Any]) -> Array:
+    """From the start of a cache line, so that no load of lanes straddles two."""
+    memory = np.empty(num_rows * width + _CACHE_LINE // dtype.itemsize, dtype)
+    start = -memory.ctypes.data % _CACHE_LINE // dtype.itemsize
     return memory[start : start + num_rows * width].reshape(num_rows, width)
+
+
+def _aligned_zeros(num_rows: int, width: int) -> Array:
+    matrix = aligned_empty(num_rows, width, FLOAT64)
+    matrix.fill(0)
+    return matrix
 
 
 def _zero_twins(num_rows: int, width: int) -> dense_hvp.Twins:

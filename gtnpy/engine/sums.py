@@ -12,6 +12,7 @@ from gtnpy.engine.batches import Batch, PaddedBatch
 from gtnpy.engine.kernels.sweep import scaled
 from gtnpy.engine.paths import BestPath, ByColumn
 from gtnpy.engine.runs import Run
+from gtnpy.engine.shared import best_together, sum_together
 from gtnpy.engine.swept import SweptPaths
 
 
@@ -43,10 +44,20 @@ class Sums:
         self._runs: list[Run] = []
         self._run_of: list[Run | None] = [None] * len(batch)
         self._alone: dict[int, SweptPaths] = {}
-        self._early: dict[int, Sequence[Any]] = {}  # The posteriors of those, if `at_once`.
+        self._early: dict[int, Sequence[Any]] = {}  # Posteriors that came with their totals.
         self._has_gone_back = self._at_once
-        runs = batch.runs()
+        groups = batch.shared_groups()
+        if groups:
+            pool.run(self._sweep_together, groups, _ignore, sum_together)
+        runs = batch.runs(skipped=set(self._early))
         pool.run(self._sweep, runs, _ignore, (Sums, len(batch), len(runs)))
+
+    def _sweep_together(self, indexes: list[int]) -> None:
+        items = [self.batch.item(index) for index in indexes]
+        for index, summed in zip(indexes, sum_together(items, self._with_arcs), strict=True):
+            if summed is not None:
+                self.totals[index] = summed.total
+                self._early[index] = (summed.by_frame, summed.by_arc)
 
     def _sweep_alone(self, index: int) -> None:
         paths = self.batch.item(index)
@@ -85,7 +96,11 @@ class Sums:
             self._go_back()
         run = self._run_of[index]
         parts = self._early[index] if run is None else run.posteriors(index)
-        return parts if seed == 1 else [_scaled(part, seed) for part in parts]
+        if (
+            seed == 1 or self.totals[index] == -np.inf
+        ):  # Zeros stay zeros, even for an infinite seed.
+            return parts
+        return [_scaled(part, seed) for part in parts]
 
     def _go_back(self) -> None:
         """Each thread that asks takes the runs that no other is working on."""
@@ -103,7 +118,7 @@ class Sums:
         assert isinstance(batch, PaddedBatch)
         result = batch.zeros()
         flat = batch.flat(result)
-        seeds = seeds.astype(result.dtype)
+        seeds = np.where(self.totals == -np.inf, 0, seeds).astype(result.dtype)
 
         def write_alone(index: int) -> None:
             frames = result[index, : batch.lengths[index]]
@@ -126,7 +141,7 @@ class Sums:
             paths = batch.item(index)
             paths.total(keep=False)
             direction = directions[index, : len(frames)].ravel()
-            movement, _ = paths.hvp((direction, np.zeros_like(paths.weights[1])))
+            movement, _ = paths.hvp((direction, np.zeros_like(paths.arc_weights)), with_arcs=False)
             frames[...] = movement.reshape(frames.shape)
 
         pool.run(write, range(len(batch)), _ignore, Sums.score_hvp)
@@ -157,12 +172,20 @@ def sum_paths(batch: Batch, wanted: Wanted, at_once: bool = False) -> Sums:
     return Sums(batch, wanted, at_once)
 
 
-def best_paths(batch: Batch) -> list[BestPath]:
-    """Each item's best path. Its two rows have places in the item's flat scores, and arcs."""
-    paths: list[BestPath] = []
+def best_paths(batch: Batch, trace: bool = True) -> list[BestPath]:
+    """Each item's best score, and with `trace` its path: places in its flat scores, and arcs."""
+    paths: list[Any] = [None] * len(batch)
 
-    def find(index: int) -> BestPath:
-        return batch.item(index).best(trace=True)
+    def find_together(indexes: list[int]) -> None:
+        found = best_together([batch.item(index) for index in indexes], trace)
+        for index, path in zip(indexes, found, strict=True):
+            paths[index] = path
 
-    pool.run(find, range(len(batch)), paths.append, best_paths)
+    def find_alone(index: int) -> None:
+        paths[index] = batch.item(index).best(trace)
+
+    pool.run(find_together, batch.shared_groups(), _ignore, best_together)
+    pool.run(
+        find_alone, [index for index, path in enumerate(paths) if path is None], _ignore, best_paths
+    )
     return paths

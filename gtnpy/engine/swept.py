@@ -30,6 +30,14 @@ class SweptPaths(Paths):
         self.num_frames = num_frames
         self.graph = graph
 
+    @property
+    def scores(self) -> Array:
+        return self.weights[0]
+
+    @property
+    def arc_weights(self) -> Array:
+        return self.weights[1]
+
     def _matrix(self, scores: Array) -> Array:
         return scores.reshape(self.num_frames, self.graph.num_classes)
 
@@ -58,7 +66,7 @@ class SweptPaths(Paths):
 
     def posteriors(self, seed: float, with_arcs: bool = True) -> Sequence[Any]:
         """Without `with_arcs`, those of the arcs may be None."""
-        dtype = self.weights[0].dtype
+        dtype = self.scores.dtype
         if not math.isfinite(self.score):
             return self._undefined(dtype)
         step = self.step
@@ -119,9 +127,11 @@ class SweptPaths(Paths):
         score = best.item()
         if not (trace and math.isfinite(score)):
             return no_path(score, num_operands=2)
-        path = np.empty((2, len(backwards)), np.int32)
-        path[1] = backwards[::-1]
-        path[0] = graph.arcs[graph.row].take(path[1])
-        frame_starts = np.arange(self.num_frames, dtype=np.int32) * graph.num_classes
-        path[0, path[0] != EPSILON] += frame_starts
-        return BestPath(score, path)
+        return self.path_of(score, backwards[::-1])
+
+    def path_of(self, score: float, arcs: Array) -> BestPath:
+        """The path along these arcs of the graph, with the places in the scores that it takes."""
+        graph = self.graph
+        cells = graph.arcs[graph.row].take(arcs)
+        cells[cells != EPSILON] += np.arange(self.num_frames, dtype=np.int32) * graph.num_classes
+        return BestPath(score, np.stack((cells, arcs)))

@@ -11,26 +11,29 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 from gtnpy.jit.spans import address, is_flat
 
 LANES = 8
+MANY_LANES = 16
 INDEX = ir.IntType(64)
 LANE = ir.IntType(32)
 
 
 class LanesType(types.Type):
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: Any, count: int = LANES) -> None:
         self.dtype = dtype
-        super().__init__(f"lanes({dtype})")
+        self.count = count
+        super().__init__(f"lanes({dtype}, {count})")
 
 
 @register_model(LanesType)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: LanesType) -> None:
         element = manager.lookup(lanes.dtype).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(element, LANES))
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
 
 
 def lanes_like(*kinds: Any) -> LanesType:
     """Lanes in the precision of the first argument that is lanes, a span or an array."""
-    return next(LanesType(kind.dtype) for kind in kinds if hasattr(kind, "dtype"))
+    kind = next(kind for kind in kinds if hasattr(kind, "dtype"))
+    return kind if isinstance(kind, LanesType) else LanesType(kind.dtype)
 
 
 class FloatFormat(NamedTuple):
@@ -38,12 +41,12 @@ class FloatFormat(NamedTuple):
     fraction_bits: int
     bias: int
 
-    @property
-    def integers(self) -> Any:
-        return ir.VectorType(ir.IntType(self.width), LANES)
+    def integers(self, count: int) -> Any:
+        return ir.VectorType(ir.IntType(self.width), count)
 
-    def constant(self, number: int) -> Any:
-        return self.integers([number] * LANES)
+
+def constant(vector_type: Any, number: float) -> Any:
+    return vector_type([number] * vector_type.count)
 
 
 FORMATS = {types.float32: FloatFormat(32, 23, 127), types.float64: FloatFormat(64, 52, 1023)}
@@ -63,20 +66,19 @@ class Call:
         value = self.values[argument]
         return self.context.cast(self.builder, value, self.types[argument], types.int64)
 
-    def lanes(self, argument: int, dtype: Any) -> Any:
-        """An argument as lanes of `dtype`. A number is repeated."""
+    def lanes(self, argument: int, wanted: LanesType) -> Any:
+        """An argument as such lanes. A number is repeated."""
         value = self.values[argument]
         kind = self.types[argument]
+        vector_type = self.context.get_value_type(wanted)
         if not isinstance(kind, LanesType):
-            return self.repeat(self.context.cast(self.builder, value, kind, dtype))
-        if kind.dtype == dtype:
+            number = self.context.cast(self.builder, value, kind, wanted.dtype)
+            first = self.builder.insert_element(vector_type(ir.Undefined), number, LANE(0))
+            return self.shuffle(first, [0] * wanted.count)
+        if kind.dtype == wanted.dtype:
             return value
-        convert = self.builder.fpext if dtype == types.float64 else self.builder.fptrunc
-        return convert(value, self.context.get_value_type(LanesType(dtype)))
-
-    def repeat(self, number: Any) -> Any:
-        blank = ir.Constant(ir.VectorType(number.type, LANES), ir.Undefined)
-        return self.shuffle(self.builder.insert_element(blank, number, LANE(0)), [0] * LANES)
+        convert = self.builder.fpext if wanted.dtype == types.float64 else self.builder.fptrunc
+        return convert(value, vector_type)
 
     def shuffle(self, vector: Any, picks: Sequence[int], second: Any = None) -> Any:
         """The listed lanes of `vector`, after which those of `second` are numbered."""
@@ -128,8 +130,8 @@ def _define_arithmetic(function: Any, instruction: str) -> None:
         return lanes.pop() if len(lanes) == 1 else None
 
     def emit(call: Call) -> Any:
-        left = call.lanes(0, call.result.dtype)
-        right = call.lanes(1, call.result.dtype)
+        left = call.lanes(0, call.result)
+        right = call.lanes(1, call.result)
         return getattr(call.builder, instruction)(left, right, flags=["contract"])
 
     type_callable(function)(lambda context: result_type)

@@ -15,8 +15,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gtnpy.jit.lane_code import FORMATS, INDEX, LANE, Call, LanesType, emitter, lanes_like
+from gtnpy.jit.lane_code import FORMATS, INDEX, LANE, Call, LanesType, constant, emitter, lanes_like
 from gtnpy.jit.lane_code import LANES as LANES
+from gtnpy.jit.lane_code import MANY_LANES as MANY_LANES
 
 Lanes = Any  # For annotations: these values exist only inside kernels.
 
@@ -25,12 +26,13 @@ Lanes = Any  # For annotations: these values exist only inside kernels.
 def as_lanes(typing: Any, value: Any, like: Any) -> Any:
     """A number, repeated, or other lanes, in the precision of the array or lanes `like`."""
     result = lanes_like(like)
-    return result(value, like), emitter(lambda call: call.lanes(0, result.dtype))
+    return result(value, like), emitter(lambda call: call.lanes(0, result))
 
 
 @intrinsic
 def as_double(typing: Any, value: Any) -> Any:
-    return LanesType(types.float64)(value), emitter(lambda call: call.lanes(0, types.float64))
+    result = LanesType(types.float64, value.count)
+    return result(value), emitter(lambda call: call.lanes(0, result))
 
 
 @intrinsic
@@ -55,9 +57,17 @@ def load(typing: Any, array: Any, start: Any) -> Any:
 
 
 @intrinsic
+def load_many(typing: Any, array: Any, start: Any) -> Any:
+    """Sixteen lanes, on which arithmetic, comparisons and `store` work as on eight."""
+    emit = emitter(lambda call: call.load(0, call.integer(1), MANY_LANES))
+    return LanesType(array.dtype, MANY_LANES)(array, start), emit
+
+
+@intrinsic
 def store(typing: Any, array: Any, start: Any, value: Any) -> Any:
-    """Stores lanes, or a number in every lane, in the array's precision."""
-    emit = emitter(lambda call: call.store(0, call.integer(1), call.lanes(2, array.dtype), LANES))
+    """Stores lanes, or a number in eight lanes, in the array's precision."""
+    stored = LanesType(array.dtype, value.count if isinstance(value, LanesType) else LANES)
+    emit = emitter(lambda call: call.store(0, call.integer(1), call.lanes(2, stored), stored.count))
     return types.none(array, start, value), emit
 
 
@@ -79,7 +89,7 @@ def scatter_add(typing: Any, array: Any, indexes: Any, start: Any, value: Any) -
     """`array[indexes[start + lane]] += value[lane]`. Indexes may repeat."""
 
     def emit(call: Call) -> None:
-        addends = call.lanes(3, array.dtype)
+        addends = call.lanes(3, lanes_like(array))
         for lane, index in enumerate(call.gathered_indexes()):
             addend = call.builder.extract_element(addends, LANE(lane))
             call.store(0, index, call.builder.fadd(call.load(0, index), addend))
@@ -93,7 +103,9 @@ def store_pairs(typing: Any, array: Any, start: Any, first: Any, second: Any) ->
 
     def emit(call: Call) -> None:
         order = [lane + side for lane in range(LANES) for side in (0, LANES)]
-        pairs = call.shuffle(call.lanes(2, array.dtype), order, call.lanes(3, array.dtype))
+        pairs = call.shuffle(
+            call.lanes(2, lanes_like(array)), order, call.lanes(3, lanes_like(array))
+        )
         call.store(0, call.builder.shl(call.integer(1), INDEX(1)), pairs, 2 * LANES)
 
     return types.none(array, start, first, second), emitter(emit)
@@ -123,7 +135,7 @@ def if_greater(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) ->
     result = lanes_like(left, right)
 
     def emit(call: Call) -> Any:
-        lanes = [call.lanes(argument, result.dtype) for argument in range(4)]
+        lanes = [call.lanes(argument, result) for argument in range(4)]
         is_greater = call.builder.fcmp_ordered(">", *lanes[:2])
         return call.builder.select(is_greater, *lanes[2:])
 
@@ -137,9 +149,7 @@ def _larger(builder: Any, candidate: Any, best: Any) -> Any:
 @intrinsic
 def maximum(typing: Any, candidate: Any, best: Any) -> Any:
     """The larger in each lane. A NaN candidate is passed over."""
-    emit = emitter(
-        lambda call: _larger(call.builder, call.values[0], call.lanes(1, candidate.dtype))
-    )
+    emit = emitter(lambda call: _larger(call.builder, call.values[0], call.lanes(1, candidate)))
     return candidate(candidate, best), emit
 
 
@@ -148,8 +158,8 @@ def any_greater(typing: Any, left: Any, right: Any) -> Any:
     """Whether `left <= right` fails in some lane, as it does for NaN."""
 
     def emit(call: Call) -> Any:
-        is_greater = call.builder.fcmp_unordered(">", call.values[0], call.lanes(1, left.dtype))
-        mask = call.builder.bitcast(is_greater, ir.IntType(LANES))
+        is_greater = call.builder.fcmp_unordered(">", call.values[0], call.lanes(1, left))
+        mask = call.builder.bitcast(is_greater, ir.IntType(left.count))
         return call.builder.icmp_unsigned("!=", mask, mask.type(0))
 
     return types.boolean(left, right), emitter(emit)
@@ -186,12 +196,13 @@ def two_to_the(typing: Any, value: Any) -> Any:
     def emit(call: Call) -> Any:
         builder = call.builder
         floats = call.values[0].type
+        integers = form.integers(value.count)
         # The sum holds the biased exponent in its lowest bits.
         shifted = builder.fadd(
-            call.values[0], floats([2.0**form.fraction_bits + form.bias] * LANES)
+            call.values[0], constant(floats, 2.0**form.fraction_bits + form.bias)
         )
         power = builder.shl(
-            builder.bitcast(shifted, form.integers), form.constant(form.fraction_bits)
+            builder.bitcast(shifted, integers), constant(integers, form.fraction_bits)
         )
         return builder.bitcast(power, floats)
 
@@ -207,13 +218,14 @@ def split(typing: Any, value: Any) -> Any:
     def emit(call: Call) -> Any:
         builder = call.builder
         floats = call.values[0].type
-        bits = builder.bitcast(call.values[0], form.integers)
-        mantissa = builder.and_(bits, form.constant((1 << shift) - 1))
-        mantissa = builder.or_(mantissa, form.constant(form.bias << shift))
+        integers = form.integers(value.count)
+        bits = builder.bitcast(call.values[0], integers)
+        mantissa = builder.and_(bits, constant(integers, (1 << shift) - 1))
+        mantissa = builder.or_(mantissa, constant(integers, form.bias << shift))
         # The reverse of two_to_the's trick, since AVX2 cannot convert 64-bit integers.
-        exponent = builder.lshr(bits, form.constant(shift))
-        exponent = builder.or_(exponent, form.constant((form.bias + shift) << shift))
-        offset = floats([2.0**shift + form.bias] * LANES)
+        exponent = builder.lshr(bits, constant(integers, shift))
+        exponent = builder.or_(exponent, constant(integers, (form.bias + shift) << shift))
+        offset = constant(floats, 2.0**shift + form.bias)
         exponent = builder.fsub(builder.bitcast(exponent, floats), offset)
         return call.pair(builder.bitcast(mantissa, floats), exponent)
 
@@ -226,7 +238,7 @@ def rounded(typing: Any, value: Any) -> Any:
 
     def emit(call: Call) -> Any:
         floats = call.values[0].type
-        name = f"llvm.rint.v{LANES}f{value.dtype.bitwidth}"
+        name = f"llvm.rint.v{value.count}f{value.dtype.bitwidth}"
         kind = ir.FunctionType(floats, [floats])
         rint = cgutils.get_or_insert_function(call.builder.module, kind, name)
         return call.builder.call(rint, [call.values[0]])

@@ -1,80 +1,174 @@
 """A graph's best path and its score."""
 
+import functools
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from gtnpy.core.arguments import Flag
-from gtnpy.core.constants import EPSILON, ILABEL, OLABEL, Array
-from gtnpy.core.topology import EMPTY, SCORE, LinearTopology, Topology, chain
+from gtnpy.core.constants import ILABEL, OLABEL, Array
+from gtnpy.core.topology import EMPTY, SCORE, Origin, Topology, chain
 from gtnpy.core.values import Value
-from gtnpy.graph import Graph, snapshot
-from gtnpy.list_forms import operation
+from gtnpy.engine import BestPath, best_paths
+from gtnpy.graph import Graph, snapshot, snapshots
+from gtnpy.list_forms import batched, operation
 from gtnpy.ops.paths import AnyPaths, paths_of
-from gtnpy.ops.paths.products import ProductPaths, locate
-from gtnpy.ops.products.lazy import ProductItem, Replayed
+from gtnpy.ops.paths.batches import ProductBatch
+from gtnpy.ops.paths.forms import Form
+from gtnpy.ops.paths.locating import PathOrigin, locate
+from gtnpy.ops.paths.products import ProductPaths
+from gtnpy.ops.products.chains import labels_of
+from gtnpy.ops.products.lazy import LazyProduct, Replayed
 from gtnpy.ops.results import from_rule, needs_gradient
 from gtnpy.tape.arc_maps import ArcMap, Gather, one_weight
+from gtnpy.tape.lazy import Sparse
 from gtnpy.tape.nodes import Gradients, Parents, Rule, Tracked
 
 
-class _PathSum(Gather):
-    """The sum of the weights that a Gather gives."""
+class _AlongPath(ArcMap):
+    """From a lazy product's factors to the arcs of one path of its sweep."""
 
-    __slots__ = ()
+    __slots__ = ("form", "gather")
+
+    def __init__(self, form: Form, gather: Gather) -> None:
+        self.form = form
+        self.gather = gather
 
     def forward(self, *weights: Array) -> Array:
-        return one_weight(float(super().forward(*weights).sum(dtype=np.float64)), weights[0].dtype)
+        return self.gather.forward(*self.form.to_sweep(weights, absent=0))
 
     def backward(self, delta: Array, parents: Parents) -> Gradients:
-        return super().backward(delta.repeat(self.indexes.shape[1]), parents)
+        return self.form.to_factors(*self.gather.backward(delta, (None, None)))
+
+
+class _Summed(ArcMap):
+    """The sum of the weights that another map gives."""
+
+    __slots__ = ("original", "size")
+
+    def __init__(self, original: ArcMap, size: int) -> None:
+        self.original = original
+        self.size = size
+
+    def forward(self, *weights: Array) -> Array:
+        total = self.original.forward(*weights).sum(dtype=np.float64)
+        return one_weight(float(total), weights[0].dtype)
+
+    def backward(self, delta: Array, parents: Parents) -> Gradients:
+        return self.original.backward(delta.repeat(self.size), parents)
+
+
+class _OnLattice(ArcMap):
+    """From a built lattice to the steps of a path that was found without it."""
+
+    __slots__ = ("arcs", "num_arcs", "num_steps", "steps")
+
+    def __init__(self, product: LazyProduct, path: Array) -> None:
+        self.arcs, self.steps = locate(product, path)
+        self.num_arcs = len(product.built().weights)
+        self.num_steps = path.shape[1]
+
+    def forward(self, *weights: Array) -> Array:
+        return Sparse(self.num_steps, self.steps, weights[0].take(self.arcs)).resolve()
+
+    def backward(self, delta: Array, parents: Parents) -> Gradients:
+        return (Sparse(self.num_arcs, self.arcs, delta.take(self.steps)),)
 
 
 class _ThroughProduct(Rule):
-    """A map from a lazy product's operands. Its twin from the lattice is made only on demand."""
+    """A map from a lazy product's factors. Its twin from the lattice is made only on demand."""
 
-    __slots__ = ("from_operands", "item")
+    __slots__ = ("from_factors", "from_lattice", "no_parents")
 
-    def __init__(self, from_operands: Gather, item: ProductItem) -> None:
-        self.from_operands = from_operands
-        self.item = item
-
-    def _from_lattice(self) -> ArcMap:
-        arcs = locate(self.item, self.from_operands.indexes)
-        return type(self.from_operands)(arcs[None], len(self.item.built().weights))
+    def __init__(
+        self, from_factors: ArcMap, num_factors: int, from_lattice: Callable[[], ArcMap]
+    ) -> None:
+        self.from_factors = from_factors
+        self.from_lattice = from_lattice
+        self.no_parents = (None,) * num_factors
 
     def backward(self, delta: Array, parents: Parents) -> Gradients:
-        parts = self.from_operands.backward(delta, (None, None))
-        return (Replayed(parts, lambda: self._from_lattice().backward(delta, (None,))[0]),)
+        parts = self.from_factors.backward(delta, self.no_parents)
+        from_lattice = self.from_lattice
+        return (Replayed(parts, lambda: from_lattice().backward(delta, (None,))[0]),)
 
     def trace(self, delta: Tracked, parents: Parents) -> Gradients:
-        parts = self.from_operands.trace(delta, (None, None))
-        return (Replayed(parts, lambda: self._from_lattice().trace(delta, (None,))[0]),)
+        parts = self.from_factors.trace(delta, self.no_parents)
+        from_lattice = self.from_lattice
+        return (Replayed(parts, lambda: from_lattice().trace(delta, (None,))[0]),)
 
 
-def _rule(paths: AnyPaths, arc_map: Gather) -> Rule:
-    return _ThroughProduct(arc_map, paths.item) if isinstance(paths, ProductPaths) else arc_map
+def _scored(paths: AnyPaths) -> Any:
+    """What finds the best path. For a lazy product, its operands are the frames and one graph."""
+    return paths.swept if isinstance(paths, ProductPaths) else paths
 
 
-def _labels(topology: Topology, row: int, arcs: Array) -> Array:
-    """Those of some arcs, of which -1 is none and has epsilon."""
-    labels = np.full(len(arcs), EPSILON, np.int32)
-    is_arc = arcs >= 0
-    if isinstance(topology, LinearTopology):
-        labels[is_arc] = arcs[is_arc] % max(topology.num_classes, 1)
+def _rule(paths: AnyPaths, gather: Gather, finish: Callable[[ArcMap], ArcMap]) -> Rule:
+    """That of `finish`, applied to the weights along the path."""
+    if not isinstance(paths, ProductPaths):
+        return finish(gather)
+    product = paths.product
+    form = paths.form
+
+    def from_lattice() -> ArcMap:
+        return finish(_OnLattice(product, form.path_to_factors(gather.indexes)))
+
+    return _ThroughProduct(finish(_AlongPath(form, gather)), len(product.factors()), from_lattice)
+
+
+def _score_graph(value: Value, paths: AnyPaths, path: BestPath) -> Graph:
+    gather = Gather(path.arcs, *map(len, _scored(paths).weights))
+    rule = _rule(paths, gather, functools.partial(_Summed, size=path.arcs.shape[1]))
+    return from_rule(SCORE, path.score, rule, value)
+
+
+def _path_topology(value: Value, paths: AnyPaths, gather: Gather) -> Topology:
+    if not isinstance(paths, ProductPaths):
+        (arcs,) = gather.indexes
+        topology = chain(
+            labels_of(value.topology, ILABEL, arcs), labels_of(value.topology, OLABEL, arcs)
+        )
+        topology.origin = Origin(gather, value.topology)
+        return topology
+    product = paths.product
+    rows = paths.form.path_to_factors(gather.indexes)
+    factors = [factor.topology for factor in product.factors()]
+    if product.chain is None:
+        topology = chain(
+            labels_of(factors[0], ILABEL, rows[0]), labels_of(factors[1], OLABEL, rows[1])
+        )
     else:
-        labels[is_arc] = topology.arcs[row].take(arcs[is_arc])
-    return labels
+        shown = (product.chain.input, product.chain.output)
+        topology = chain(*[product.chain.shown_labels(side, rows) for side in shown])
+    topology.origin = PathOrigin(Gather(rows, *[factor.num_arcs for factor in factors]), *factors)
+    return topology
 
 
-def _path_topology(value: Value, paths: AnyPaths, arcs: Array) -> Topology:
-    operands = paths.item.operands() if isinstance(paths, ProductPaths) else (value,)
-    ilabels = _labels(operands[0].topology, ILABEL, arcs[0])
-    olabels = _labels(operands[-1].topology, OLABEL, arcs[-1])
-    return chain(ilabels, olabels)
+def path_graph(value: Value, paths: AnyPaths, path: BestPath) -> Graph:
+    """One of a graph's paths, as a chain. If its score is -inf, there is none."""
+    weights = _scored(paths).weights
+    gather = Gather(path.arcs, *map(len, weights))
+    topology = EMPTY if path.score == -math.inf else _path_topology(value, paths, gather)
+    return from_rule(
+        topology, gather.forward(*weights), _rule(paths, gather, lambda along: along), value
+    )
+
+
+def _all_at_once(
+    graphs: list[Graph], make_graph: Callable[..., Graph], always_trace: bool
+) -> list[Graph] | None:
+    values = snapshots(graphs)
+    batch = ProductBatch.of(values)
+    if batch is None:
+        return None
+    found = best_paths(batch.for_engine(), trace=always_trace or any(map(needs_gradient, values)))
+    return list(map(make_graph, values, batch.paths(), found))
 
 
 @operation
+@batched(lambda graphs, allow_cycles: _all_at_once(graphs, _score_graph, always_trace=False))
 def viterbi_score(g: Graph, *, allow_cycles: Flag = False) -> Graph:
     """The highest weight of an accepting path, as a scalar graph.
 
@@ -83,12 +177,11 @@ def viterbi_score(g: Graph, *, allow_cycles: Flag = False) -> Graph:
     """
     value = snapshot(g)
     paths = paths_of(value, allow_cycles)
-    score, arcs = paths.best(trace=needs_gradient(value))
-    arc_map = _PathSum(arcs, *map(len, paths.weights))
-    return from_rule(SCORE, score, _rule(paths, arc_map), value)
+    return _score_graph(value, paths, _scored(paths).best(needs_gradient(value)))
 
 
 @operation
+@batched(lambda graphs, allow_cycles: _all_at_once(graphs, path_graph, always_trace=True))
 def viterbi_path(g: Graph, *, allow_cycles: Flag = False) -> Graph:
     """An accepting path of the highest weight, as a chain that keeps its epsilon arcs.
 
@@ -97,8 +190,4 @@ def viterbi_path(g: Graph, *, allow_cycles: Flag = False) -> Graph:
     """
     value = snapshot(g)
     paths = paths_of(value, allow_cycles)
-    score, arcs = paths.best(trace=True)
-    topology = EMPTY if score == -math.inf else _path_topology(value, paths, arcs)
-    weights = paths.weights
-    arc_map = Gather(arcs, *map(len, weights))
-    return from_rule(topology, arc_map.forward(*weights), _rule(paths, arc_map), value)
+    return path_graph(value, paths, _scored(paths).best(True))

@@ -1,20 +1,23 @@
 """Ops that drop, renumber or relabel nodes and arcs, and leave each weight as it is."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, NamedTuple, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
 from gtnpy.core.arguments import ArgumentError, as_int, wrong_type
 from gtnpy.core.constants import DST, EPSILON, ILABEL, OLABEL, SRC, Array
+from gtnpy.core.renaming import Renaming
 from gtnpy.core.topology import NO_ARCS, Topology
 from gtnpy.core.values import Value
 from gtnpy.engine.kernels import dag
 from gtnpy.graph import Graph, snapshot
 from gtnpy.list_forms import operation
 from gtnpy.ops.distances.distances import useful_arcs
+from gtnpy.ops.products.lazy import swept_product
 from gtnpy.ops.rearrange_kernels import take_arcs
-from gtnpy.ops.results import checked_operand, from_arc_map
+from gtnpy.ops.results import checked_operand, from_arc_map, refuse_failure, relabelled
+from gtnpy.ops.structure import clone
 from gtnpy.tape.arc_maps import IDENTITY, Gather
 
 
@@ -40,15 +43,20 @@ def trimmed(value: Value, allowed: Array | None = None) -> Graph:
     return subgraph(value, kept, new_numbers, topology.node_flags[useful.nodes])
 
 
-def _relabelled(value: Value, arcs: Array) -> Graph:
-    """The graph with `arcs` for its own, from which they differ only in their labels."""
-    topology = Topology(arcs, value.topology.node_flags, has_failure_arcs=False)
-    return from_arc_map(topology, IDENTITY, value)
+def _with_arcs(topology: Topology, arcs: Array) -> Topology:
+    refuse_failure(topology, "g")
+    return Topology(arcs, topology.node_flags, has_failure_arcs=False)
+
+
+def _inverted(topology: Topology) -> Topology:
+    return _with_arcs(topology, topology.arcs.take([SRC, DST, OLABEL, ILABEL], axis=0))
 
 
 @operation
 def connect(g: Graph) -> Graph:
     """`g` without the nodes and arcs that lie on no accepting path."""
+    if swept_product(snapshot(g)) is not None:  # A product has none.
+        return clone(g)
     return trimmed(checked_operand(g))
 
 
@@ -62,8 +70,7 @@ def reverse(g: Graph) -> Graph:
 @operation
 def invert(g: Graph) -> Graph:
     """`g` with its input and output labels swapped."""
-    value = checked_operand(g)
-    return _relabelled(value, value.topology.arcs.take([SRC, DST, OLABEL, ILABEL], axis=0))
+    return relabelled(g, _inverted, lambda chain: chain.showing(OLABEL, ILABEL))
 
 
 @operation
@@ -83,35 +90,26 @@ def top_sort(g: Graph) -> Graph:
     return from_arc_map(Topology(arcs, topology.node_flags[order]), IDENTITY, value)
 
 
-class _Renaming(NamedTuple):
-    old: Array  # Rising.
-    new: Array
-
-
-def _as_renaming(value: Any) -> _Renaming:
+def _as_renaming(value: Any) -> Renaming:
     if not isinstance(value, Mapping):
         raise wrong_type("a dict from label to label", value)
     pairs = sorted((as_int(old, EPSILON), as_int(new, EPSILON)) for old, new in value.items())
     old_labels, new_labels = np.array(pairs, np.int32).reshape(-1, 2).T
-    return _Renaming(old_labels, new_labels)
+    return Renaming(old_labels, new_labels)
 
 
-def _rename_in_place(labels: Array, renaming: _Renaming | None) -> None:
-    if renaming is None or not len(renaming.old):
-        return
-    places = renaming.old.searchsorted(labels)
-    is_listed = renaming.old.take(places, mode="clip") == labels
-    np.copyto(labels, renaming.new.take(places, mode="clip"), where=is_listed)
-
-
-Renaming: TypeAlias = Annotated[Any, _as_renaming]
+Renames: TypeAlias = Annotated[Any, _as_renaming]
 
 
 @operation
-def relabel(g: Graph, ilabels: Renaming | None = None, olabels: Renaming | None = None) -> Graph:
+def relabel(g: Graph, ilabels: Renames | None = None, olabels: Renames | None = None) -> Graph:
     """`g` with labels changed by dicts from old to new. Labels that they lack stay as they are."""
-    value = checked_operand(g)
-    arcs = value.topology.arcs.copy()
-    _rename_in_place(arcs[ILABEL], ilabels)
-    _rename_in_place(arcs[OLABEL], olabels)
-    return _relabelled(value, arcs)
+
+    def rename(topology: Topology) -> Topology:
+        arcs = topology.arcs.copy()
+        for row, renaming in ((ILABEL, ilabels), (OLABEL, olabels)):
+            if renaming is not None:
+                arcs[row] = renaming.applied(arcs[row])
+        return _with_arcs(topology, arcs)
+
+    return relabelled(g, rename, lambda chain: chain.renamed(ilabels, olabels))

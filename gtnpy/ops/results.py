@@ -1,16 +1,18 @@
 """How ops read their operands and make their results."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from gtnpy.core.arguments import ArgumentError
 from gtnpy.core.constants import FLOAT64, Array
-from gtnpy.core.topology import Topology
+from gtnpy.core.topology import EMPTY, Origin, Topology
 from gtnpy.core.values import Value
 from gtnpy.graph import Graph, snapshot, snapshots, wrap
-from gtnpy.tape.arc_maps import ArcMap, Convert, converted, one_weight
+from gtnpy.ops.products.chains import Chain
+from gtnpy.ops.products.lazy import lazy_in_precision, lazy_view, swept_product
+from gtnpy.tape.arc_maps import IDENTITY, ArcMap, Convert, Gather, converted, one_weight
 from gtnpy.tape.nodes import Rule, record, recording
 
 SAFE_TO_ADD = 1e290  # Sums along paths are in float64.
@@ -19,6 +21,8 @@ SAFE_TO_ADD = 1e290  # Sums along paths are in float64.
 def in_precision(value: Value, dtype: np.dtype[Any]) -> Value:
     if value.dtype == dtype:
         return value
+    if swept_product(value) is not None:
+        return lazy_in_precision(value, dtype)
     convert = Convert(value.weights, len(value.weights), dtype)
     return Value(value.topology, convert.forward(value.weights), record(convert, (value.node,)))
 
@@ -72,7 +76,7 @@ def two_operands(g1: Graph, g2: Graph) -> tuple[Value, Value]:
     """`operands`, without the lists."""
     first = snapshot(g1)
     second = snapshot(g2)
-    if first.weights.itemsize != second.weights.itemsize:
+    if first.dtype is not second.dtype and first.dtype != second.dtype:
         return in_double(first), in_double(second)
     return first, second
 
@@ -82,6 +86,13 @@ def needs_gradient(value: Value) -> bool:
     return value.node is not None and recording.get()
 
 
+def _note_origin(topology: Topology, arc_map: ArcMap, values: Sequence[Value]) -> None:
+    operand = values[0].topology
+    is_new = topology is not operand and topology is not EMPTY
+    if is_new and (arc_map is not IDENTITY or operand.origin is not None):
+        topology.origin = Origin(arc_map, *[value.topology for value in values])
+
+
 def from_arc_map(topology: Topology, arc_map: ArcMap, *values: Value) -> Graph:
     """The result of an op whose weights are sums of its operands'. The map gives the gradient too."""
     weights = []
@@ -89,6 +100,8 @@ def from_arc_map(topology: Topology, arc_map: ArcMap, *values: Value) -> Graph:
     for value in values:  # On small graphs, two comprehensions would cost a tenth of the op.
         weights.append(value.weights)
         nodes.append(value.node)
+    if topology.origin is None and (arc_map is IDENTITY or isinstance(arc_map, Gather)):
+        _note_origin(topology, arc_map, values)
     return wrap(Value(topology, arc_map.forward(*weights), record(arc_map, nodes)))
 
 
@@ -104,3 +117,14 @@ def from_rule(topology: Topology, weights: Array | float, rule: Rule, *values: V
         own = converted(weights.reshape(-1), weights.size, dtype)
     nodes = (values[0].node,) if len(values) == 1 else [value.node for value in values]
     return wrap(Value(topology, own, record(rule, nodes)))
+
+
+def relabelled(
+    graph: Graph, change: Callable[[Topology], Topology], show: Callable[[Chain], Chain]
+) -> Graph:
+    """The result of an op that changes only labels: by `change`, or for a lazy product by `show`."""
+    value = snapshot(graph)
+    product = swept_product(value)
+    if product is not None:
+        return lazy_view(value, change, show(product.as_chain()))
+    return from_arc_map(change(value.topology), IDENTITY, value)

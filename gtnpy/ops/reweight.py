@@ -46,7 +46,9 @@ def prune(g: Graph, beam: Beam) -> Graph:
     # A node can lie on a good path although no good path starts or ends there.
     start_flags = np.where(to_accept >= threshold, topology.node_flags & START, 0)
     accept_flags = np.where(from_start >= threshold, topology.node_flags & ACCEPT, 0)
-    reflagged = Value(Topology(arcs, start_flags | accept_flags), value.weights, value.node)
+    reflagged = Value(
+        topology.with_node_flags(start_flags | accept_flags), value.weights, value.node
+    )
     return trimmed(reflagged, allowed=through_arc >= threshold)
 
 

@@ -1,17 +1,16 @@
 """The sum over a graph's paths, and what derives from it."""
 
 import math
-from typing import Annotated, Any
 
 import numpy as np
 
-from gtnpy.core.arguments import ArgumentError, Flag, as_numbers, own_floats
+from gtnpy.core.arguments import Flag
 from gtnpy.core.constants import Array
 from gtnpy.core.topology import SCORE
 from gtnpy.core.values import Value
-from gtnpy.graph import Graph, snapshot, wrap
+from gtnpy.graph import Graph, snapshot
 from gtnpy.list_forms import batched, operation
-from gtnpy.ops.arithmetic import dot, inner
+from gtnpy.ops.arithmetic import inner
 from gtnpy.ops.paths import AnyPaths, paths_of
 from gtnpy.ops.paths.batches import forward_scores
 from gtnpy.ops.paths.rules import PosteriorsRule, TotalRule, scaled_hvp, written_posteriors
@@ -44,25 +43,6 @@ def arc_posteriors(g: Graph) -> Graph:
     paths.total(keep=True)
     (posteriors,) = written_posteriors(paths)
     return from_rule(value.topology, posteriors, PosteriorsRule(paths, 1.0), value)
-
-
-def _as_costs(value: Any) -> Any:
-    return value if isinstance(value, Graph) else as_numbers(value)
-
-
-@operation
-def expected_cost(g: Graph, costs: Annotated[Any, _as_costs]) -> Graph:
-    """The mean over paths, drawn in proportion to exp(path weight), of the sum of their arcs' costs.
-
-    `costs` has a number for each arc: an array, or the weights of a graph, which then get a gradient.
-    """
-    size = costs.num_arcs() if isinstance(costs, Graph) else costs.size
-    if size != g.num_arcs():
-        problem = f"has {size} costs, but the graph has {g.num_arcs()} arcs"
-        raise ArgumentError(ValueError, problem, "costs")
-    if not isinstance(costs, Graph):
-        costs = wrap(Value(snapshot(g).topology, own_floats(costs, g.dtype), None))
-    return dot(arc_posteriors(g), costs)
 
 
 class _EntropyRule(Rule):

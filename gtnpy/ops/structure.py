@@ -12,8 +12,9 @@ from gtnpy.core.topology import EMPTY, LinearTopology, Topology, chain, check_si
 from gtnpy.core.values import Value
 from gtnpy.graph import Graph, snapshot, wrap
 from gtnpy.list_forms import ListForm, operation
-from gtnpy.ops.results import from_arc_map, operands, refuse_failure
-from gtnpy.tape.arc_maps import IDENTITY, Segments
+from gtnpy.ops.products.lazy import unchanged
+from gtnpy.ops.results import from_arc_map, operands, refuse_failure, relabelled
+from gtnpy.tape.arc_maps import Segments
 
 # The rows of `arcs` that make up the projection onto each side.
 _PROJECTIONS = {side: np.array([SRC, DST, side, side]) for side in (ILABEL, OLABEL)}
@@ -23,8 +24,7 @@ _ARC_BYTES = 32
 @operation
 def clone(g1: Graph) -> Graph:
     """An independent copy, through which gradients still flow. `Graph.detach` stops them."""
-    value = snapshot(g1)
-    return from_arc_map(value.topology, IDENTITY, value)
+    return relabelled(g1, unchanged, lambda chain: chain)
 
 
 def _projected(topology: Topology, side: int) -> Topology:
@@ -44,18 +44,22 @@ def _projected(topology: Topology, side: int) -> Topology:
     )
 
 
+def _projection(g: Graph, row: int) -> Graph:
+    return relabelled(
+        g, lambda topology: _projected(topology, row), lambda chain: chain.showing(row, row)
+    )
+
+
 @operation
 def project_input(g: Graph) -> Graph:
     """A copy whose output labels are its input labels."""
-    value = snapshot(g)
-    return from_arc_map(_projected(value.topology, ILABEL), IDENTITY, value)
+    return _projection(g, ILABEL)
 
 
 @operation
 def project_output(g: Graph) -> Graph:
     """A copy whose input labels are its output labels."""
-    value = snapshot(g)
-    return from_arc_map(_projected(value.topology, OLABEL), IDENTITY, value)
+    return _projection(g, OLABEL)
 
 
 class _Assembly:

@@ -171,9 +171,9 @@ def pieces(joined: Tracked, sizes: Sequence[int]) -> Gradients:
 
 
 class Gather(ArcMap):
-    """Arc i is the sum of arc `indexes[k, i]` of each operand k, of which there are one or two.
+    """Arc i is the sum of arc `indexes[k, i]` of each operand k, for each of them.
 
-    With two, one of an arc's indexes may be negative, for none.
+    With several, some of an arc's indexes may be negative, for none.
     """
 
     __slots__ = ("indexes", "sizes")
@@ -185,6 +185,11 @@ class Gather(ArcMap):
     def forward(self, *weights: Array) -> Array:
         if len(weights) == 1:
             return weights[0].take(self.indexes[0])
+        if len(weights) > 2:
+            pairs = zip(weights, self.indexes, strict=True)
+            return Total().forward(
+                *[np.append(own, own.dtype.type(0)).take(row) for own, row in pairs]
+            )
         result = np.empty(self.indexes.shape[1], weights[0].dtype)
         kernels.take_pairs(weights[0], weights[1], self.indexes, result)
         return result

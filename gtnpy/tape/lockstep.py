@@ -7,7 +7,10 @@ at a time spares each item the table and the queue of a pass of its own.
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from gtnpy.tape.lazy import resolve
 from gtnpy.tape.nodes import Gradient, Node
+
+_DEEPEST = 8  # A history that uses its results twice over can have 2**depth columns.
 
 
 class Column(NamedTuple):
@@ -30,16 +33,12 @@ def _column(nodes: Sequence[Any], results: list[Node], depth: int) -> Column | N
     results += nodes
     parents: list[Column | None] = []
     for operands in zip(*[node.parents for node in nodes], strict=True):
-        if not any(operands):
-            parents.append(None)
-        elif (column := _column(operands, results, depth + 1)) is not None:
-            parents.append(column)
-        else:
+        is_constant = not any(operands)
+        column = None if is_constant else _column(operands, results, depth + 1)
+        if column is None and not is_constant:
             return None
+        parents.append(column)
     return Column(nodes, False, parents)
-
-
-_DEEPEST = 8  # A history that uses its results twice over can have 2**depth columns.
 
 
 def columns_of(roots: Sequence[Node | None]) -> Column | None:
@@ -53,7 +52,10 @@ def walk_in_step(column: Column, deltas: Sequence[Any]) -> list[tuple[Column, Se
     """Each column, with this pass's gradient at its nodes. It changes none."""
     reached = [(column, deltas)]
     if not column.are_leaves:
-        pairs: Any = zip(column.nodes, deltas, strict=True)
+        nodes: Any = column.nodes
+        pairs = zip(
+            nodes, deltas if nodes[0].rule.takes_lazy else map(resolve, deltas), strict=True
+        )
         by_item = [node.rule.backward(delta, node.parents) for node, delta in pairs]
         for parent, by_parent in zip(column.parents, zip(*by_item, strict=True), strict=True):
             if parent is not None:

@@ -68,8 +68,7 @@ class Rule:
     __slots__ = ()
     name = "this op"
     takes_lazy = False  # Whether `delta` may arrive unresolved.
-    # Whether `backward` is too quick to be worth a thread, and gives each parent a gradient that the
-    # parent's rule can take as it is.
+    # Whether `backward` is too quick to be worth a thread, and gives every parent a gradient.
     goes_in_step = False
 
     def backward(self, delta: Any, parents: Parents) -> Gradients:

@@ -37,7 +37,7 @@ def walk(
     gradients = {root: seed}
     waiting = [(0, 0, root)]
     while waiting:
-        node = heappop(waiting)[2]
+        _, _, node = heappop(waiting)
         parents = node.parents  # First, since another thread's `release` changes it last.
         rule = node.rule
         if rule is None or node in stop:

@@ -29,7 +29,7 @@ class _Losses(torch.autograd.Function):
     def forward(ctx: Any, scores: torch.Tensor, sums: Sums) -> torch.Tensor:
         ctx.state = sums
         ctx.save_for_backward(scores)
-        return torch.from_numpy(-sums.totals).to(scores.dtype)
+        return torch.from_numpy(0 - sums.totals).to(scores.dtype)
 
     @staticmethod
     @eager
@@ -51,14 +51,28 @@ class _Gradient(torch.autograd.Function):
 
     @staticmethod
     @eager
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, *deltas: torch.Tensor) -> Any:
         sums = kept_state(ctx)
-        _, seeds = ctx.saved_tensors
-        movement = _as_tensor(sums.score_hvp(as_array(deltas[0]).swapaxes(0, 1)))
+        return *_SecondDerivative.apply(*ctx.saved_tensors, deltas[0], sums), None  # type: ignore[no-untyped-call]
+
+
+class _SecondDerivative(torch.autograd.Function):
+    """The gradients of `_Gradient`, for the scores and for the seeds."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, scores: torch.Tensor, seeds: torch.Tensor, deltas: torch.Tensor, sums: Sums
+    ) -> Any:
+        movements = _as_tensor(sums.score_hvp(as_array(deltas).swapaxes(0, 1)))
         posteriors = _as_tensor(sums.score_gradient(np.ones(len(seeds))))
-        along = torch.where(posteriors == 0, 0, posteriors * deltas[0])
-        return movement * seeds[:, None], along.sum((0, 2)), None
+        for_scores = torch.where(movements == 0, 0, movements * seeds[:, None])
+        return for_scores, torch.where(posteriors == 0, 0, posteriors * deltas).sum((0, 2))
+
+    @staticmethod
+    def backward(ctx: Any, *deltas: torch.Tensor) -> Any:
+        raise RuntimeError(
+            "the gradient of this loss has no second derivative; detach() it to use it as a constant"
+        )
 
 
 def alignment_losses(scores: torch.Tensor, lengths: Array, graphs: PackedGraphs) -> torch.Tensor:

@@ -28,7 +28,7 @@ def product(emissions, graph, side):
 
 
 def built(graph):
-    return gtn.clone(graph)
+    return gtn.union([graph])
 
 
 def results(op, lattice, *graphs):
@@ -243,7 +243,7 @@ def test_emissions_with_added_arcs_are_still_swept(monkeypatch, side, shape):
             frame, frame + 1, ilabel, olabel, 4 + frame / 10 + emissions.num_arcs() % 2
         )
     with monkeypatch.context() as patch:
-        patch.setattr("gtnpy.ops.products.lazy.ProductItem.built", None)
+        patch.setattr("gtnpy.ops.products.lazy.LazyProduct.built", None)
         gtn.backward(gtn.forward_score(product(emissions, graph, side)))
     lazy = product(emissions, graph, side)
     twin = built(product(emissions, graph, side))

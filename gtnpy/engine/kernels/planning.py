@@ -27,6 +27,7 @@ from gtnpy.jit.decorators import i64, inline, kernel, routine
 from gtnpy.jit.lanes import LANES
 from gtnpy.jit.spans import span
 
+FIRST_NODE, FIRST_ARC = range(2)  # The columns of the bounds of graphs that lie end to end.
 _UNUSED = -1  # For the column of a label, or of a lane.
 
 
@@ -211,14 +212,14 @@ def _append_plans(
     used = i64(0)
     width = arcs.shape[1]
     for graph in range(len(bounds) - 1):
-        first_arc = bounds[graph, 1]
-        num_arcs = bounds[graph + 1, 1] - first_arc
-        num_nodes = bounds[graph + 1, 0] - bounds[graph, 0]
+        first_arc = bounds[graph, FIRST_ARC]
+        num_arcs = bounds[graph + 1, FIRST_ARC] - first_arc
+        num_nodes = bounds[graph + 1, FIRST_NODE] - bounds[graph, FIRST_NODE]
         listed = list_arcs(
             span(arcs, SRC * width + first_arc, num_arcs),
             span(arcs, DST * width + first_arc, num_arcs),
             span(arcs, row * width + first_arc, num_arcs),
-            span(node_flags, bounds[graph, 0], num_nodes),
+            span(node_flags, bounds[graph, FIRST_NODE], num_nodes),
             num_classes,
             scratch,
         )
@@ -238,6 +239,6 @@ def make_plans(arcs: Array, row: int, node_flags: Array, bounds: Array, num_clas
     """
     room = 0
     for graph in range(len(bounds) - 1):
-        num_nodes = bounds[graph + 1, 0] - bounds[graph, 0]
-        room = max(room, bounds[graph + 1, 1] - bounds[graph, 1] + 2 * num_nodes)
+        num_nodes = bounds[graph + 1, FIRST_NODE] - bounds[graph, FIRST_NODE]
+        room = max(room, bounds[graph + 1, FIRST_ARC] - bounds[graph, FIRST_ARC] + 2 * num_nodes)
     return _append_plans(arcs, row, node_flags, bounds, num_classes, empty_ints(4 * room))

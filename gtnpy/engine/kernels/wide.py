@@ -74,8 +74,14 @@ def as_plain(mantissa: Lanes, exponent: Lanes) -> Lanes:
 
 
 @inline
-def exp_below_one(x: Lanes) -> Lanes:
-    """exp(x) for x <= 0."""
+def exp_down_to(x: Lanes, lowest_exponent: float) -> Lanes:
+    """exp(x) for x that is not much above 0. What lies below about 2**lowest_exponent is 0."""
     exponent = rounded(x * (1 / LOG2))
     rest = x - exponent * _SHORT_LOG2_HIGH - exponent * _SHORT_LOG2_LOW
-    return as_plain(_small_exp(rest), exponent)
+    return _small_exp(rest) * if_greater(exponent, lowest_exponent, two_to_the(exponent), 0)
+
+
+@inline
+def exp_below_one(x: Lanes) -> Lanes:
+    """exp(x) for x <= 0, or 0 where that is negligible."""
+    return exp_down_to(x, NEGLIGIBLE_IN_SINGLE if is_single(x) else NEGLIGIBLE_IN_DOUBLE)

@@ -10,18 +10,24 @@ from gtnpy.core.arguments import Count, Flag, as_int
 from gtnpy.core.constants import DST, ILABEL, Array
 from gtnpy.core.topology import EMPTY, Topology, chain, check_size
 from gtnpy.core.values import Value
-from gtnpy.graph import Graph, leaf
+from gtnpy.engine import SweptPaths, draw_path
+from gtnpy.graph import Graph, leaf, snapshot
 from gtnpy.list_forms import operation
+from gtnpy.ops import best
 from gtnpy.ops.distances.distances import Distances
 from gtnpy.ops.listing import sample_kernels as kernels
 from gtnpy.ops.listing.sample_kernels import Choices
-from gtnpy.ops.results import checked_operand, finite_operand, from_arc_map
+from gtnpy.ops.paths import paths_of
+from gtnpy.ops.paths.products import ProductPaths
+from gtnpy.ops.products.lazy import swept_product
+from gtnpy.ops.results import SAFE_TO_ADD, checked_operand, finite_operand, from_arc_map
 from gtnpy.tape.arc_maps import Gather
 
 Seed = Annotated[int, lambda value: as_int(value, 0, 2**64 - 1)]
 
 _default_generator = random.Random(0)  # As in GTN, each process draws the same sequence.
 _USUAL_LENGTH = 1024  # A longer walk is taken twice: first to learn its length.
+_FEWEST_SWEPT_ARCS = 100_000  # A smaller lattice is built, and then serves any number of samples.
 _UNUSED = np.zeros(0)  # The kernel takes probabilities even when it reads none.
 
 
@@ -42,6 +48,9 @@ def sample(
     """
     generator = _default_generator if seed is None else random.Random(seed)
     if weighted:
+        drawn = _sample_of_product(snapshot(g), max_length, generator)
+        if drawn is not None:
+            return drawn
         value = finite_operand(g)
         path = random_walk(value.topology, max_length, generator, _cached_probabilities(value))
     else:
@@ -50,6 +59,20 @@ def sample(
     if path is None:
         return leaf(EMPTY, np.zeros(0, value.dtype), calc_grad=True)
     return path_graph(value, path)
+
+
+def _sample_of_product(value: Value, max_length: int, generator: random.Random) -> Graph | None:
+    """None unless `value` is a large lazy product, with weights that are safe to add."""
+    paths = paths_of(value) if swept_product(value) else None
+    if not (isinstance(paths, ProductPaths) and isinstance(paths.swept, SweptPaths)):
+        return None
+    swept = paths.swept
+    if swept.num_frames * len(swept.arc_weights) < _FEWEST_SWEPT_ARCS:
+        return None
+    if not all(float(weights.max(initial=0)) < SAFE_TO_ADD for weights in swept.weights):
+        return None
+    path = draw_path(swept, max_length, np.random.default_rng(generator.getrandbits(63)))
+    return best.path_graph(value, paths, path)
 
 
 def path_graph(value: Value, path: Array) -> Graph:

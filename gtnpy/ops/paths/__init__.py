@@ -16,9 +16,9 @@ AnyPaths: TypeAlias = Paths | ProductPaths
 
 def paths_of(value: Value, allow_cycles: bool = False) -> AnyPaths:
     if type(value) is LazyValue:
-        sweep = sweep_of(value.item)
+        sweep = sweep_of(value.product)
         if sweep is not None:
-            return ProductPaths(value.item, *sweep)
+            return ProductPaths(value.product, *sweep)
     topology = value.topology
     if type(topology) is LinearTopology:
         return LinearPaths(topology.num_frames, topology.num_classes, value.weights)

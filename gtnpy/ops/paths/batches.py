@@ -1,21 +1,23 @@
-"""The sums of a list of lazy products, all at once."""
+"""Scoring a list of lazy products all at once."""
 
-from typing import Any, Protocol
-
-import numpy as np
+import functools
+from itertools import repeat
+from typing import Any, Protocol, Self
 
 from gtnpy.core.constants import Array
+from gtnpy.core.threads import pool
 from gtnpy.core.topology import SCORE
 from gtnpy.core.values import Value
 from gtnpy.engine import ListBatch, SweptPaths, Wanted, sum_paths
-from gtnpy.graph import Graph, snapshots, wrap
+from gtnpy.graph import Graph, snapshots
 from gtnpy.ops.paths import paths_of
 from gtnpy.ops.paths.forms import Form, sweep_of
-from gtnpy.ops.paths.products import FactoredPosteriors
+from gtnpy.ops.paths.products import FactoredPosteriors, ProductPaths, to_factors
 from gtnpy.ops.paths.rules import TotalRule
 from gtnpy.ops.paths.small import small_sums
-from gtnpy.ops.products.lazy import LazyValue, ProductItem
-from gtnpy.tape.nodes import Gradients, Parents, Rule, Tracked, record, recording
+from gtnpy.ops.products.lazy import LazyProduct, LazyValue
+from gtnpy.ops.results import from_rule
+from gtnpy.tape.nodes import Gradients, Parents, Rule, Tracked, recording
 
 
 class _Sums(Protocol):
@@ -28,31 +30,73 @@ class _Sums(Protocol):
         """Those of one product's operands."""
 
 
-class _SweptSums:
-    def __init__(self, sweeps: list[tuple[Form, SweptPaths]], wanted: Wanted) -> None:
+class ProductBatch:
+    """Lazy products of one precision, stacked along a batch axis for the engine.
+
+    Each product holds only its own operands, so keeping one does not keep its batch's emissions.
+    """
+
+    def __init__(self, products: list[LazyProduct], sweeps: list[tuple[Form, SweptPaths]]) -> None:
+        self.products = products
         self.forms, self.swept = zip(*sweeps, strict=True)
-        self.sums = sum_paths(ListBatch(self.swept), wanted)
+
+    @classmethod
+    def of(cls, values: list[Any]) -> Self | None:
+        """None unless the engine can sweep them all."""
+        if not _are_lazy_alike(values):
+            return None
+        products = [value.product for value in values]
+        sweep = functools.partial(sweep_of, known={})
+        if any(product.chain for product in products):
+            # The first goes alone, so that the others find what they share already composed.
+            sweeps: list[Any] = [sweep(products[0])]
+            pool.run(sweep, products[1:], sweeps.append, sweep_of)
+        else:
+            sweeps = list(map(sweep_of, products))
+        if None in sweeps or {type(swept) for _, swept in sweeps} != {SweptPaths}:
+            return None
+        return cls(products, sweeps)
+
+    def for_engine(self) -> ListBatch:
+        return ListBatch(self.swept)
+
+    def paths(self) -> list[ProductPaths]:
+        return list(map(ProductPaths, self.products, self.forms, self.swept))
+
+
+def _are_lazy_alike(values: list[Value]) -> bool:
+    return (
+        set(map(type, values)) == {LazyValue}
+        and len({value.dtype.itemsize for value in values}) == 1
+    )
+
+
+class _SweptSums:
+    def __init__(self, batch: ProductBatch, wanted: Wanted) -> None:
+        self.batch = batch
+        self.sums = sum_paths(batch.for_engine(), wanted)
         self.totals = self.sums.totals
         self.is_quick = self.sums.is_all_in_runs
 
     def gradients(self, index: int, seed: float) -> Gradients:
-        return self.forms[index].to_operands(self.swept[index], self.sums.posteriors(index, seed))
+        batch = self.batch
+        return to_factors(batch.forms[index], batch.swept[index], self.sums.posteriors(index, seed))
 
 
 class _TotalInBatch(Rule):
-    __slots__ = ("index", "item", "sums")
+    __slots__ = ("index", "product", "sums")
 
-    def __init__(self, sums: _Sums, index: int, item: ProductItem) -> None:
+    def __init__(self, sums: _Sums, index: int, product: LazyProduct) -> None:
         self.sums = sums
         self.index = index
-        self.item = item
+        self.product = product
 
     def backward(self, delta: Array, parents: Parents) -> Gradients:
         seed = delta.item()
-        return (FactoredPosteriors(self.sums.gradients(self.index, seed), self.item, seed),)
+        return (FactoredPosteriors(self.sums.gradients(self.index, seed), self.product, seed),)
 
     def trace(self, delta: Tracked, parents: Parents) -> Gradients:
-        paths = paths_of(LazyValue(self.item, None))
+        paths = paths_of(LazyValue(self.product, None))
         paths.total(keep=True)
         return TotalRule(paths).trace(delta, parents)
 
@@ -63,35 +107,30 @@ class _QuickTotalInBatch(_TotalInBatch):
 
 
 def _wanted(values: list[LazyValue]) -> Wanted:
-    tracked = [value.item for value in values if value.node is not None]
+    tracked = [value.product for value in values if value.node is not None]
     if not (tracked and recording.get()):
         return Wanted.NONE
-    if any(item.needs_arc_gradient for item in tracked):
+    if any(product.needs_arc_gradient for product in tracked):
         return Wanted.FRAMES_AND_ARCS
     return Wanted.FRAMES
 
 
-def _sums(values: list[LazyValue]) -> _Sums | None:
-    items = [value.item for value in values]
-    products = {item.product for item in items}
-    if len({product.dtype for product in products}) > 1:
-        return None
-    if all(product.frames_side is None for product in products):
-        return small_sums(items)
-    sweeps: list[Any] = list(map(sweep_of, items))
-    return None if None in sweeps else _SweptSums(sweeps, _wanted(values))
+def _sums(values: list[Any]) -> _Sums | None:
+    if isinstance(values[0], LazyValue) and values[0].product.frames_side is None:
+        are_small = _are_lazy_alike(values) and {value.product.frames_side for value in values} == {
+            None
+        }
+        return small_sums([value.product for value in values]) if are_small else None
+    batch = ProductBatch.of(values)
+    return None if batch is None else _SweptSums(batch, _wanted(values))
 
 
 def forward_scores(graphs: list[Graph], allow_cycles: bool) -> list[Graph] | None:
     """None unless all are lazy products that can be summed together."""
     values: list[Any] = snapshots(graphs)
-    sums = _sums(values) if set(map(type, values)) == {LazyValue} else None
+    sums = _sums(values)
     if sums is None:
         return None
-    with np.errstate(over="ignore"):
-        totals = sums.totals.astype(values[0].dtype)[:, None]
     kind = _QuickTotalInBatch if sums.is_quick else _TotalInBatch
-    return [
-        wrap(Value(SCORE, total, record(kind(sums, index, value.item), (value.node,))))
-        for index, (total, value) in enumerate(zip(totals, values, strict=True))
-    ]
+    rules = [kind(sums, index, value.product) for index, value in enumerate(values)]
+    return list(map(from_rule, repeat(SCORE), sums.totals.tolist(), rules, values))

@@ -1,99 +1,179 @@
-"""A lazy product in the form that the engine sweeps, and the way back to the product's operands."""
+"""A lazy product in the form that the engine sweeps, and the way back to the product's factors."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from gtnpy.core.constants import ILABEL, OLABEL, Array
 from gtnpy.core.topology import LinearTopology, Topology
-from gtnpy.engine import ByColumn, SweptPaths, prepare
-from gtnpy.ops.products.build import build_product
-from gtnpy.ops.products.layers import layers_of
-from gtnpy.ops.products.lazy import ProductItem
-from gtnpy.tape.lazy import Columns, Sparse, resolve
+from gtnpy.engine import SweptPaths, prepare
+from gtnpy.ops.paths.unrolled import UnrolledPaths, is_mostly_dead
+from gtnpy.ops.products.chains import Chain, with_labels
+from gtnpy.ops.products.lazy import LazyProduct
+from gtnpy.ops.products.links import (
+    Link,
+    arcs_by_factor,
+    class_loops,
+    composed,
+    send_gradient,
+    weights_of,
+)
+from gtnpy.ops.products.reuse import reused
+from gtnpy.tape.arc_maps import Scale, Total
+from gtnpy.tape.lazy import resolve
 from gtnpy.tape.nodes import Gradients
+
+FramePaths: TypeAlias = SweptPaths | UnrolledPaths
+KnownWeights: TypeAlias = dict[tuple[Any, ...], Array]  # Those that a batch's items may share.
+_LONG_SWEEP = (
+    1 << 22
+)  # Frames times arcs, from which it pays to see how much of the graph is alive.
 
 
 class Form:
-    """Maps between a product's operands, and the frames and graph of its sweep.
+    """Maps between a product's factors, and the frames and the graph of its sweep.
 
-    Here they are the same arrays, and the frames are the operand on `side`.
+    Here they are the same arrays: the frames are the operand on `side`, and the graph is the other.
     """
 
     def __init__(self, side: int) -> None:
         self.side = side
 
-    def in_order(self, for_frames: Any, for_graph: Any) -> tuple[Any, Any]:
-        return (for_graph, for_frames) if self.side else (for_frames, for_graph)
-
-    def to_sweep(self, by_operand: Sequence[Array], absent: float) -> tuple[Array, Array]:
+    def to_sweep(self, by_factor: Sequence[Array], absent: float) -> tuple[Array, Array]:
         """Weights, or directions. A class that a frame lacks gets the number `absent`."""
-        return by_operand[self.side], by_operand[1 - self.side]
+        first, second = by_factor
+        return (second, first) if self.side else (first, second)
 
-    def to_operands(self, swept: SweptPaths, posteriors: Sequence[Any]) -> Gradients:
-        """The engine's posteriors, or their movements, as the operands' gradients."""
-        by_frame, by_arc = posteriors
-        if type(by_frame) is ByColumn:
-            by_frame = Columns(len(swept.weights[0]), swept.graph.num_classes, *by_frame)
+    def to_factors(self, by_frame: Any, by_arc: Any) -> Gradients:
+        """The transpose of `to_sweep`, for gradients. That of the arcs may be None."""
         return (by_arc, by_frame) if self.side else (by_frame, by_arc)
 
-    def path_to_operands(self, path: Array) -> Array:
-        """A best path's two rows, as a row of arcs for each operand."""
+    def path_to_factors(self, path: Array) -> Array:
+        """A best path's rows for the frames and for the graph, as a row of arcs for each factor."""
         return path[::-1].copy() if self.side else path
-
-
-class _LayeredForm(Form):
-    """The other operand gets a copy of an arc for each of the matrix's columns that it matches."""
-
-    def __init__(self, side: int, frames: Topology, graph: Topology) -> None:
-        super().__init__(side)
-        layers = layers_of(frames, side)
-        assert layers is not None
-        self.linear = layers.linear
-        self.cells = layers.cells
-        self.topology, arc_map = build_product(*self.in_order(layers.columns, graph))
-        self.originals = arc_map.indexes[1 - side]
-        self.num_originals = graph.num_arcs
-
-    def to_sweep(self, by_operand: Sequence[Array], absent: float) -> tuple[Array, Array]:
-        by_frame_arc, by_arc = super().to_sweep(by_operand, absent)
-        scores = np.full(self.linear.num_arcs, absent, by_arc.dtype)
-        scores.put(self.cells, by_frame_arc)
-        return scores, by_arc.take(self.originals)
-
-    def to_operands(self, swept: SweptPaths, posteriors: Sequence[Any]) -> Gradients:
-        by_frame, by_arc = self.in_order(*super().to_operands(swept, posteriors))
-        if by_arc is not None:
-            by_arc = Sparse(self.num_originals, self.originals, by_arc).resolve()
-        return self.in_order(resolve(by_frame).take(self.cells), by_arc)
-
-    def path_to_operands(self, path: Array) -> Array:
-        arc_in_cell = np.full(self.linear.num_arcs + 1, -1, np.int32)  # The last is for no cell.
-        arc_in_cell[self.cells] = np.arange(len(self.cells))
-        return np.stack(self.in_order(arc_in_cell[path[0]], self.originals[path[1]]))
 
 
 _DIRECT_FORMS = (Form(0), Form(1))
 
 
-def sweep_of(item: ProductItem) -> tuple[Form, SweptPaths] | None:
-    """None if the engine cannot sweep the product, so that its lattice must be built."""
-    side = item.product.frames_side
+class _ChainForm(Form):
+    """The graph is the chain's links, composed. It keeps none of the factors' weights."""
+
+    def __init__(self, chain: Chain, graph: Link) -> None:
+        self.frames = chain.frames
+        self.cells = None if chain.layers is None else chain.layers.cells
+        self.num_cells = chain.linear.num_arcs
+        self.num_classes = chain.linear.num_classes
+        self.num_factors = len(chain.factors)
+        self.source = graph.source
+
+    def scores(self, by_factor: Sequence[Array], absent: float) -> Array:
+        total = Total().forward(*[by_factor[factor] for factor in self.frames])
+        if self.cells is None:
+            return total
+        scores = np.full(self.num_cells, absent, total.dtype)
+        scores.put(self.cells, total)
+        return scores
+
+    def graph_weights(self, by_factor: Sequence[Array]) -> Array:
+        by_link = list(by_factor)
+        # The emissions' stand-in weighs nothing. With no frames it has no arcs either.
+        size = self.num_classes if self.num_cells else 0
+        by_link[self.frames[0]] = np.zeros(size, by_factor[0].dtype)
+        return weights_of(self.source, by_link)
+
+    def to_sweep(self, by_factor: Sequence[Array], absent: float) -> tuple[Array, Array]:
+        return self.scores(by_factor, absent), self.graph_weights(by_factor)
+
+    def to_factors(self, by_frame: Any, by_arc: Any) -> Gradients:
+        by_factor: list[Any] = [None] * self.num_factors
+        if by_arc is not None:
+            send_gradient(self.source, by_arc, by_factor)
+        for factor in self.frames:
+            by_factor[factor] = (
+                by_frame if self.cells is None else resolve(by_frame).take(self.cells)
+            )
+        return by_factor
+
+    def path_to_factors(self, path: Array) -> Array:
+        cells, arcs = path
+        rows = arcs_by_factor(self.source, arcs)
+        if self.cells is not None:
+            arc_in_cell = np.full(self.num_cells + 1, -1, np.int32)  # The last is for no cell.
+            arc_in_cell[self.cells] = np.arange(len(self.cells))
+            cells = arc_in_cell[cells]
+        return np.array(
+            [cells if factor in self.frames else rows[factor] for factor in range(self.num_factors)]
+        )
+
+
+def scaled_weights(chain: Chain, factors: Sequence[int]) -> list[Array]:
+    """Every factor's weights. Those of the listed ones are multiplied by their scales."""
+    weights = [factor.weights for factor in chain.factors]
+    for factor in factors:
+        if chain.scales[factor] != 1:
+            weights[factor] = Scale(chain.scales[factor]).forward(weights[factor])
+    return weights
+
+
+def _swept_graph(chain: Chain, num_classes: int) -> tuple[Link, int]:
+    """The links composed, and the row of their labels that meets the frames' classes."""
+    stand_in = class_loops(num_classes)
+    if chain.links[0].topology is stand_in:
+        return composed(chain.links[1:]), ILABEL
+    if chain.links[-1].topology is stand_in:
+        return composed(chain.links[:-1]), OLABEL
+    whole = composed(chain.links)
+
+    def with_classes() -> Topology:
+        """The stand-in's arc for a class has that number, and none is -1, which is epsilon."""
+        arcs = np.arange(whole.topology.num_arcs, dtype=np.int32)
+        classes = arcs_by_factor(whole.source, arcs)[chain.frames[0]]
+        return with_labels(whole.topology, classes, classes)
+
+    return Link(reused(_swept_graph, [whole.topology], with_classes), whole.source), ILABEL
+
+
+def _frame_paths(
+    scores: Array, linear: LinearTopology, topology: Topology, row: int, weights: Array
+) -> FramePaths | None:
+    num_frames = linear.num_frames
+    num_classes = linear.num_classes if num_frames else 0
+    if num_frames * len(weights) > _LONG_SWEEP and is_mostly_dead(topology, row, num_frames):
+        return UnrolledPaths(scores, linear, topology, row, weights)
+    graph = prepare(topology, row, num_classes)
+    return None if graph is None else SweptPaths(scores, num_frames, graph, weights)
+
+
+def _sweep_of_chain(chain: Chain, known: KnownWeights) -> tuple[Form, FramePaths] | None:
+    linear = chain.linear
+    graph, row = _swept_graph(chain, linear.num_classes if linear.num_frames else 0)
+    form = _ChainForm(chain, graph)
+    others = [factor for factor in range(len(chain.factors)) if factor not in chain.frames]
+    # The key holds the topology, and the products hold the weights, so no identity can be reused.
+    key = (
+        graph.topology,
+        *[(id(chain.factors[each].weights), chain.scales[each]) for each in others],
+    )
+    if key not in known:
+        known[key] = form.graph_weights(scaled_weights(chain, others))
+    scores = form.scores(scaled_weights(chain, chain.frames), -np.inf)
+    paths = _frame_paths(scores, linear, graph.topology, row, known[key])
+    return None if paths is None else (form, paths)
+
+
+def sweep_of(
+    product: LazyProduct, known: KnownWeights | None = None
+) -> tuple[Form, FramePaths] | None:
+    """None if the product cannot be swept, so that its lattice must be built."""
+    side = product.frames_side
     if side is None:
         return None
-    frames = item.product.sides[side]
-    others = item.product.sides[1 - side]
-    linear = frames.topologies[item.index]
-    topology = others.topologies[item.index]
-    scores = frames.weights[item.index]
-    weights = others.weights[item.index]
-    form = _DIRECT_FORMS[side]
-    if not isinstance(linear, LinearTopology):
-        form = _LayeredForm(side, linear, topology)
-        linear = form.linear
-        topology = form.topology
-        scores, weights = form.to_sweep(form.in_order(scores, weights), -np.inf)
-    num_classes = linear.num_classes if linear.num_frames else 0
-    graph = prepare(topology, OLABEL if side else ILABEL, num_classes)
-    return None if graph is None else (form, SweptPaths(scores, linear.num_frames, graph, weights))
+    emissions = product.operands[side]
+    if product.chain is not None or not isinstance(emissions.topology, LinearTopology):
+        return _sweep_of_chain(product.as_chain(), {} if known is None else known)
+    graph = product.operands[0 if side else 1]
+    row = OLABEL if side else ILABEL
+    paths = _frame_paths(emissions.weights, emissions.topology, graph.topology, row, graph.weights)
+    return None if paths is None else (_DIRECT_FORMS[side], paths)

@@ -1,54 +1,66 @@
 """The paths of a lazy product, which the engine sweeps without building its lattice."""
 
 import copy
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
-import numpy as np
-
-from gtnpy.core.constants import DST, SRC, START, Array
-from gtnpy.engine import BestPath, DagPaths, SweptPaths
-from gtnpy.ops.paths.forms import Form
-from gtnpy.ops.products.lazy import Factored, ProductItem, Replayed
-from gtnpy.tape.lazy import resolve
+from gtnpy.core.constants import FLOAT64, Array
+from gtnpy.engine import ByColumn, DagPaths, SweptPaths
+from gtnpy.ops.paths.forms import Form, FramePaths, scaled_weights
+from gtnpy.ops.products.lazy import Factored, LazyProduct, Replayed
+from gtnpy.tape.lazy import Columns, resolve
 from gtnpy.tape.nodes import Gradient, Gradients
 
 
-def _built_paths(item: ProductItem) -> DagPaths:
-    built = item.built()
+def built_paths(product: LazyProduct) -> DagPaths:
+    built = product.built()
     paths = DagPaths(built.topology, built.weights)
     paths.total(keep=True)
     return paths
 
 
+def to_factors(form: Form, swept: FramePaths, posteriors: Sequence[Any]) -> Gradients:
+    """The engine's posteriors, or their movements, as the factors' gradients."""
+    by_frame, by_arc = posteriors
+    if type(by_frame) is ByColumn:
+        assert isinstance(swept, SweptPaths)
+        by_frame = Columns(len(swept.scores), swept.graph.num_classes, *by_frame)
+    return form.to_factors(by_frame, by_arc)
+
+
 class FactoredPosteriors(Factored):
     """The gradient of seed * a product's total."""
 
-    __slots__ = ("item", "seed")
+    __slots__ = ("product", "seed")
 
-    def __init__(self, parts: Gradients, item: ProductItem, seed: float) -> None:
+    def __init__(self, parts: Gradients, product: LazyProduct, seed: float) -> None:
         self.parts = parts
-        self.item = item
+        self.product = product
         self.seed = seed
 
     def resolve(self) -> Array:
-        return _built_paths(self.item).posteriors(self.seed)[0]
+        return built_paths(self.product).posteriors(self.seed)[0]
 
 
 class ProductPaths:
-    """Like the engine's `Paths`, with the product's operands as its own."""
+    """Like the engine's `Paths`, with the product's factors as its operands."""
 
-    __slots__ = ("form", "item", "swept")
+    __slots__ = ("form", "product", "swept")
 
-    def __init__(self, item: ProductItem, form: Form, swept: SweptPaths) -> None:
-        self.item = item
+    def __init__(self, product: LazyProduct, form: Form, swept: FramePaths) -> None:
+        self.product = product
         self.form = form
         self.swept = swept
 
     @property
     def weights(self) -> list[Array]:
-        dtype = self.swept.weights[0].dtype
-        return [operand.weights.astype(dtype, copy=False) for operand in self.item.operands()]
+        chain = self.product.chain
+        if chain is None:
+            weights = [operand.weights for operand in self.product.operands]
+        else:
+            weights = scaled_weights(chain, range(len(chain.factors)))
+        return [each.astype(self.swept.weights[0].dtype, copy=False) for each in weights]
 
     @property
     def score(self) -> float:
@@ -56,50 +68,32 @@ class ProductPaths:
 
     def in_double(self) -> Self:
         exact = copy.copy(self)
-        exact.swept = self.swept.in_double()
+        weights = [each.astype(FLOAT64, copy=False) for each in self.weights]
+        exact.swept = self.swept.with_weights(self.form.to_sweep(weights, absent=-math.inf))
         return exact
 
     def total(self, keep: bool) -> float:
         return self.swept.total(keep)
 
-    def best(self, trace: bool) -> BestPath:
-        score, arcs = self.swept.best(trace)
-        return BestPath(score, self.form.path_to_operands(arcs))
+    def posteriors(self, seed: float, with_arcs: bool = True) -> Gradients:
+        return to_factors(self.form, self.swept, self.swept.posteriors(seed, with_arcs))
 
-    def posteriors(self, seed: float) -> Gradients:
-        return self.form.to_operands(self.swept, self.swept.posteriors(seed))
-
-    def hvp(self, directions: Sequence[Array]) -> list[Array]:
-        movements = self.swept.hvp(self.form.to_sweep(directions, absent=0))
-        return [resolve(part) for part in self.form.to_operands(self.swept, movements)]
+    def hvp(self, directions: Sequence[Array]) -> list[Array | None]:
+        """It leaves out the movements of the graphs' arcs if no gradient needs them."""
+        along = self.form.to_sweep(directions, absent=0)
+        movements = self.swept.hvp(along, self.product.needs_arc_gradient)
+        return [resolve(part) for part in to_factors(self.form, self.swept, movements)]
 
     def gradient_of_total(self, seed: float) -> Gradient:
-        """It leaves out the posteriors of the graph's arcs if they are not needed."""
-        posteriors = self.swept.posteriors(seed, self.item.needs_arc_gradient)
-        return FactoredPosteriors(self.form.to_operands(self.swept, posteriors), self.item, seed)
+        parts = self.posteriors(seed, self.product.needs_arc_gradient)
+        return FactoredPosteriors(parts, self.product, seed)
 
     def gradient(self, derive: Callable[..., Gradients], directions: Sequence[Array]) -> Gradient:
-        """The product's gradient, given how to derive the operands' from paths and directions."""
-        item = self.item
+        """The product's gradient, given how to derive the factors' from paths and directions."""
+        product = self.product
 
         def replay() -> Any:
-            along = [item.built().arc_map.forward(*directions)] if directions else []
-            return derive(_built_paths(item), along)[0]
+            along = [product.on_lattice(directions)] if directions else []
+            return derive(built_paths(product), along)[0]
 
         return Replayed(derive(self, directions), replay)
-
-
-def locate(item: ProductItem, path: Array) -> Array:
-    """The built lattice's arcs along a path, which has a row of arcs for each operand."""
-    topology, _, arc_map = item.built()
-    sources = topology.arcs[SRC]
-    found = np.empty(path.shape[1], np.int32)
-    # A product's arcs are in order of their source, and its start nodes come first.
-    nodes = np.array([0, len(topology.nodes_with(START))], np.int32)
-    for step, pair in enumerate(path.T):
-        first, end = sources.searchsorted(nodes)
-        is_same = (arc_map.indexes[:, first:end] == pair[:, None]).all(axis=0)
-        found[step] = first + is_same.argmax()
-        nodes[0] = topology.arcs[DST, found[step]]
-        nodes[1] = nodes[0] + 1
-    return found

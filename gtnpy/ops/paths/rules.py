@@ -32,7 +32,10 @@ def scaled_hvp(
 ) -> Gradient | None:
     def derive(of: AnyPaths, along: Sequence[Array]) -> Gradients:
         with np.errstate(over="ignore", invalid="ignore"):
-            return [converted(part * factor, len(part), dtype) for part in of.hvp(along)]
+            return [
+                None if part is None else converted(part * factor, len(part), dtype)
+                for part in of.hvp(along)
+            ]
 
     return _gradient(paths, derive, directions)
 
@@ -80,3 +83,24 @@ class PosteriorsRule(Rule):
                 sum(map(inner, written_posteriors(paths), directions)), delta.dtype
             )
         return (for_graph, for_seed)[: len(parents)]
+
+
+class FactorPosteriorsRule(Rule):
+    """The posteriors of one of a lazy product's factors, as a function of the product."""
+
+    __slots__ = ("factor", "paths")
+    name = "frame_posteriors, like expected_cost,"
+
+    def __init__(self, paths: ProductPaths, factor: int) -> None:
+        self.paths = paths
+        self.factor = factor
+
+    def posteriors(self) -> Array:
+        is_frames = self.factor in self.paths.product.as_chain().frames
+        return resolve(self.paths.posteriors(1.0, with_arcs=not is_frames)[self.factor])
+
+    def backward(self, delta: Array, parents: Parents) -> Gradients:
+        factors = self.paths.product.factors()
+        directions = [np.zeros(len(factor.weights), delta.dtype) for factor in factors]
+        directions[self.factor] = delta
+        return (scaled_hvp(self.paths, directions, 1.0, delta.dtype),)

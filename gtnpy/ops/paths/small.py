@@ -16,7 +16,7 @@ from gtnpy.core.topology import Topology
 from gtnpy.engine import DagPaths, is_acyclic
 from gtnpy.engine.kernels.sweep import scaled
 from gtnpy.ops.products.build import build_product
-from gtnpy.ops.products.lazy import ProductItem
+from gtnpy.ops.products.lazy import LazyProduct
 from gtnpy.tape.arc_maps import Gather
 from gtnpy.tape.nodes import Gradients
 
@@ -31,15 +31,16 @@ class _Side(NamedTuple):
     bounds: list[int]  # Of each item's arcs.
 
 
-def _side_by_side(items: list[ProductItem], side: int) -> _Side:
-    topologies = [item.product.sides[side].topologies[item.index] for item in items]
-    weights = [item.product.sides[side].weights[item.index] for item in items]
+def _side_by_side(products: list[LazyProduct], side: int) -> _Side:
+    operands = [product.operands[side] for product in products]
+    topologies = [operand.topology for operand in operands]
+    weights = [operand.weights for operand in operands]
     node_flags = [topology.node_flags for topology in topologies]
     num_nodes = np.fromiter(map(len, node_flags), np.int32)
     num_arcs = np.fromiter(map(len, weights), np.int32)
     arcs = np.concatenate([topology.arcs for topology in topologies], axis=1)
     arcs[:ILABEL] += (num_nodes.cumsum(dtype=np.int32) - num_nodes).repeat(num_arcs)
-    owners = np.arange(len(items), dtype=np.int32).repeat(num_nodes)
+    owners = np.arange(len(products), dtype=np.int32).repeat(num_nodes)
     bounds = [0, *num_arcs.cumsum().tolist()]
     return _Side(arcs, np.concatenate(weights), np.concatenate(node_flags), owners, bounds)
 
@@ -78,21 +79,25 @@ class SmallSums:
             firsts, seconds = map(_parted, wholes, self._bounds)
             self._by_item = list(zip(firsts, seconds, strict=True))
         parts = self._by_item[index]
-        return parts if seed == 1 else [scaled(part, seed) for part in parts]
+        return (
+            parts
+            if seed == 1 or self.totals[index] == -math.inf
+            else [scaled(part, seed) for part in parts]
+        )
 
 
 def _parted(whole: Array, bounds: list[int]) -> list[Array]:
     return [whole[start:end] for start, end in itertools.pairwise(bounds)]
 
 
-def small_sums(items: list[ProductItem]) -> SmallSums | None:
+def small_sums(products: list[LazyProduct]) -> SmallSums | None:
     """None if an item needs the care of its own sum: for a cycle, NaN or inf."""
-    sides = [_side_by_side(items, side) for side in (0, 1)]
+    sides = [_side_by_side(products, side) for side in (0, 1)]
     first_label = 1 + max(int(side.arcs[ILABEL:].max(initial=0)) for side in sides)
-    if first_label + len(items) > INT32_MAX:
+    if first_label + len(products) > INT32_MAX:
         return None
-    first, first_weights = _joined(sides[0], len(items), first_label)
-    second, second_weights = _joined(sides[1], len(items), first_label)
+    first, first_weights = _joined(sides[0], len(products), first_label)
+    second, second_weights = _joined(sides[1], len(products), first_label)
     product, arc_map = build_product(first, second)
     if not is_acyclic(product):
         return None
@@ -102,6 +107,6 @@ def small_sums(items: list[ProductItem]) -> SmallSums | None:
         return None
     paths.weigh_accept_nodes_alike()
     exits = product.arcs[:, product.node_flags[product.arcs[DST]] & ACCEPT > 0]
-    totals = np.full(len(items), -np.inf)
+    totals = np.full(len(products), -np.inf)
     totals[exits[ILABEL] - first_label] = paths.totals_by_node()[exits[DST]]
     return SmallSums(totals, paths, arc_map, [side.bounds for side in sides])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gtnpy.core.constants import ILABEL, INT32, OLABEL, Array
-from gtnpy.core.topology import Topology, check_size, most_arcs
+from gtnpy.core.topology import Origin, Topology, check_size, most_arcs
 from gtnpy.ops.products.expand_kernels import (
     FIRST_SORTED,
     FOUND_ARCS,
@@ -19,7 +19,7 @@ from gtnpy.ops.products.expand_kernels import (
 )
 from gtnpy.ops.products.index_kernels import make_index
 from gtnpy.ops.products.match_kernels import ROW
-from gtnpy.ops.products.trim_kernels import FROM_FIRST, FROM_SECOND, failures_taken, trim, write_out
+from gtnpy.ops.products.trim_kernels import failures_taken, trim, write_out
 from gtnpy.tape.arc_maps import Gather
 from gtnpy.tape.lazy import Sparse
 from gtnpy.tape.nodes import Gradients, Parents
@@ -118,15 +118,17 @@ def build_product(
 
     num_nodes, num_arcs = trim(index1, index2, nodes, arcs, progress)
     node_flags = np.empty(num_nodes, np.uint8)
-    rows = np.empty((FROM_SECOND + 1, num_arcs), INT32)
+    rows = np.empty((4, num_arcs), INT32)
+    indexes = np.empty((2, num_arcs), INT32)
     arcs1 = first.arcs
     arcs2 = second.arcs
-    write_out(arcs1, arcs2, nodes, arcs, progress, node_flags, rows)
-    topology = Topology(rows[:FROM_FIRST], node_flags, 0, 0, False)
+    write_out(arcs1, arcs2, nodes, arcs, progress, node_flags, rows, indexes)
     if second.has_failure_arcs:
         taken = failures_taken(index2, arcs2, nodes, arcs, progress, most_arcs())
         check_size("compose", 0, len(taken) // 2)
-        return topology, _GatherWithFailures(
-            rows[FROM_FIRST:], taken, arcs1.shape[1], arcs2.shape[1]
-        )
-    return topology, Gather(rows[FROM_FIRST:], arcs1.shape[1], arcs2.shape[1])
+        arc_map: Gather = _GatherWithFailures(indexes, taken, arcs1.shape[1], arcs2.shape[1])
+    else:
+        arc_map = Gather(indexes, arcs1.shape[1], arcs2.shape[1])
+    topology = Topology(rows, node_flags, 0, 0, False)
+    topology.origin = Origin(arc_map, first, second)
+    return topology, arc_map

@@ -1,5 +1,6 @@
 """Composition and intersection."""
 
+import functools
 from itertools import repeat
 from typing import Annotated
 
@@ -11,17 +12,56 @@ from gtnpy.graph import Graph, snapshots
 from gtnpy.list_forms import batched, operation
 from gtnpy.ops.beam.pruned import pruned_product
 from gtnpy.ops.products.build import SortedRows, build_product
-from gtnpy.ops.products.failure import with_failure_arcs_checked
+from gtnpy.ops.products.chains import Chain, chain_of_pair
+from gtnpy.ops.products.failure import check_failure_arcs, with_failures_spelt_out
 from gtnpy.ops.products.layers import FEWEST_ARCS, layered_side
-from gtnpy.ops.products.lazy import LazyProduct, Operands, item_graph, operands_of
-from gtnpy.ops.results import from_arc_map, two_operands
+from gtnpy.ops.products.lazy import Build, lazy_pair, swept_product
+from gtnpy.ops.products.linear import has_linear_product, linear_product
+from gtnpy.ops.results import from_arc_map, refuse_failure, two_operands
 from gtnpy.ops.reweight import Beam
 
-_FOR_COMPOSE = SortedRows(1 << OLABEL, 1 << ILABEL)
-_FOR_INTERSECT = SortedRows(1 << ILABEL | 1 << OLABEL, 1 << ILABEL | 1 << OLABEL)
+_EITHER_ROW = 1 << ILABEL | 1 << OLABEL
+_COMPOSE = functools.partial(build_product, sorted_rows=SortedRows(1 << OLABEL, 1 << ILABEL))
+_INTERSECT = functools.partial(build_product, sorted_rows=SortedRows(_EITHER_ROW, _EITHER_ROW))
 _MaxActive = Annotated[int, lambda count: as_int(count, 1)]
 _SMALL = 64  # Arcs, or nodes.
 _FEWEST_SMALL_ITEMS = 32
+_MOST_FACTORS = 32  # A chain is taken apart by recursion, so a longer one is built.
+
+
+def _merged(chain: Chain, second: Value) -> Chain | None:
+    """A chain followed by a lazy pair, if the pair's emissions only add to the chain's."""
+    pair = swept_product(second)
+    if pair is None or pair.chain is not None or len(chain.factors) + 2 > _MOST_FACTORS:
+        return None
+    with_one = chain.lengthened(pair.operands[0], 0)
+    with_both = with_one and with_one.lengthened(pair.operands[1], 0)
+    return with_both if with_both and len(with_both.frames) > len(chain.frames) else None
+
+
+def _lengthened(first: Value, second: Value, build: Build) -> Graph | None:
+    """If an operand is a lazy product, and can stay so, its chain with the other operand."""
+    side = 0 if swept_product(first) else 1
+    product = swept_product(second if side else first)
+    if product is None or len(product.factors()) == _MOST_FACTORS:
+        return None
+    other = first if side else second
+    merged = None if side else _merged(product.as_chain(), other)
+    if merged is not None:
+        return lazy_pair(first, second, 0, build, merged)
+    other = Value(other.topology, other.weights, other.node)  # This builds a second lazy one.
+    if side:
+        refuse_failure(other.topology, "g1")
+    else:
+        check_failure_arcs(other.topology)
+    chain = product.as_chain().lengthened(other.with_node(None), side)
+    if chain is None:
+        return None
+    return (
+        lazy_pair(other, second, 1, build, chain)
+        if side
+        else lazy_pair(first, other, 0, build, chain)
+    )
 
 
 def _frames_side(first: Value, second: Value) -> int | None:
@@ -35,62 +75,68 @@ def _frames_side(first: Value, second: Value) -> int | None:
     return None
 
 
-def _product(
-    g1: Graph, g2: Graph, sorted_rows: SortedRows, beam: float | None, max_active: int
-) -> Graph:
+def _product(g1: Graph, g2: Graph, build: Build, beam: float | None, max_active: int) -> Graph:
     first, second = two_operands(g1, g2)
-    if (
-        first.topology.has_failure_arcs is not False
-        or second.topology.has_failure_arcs is not False
-    ):
-        second = with_failure_arcs_checked(first, second)
+    if type(first) is not Value or type(second) is not Value:
+        lengthened = _lengthened(first, second, build) if beam is None else None
+        if lengthened is not None:
+            return lengthened
+        first = Value(first.topology, first.weights, first.node)
+        second = Value(second.topology, second.weights, second.node)
+    left = first.topology
+    right = second.topology
+    if left.has_failure_arcs is not False or right.has_failure_arcs is not False:
+        refuse_failure(left, "g1")
+        check_failure_arcs(right)
     if beam is not None:
-        return pruned_product(first, second, beam, max_active)
+        return pruned_product(first, with_failures_spelt_out(second, left), beam, max_active)
+    if type(left) is LinearTopology is type(right) and has_linear_product(left, right):
+        return linear_product(first, second)
     side = _frames_side(first, second)
-    if side is not None:
-        sides = (
-            Operands([first.topology], [first.weights]),
-            Operands([second.topology], [second.weights]),
-        )
-        return item_graph(LazyProduct(sides, side, sorted_rows), 0, first, second)
-    topology, arc_map = build_product(first.topology, second.topology, sorted_rows)
-    return from_arc_map(topology, arc_map, first, second)
+    if side is None:
+        return from_arc_map(*build(left, right), first, second)
+    if right.has_failure_arcs:
+        chain = chain_of_pair((first.with_node(None), second.with_node(None)), side)
+        return lazy_pair(first, second, side, build, chain)
+    return lazy_pair(first, second, side, build)
 
 
-def _are_small(firsts: Operands, seconds: Operands) -> bool:
+def _are_small(values: list[Value]) -> bool:
     """Whether Python would cost more than the kernels, if each item were composed alone."""
-    if len(firsts.weights) < _FEWEST_SMALL_ITEMS:
+    if max([len(value.weights) for value in values]) > _SMALL:
         return False
-    for side in (firsts, seconds):
-        if set(map(type, side.topologies)) != {Topology} or max(map(len, side.weights)) > _SMALL:
-            return False
-        if max([len(topology.node_flags) for topology in side.topologies]) > _SMALL:
-            return False
-    return True
+    return max([len(value.topology.node_flags) for value in values]) <= _SMALL
 
 
 def _products(
-    graphs1: list[Graph], graphs2: list[Graph], sorted_rows: SortedRows, beam: float | None
+    graphs1: list[Graph], graphs2: list[Graph], build: Build, beam: float | None
 ) -> list[Graph] | None:
-    """One lazy product of them all, if one list is emissions or both are small graphs."""
+    """Lazy products with no more ado, if just one list is emissions or both are small graphs."""
     firsts = snapshots(graphs1)
     seconds = snapshots(graphs2)
-    if beam is not None or set(map(type, firsts + seconds)) != {Value}:
+    values = firsts + seconds
+    if beam is not None or set(map(type, values)) != {Value}:
         return None
-    sides = operands_of(firsts), operands_of(seconds)
-    if len({weights.itemsize for side in sides for weights in side.weights}) > 1:
+    if len({value.weights.itemsize for value in values}) > 1:
         return None
-    if any(map(Topology.has_failure, sides[0].topologies + sides[1].topologies)):
+    if any(map(Topology.has_failure, [value.topology for value in values])):
         return None
-    are_frames = [set(map(type, side.topologies)) == {LinearTopology} for side in sides]
-    if not (any(are_frames) or _are_small(*sides)):
+    kinds = [{type(value.topology) for value in side} for side in (firsts, seconds)]
+    if kinds == [{LinearTopology}, {Topology}] or kinds == [{Topology}, {LinearTopology}]:
+        side = kinds.index({LinearTopology})
+    elif (
+        kinds == [{Topology}, {Topology}]
+        and len(firsts) >= _FEWEST_SMALL_ITEMS
+        and _are_small(values)
+    ):
+        side = None
+    else:
         return None
-    product = LazyProduct(sides, are_frames.index(True) if any(are_frames) else None, sorted_rows)
-    return list(map(item_graph, repeat(product), range(len(firsts)), firsts, seconds))
+    return list(map(lazy_pair, firsts, seconds, repeat(side), repeat(build)))
 
 
 @operation
-@batched(lambda graphs1, graphs2, beam, max_active: _products(graphs1, graphs2, _FOR_COMPOSE, beam))
+@batched(lambda graphs1, graphs2, beam, max_active: _products(graphs1, graphs2, _COMPOSE, beam))
 def compose(
     g1: Graph, g2: Graph, *, beam: Beam | None = None, max_active: _MaxActive = 10_000
 ) -> Graph:
@@ -98,23 +144,22 @@ def compose(
 
     It has the input of the first, the output of the second, and the sum of their weights. Epsilons
     are ignored in matching, cycles are fine, and nothing needs sorting. Only nodes on an accepting
-    path are kept. With a `linear_graph` the result is lazy: scoring it never builds it.
+    path are kept. With a `linear_graph` the result is lazy: scoring it never builds it, and nor does
+    composing it further, in any order.
 
     In `g2`, an arc labelled `failure` is followed only to match a label that its node lacks.
 
     With a `beam`, one graph must be emissions. The result then holds only what stays within `beam` of
-    the best score at each frame, or within a wider beam if that would leave no path. About
-    `max_active` nodes at most, the best, go on from each frame.
+    the best score at each frame, or within a wider beam if that would leave no path. At most
+    `max_active` nodes, the best, go on from each frame.
     """
-    return _product(g1, g2, _FOR_COMPOSE, beam, max_active)
+    return _product(g1, g2, _COMPOSE, beam, max_active)
 
 
 @operation
-@batched(
-    lambda graphs1, graphs2, beam, max_active: _products(graphs1, graphs2, _FOR_INTERSECT, beam)
-)
+@batched(lambda graphs1, graphs2, beam, max_active: _products(graphs1, graphs2, _INTERSECT, beam))
 def intersect(
     g1: Graph, g2: Graph, *, beam: Beam | None = None, max_active: _MaxActive = 10_000
 ) -> Graph:
     """The strings that both acceptors accept, with summed weights. On transducers, `compose`."""
-    return _product(g1, g2, _FOR_INTERSECT, beam, max_active)
+    return _product(g1, g2, _INTERSECT, beam, max_active)

@@ -1,15 +1,16 @@
-"""Failure arcs: what a product's second operand may have, and spelling them out for a sweep."""
+"""Failure arcs: what a product's second operand may have, and spelling them out for a beam."""
 
 import numpy as np
 
 from gtnpy.core.arguments import ArgumentError
 from gtnpy.core.constants import FAILURE, ILABEL, OLABEL, SRC
-from gtnpy.core.topology import EMPTY, NO_ARCS, LinearTopology, Topology, chain_flags, check_size
+from gtnpy.core.topology import EMPTY, NO_ARCS, LinearTopology, Topology
 from gtnpy.core.values import Value
 from gtnpy.engine.kernels.dag import make_schedule
 from gtnpy.graph import snapshot
 from gtnpy.ops.products.build import build_product
-from gtnpy.ops.results import from_arc_map, refuse_failure
+from gtnpy.ops.products.links import class_loops
+from gtnpy.ops.results import from_arc_map
 from gtnpy.tape.arc_maps import Gather
 
 
@@ -26,21 +27,19 @@ def _check(topology: Topology) -> None:
 
 def _spelt_out(topology: Topology, num_classes: int) -> tuple[Topology, Gather]:
     """The graph with an arc of its own for each class that a node reaches by failure arcs."""
-    check_size("compose", 1, num_classes)
-    loops = np.zeros((4, num_classes), np.int32)
-    loops[ILABEL:] = np.arange(num_classes)
-    return build_product(Topology(loops, chain_flags(0)), topology)
+    return build_product(class_loops(num_classes), topology)
 
 
-def with_failure_arcs_checked(first: Value, second: Value) -> Value:
-    """Checks both operands. Returns the second, with no failure arcs left if it is to be swept."""
-    refuse_failure(first.topology, "g1")
-    if not second.topology.has_failure():
-        return second
-    second.topology.cached(_check)
-    if not isinstance(first.topology, LinearTopology):
-        return second
-    num_classes = first.topology.num_classes if first.topology.num_frames else 0
-    topology, arc_map = second.topology.cached(_spelt_out, num_classes)
-    loops = Value(EMPTY, np.zeros(num_classes, first.dtype), None)
-    return snapshot(from_arc_map(topology, arc_map, loops, second))
+def check_failure_arcs(topology: Topology) -> None:
+    """For a product's second operand."""
+    if topology.has_failure():
+        topology.cached(_check)
+
+
+def with_failures_spelt_out(value: Value, emissions: Topology) -> Value:
+    if not (value.topology.has_failure() and isinstance(emissions, LinearTopology)):
+        return value
+    num_classes = emissions.num_classes if emissions.num_frames else 0
+    topology, arc_map = value.topology.cached(_spelt_out, num_classes)
+    loops = Value(EMPTY, np.zeros(num_classes, value.dtype), None)
+    return snapshot(from_arc_map(topology, arc_map, loops, value))

@@ -24,9 +24,6 @@ _QUICK_PASSES = 8
 # Once a product is trimmed, two columns of its nodes hold these instead.
 _NEW_NUMBER = FIRST_NODE  # -1 for a node that is dropped.
 _FLAGS = MODE
-# `write_out` gives the four rows of a topology, and then each operand's arc or -1.
-FROM_FIRST = 4
-FROM_SECOND = 5
 
 
 @inline
@@ -97,8 +94,9 @@ def write_out(
     progress: Array,
     node_flags: Array,
     out: Array,
+    indexes: Array,
 ) -> None:
-    """Fills in the nodes and arcs that `trim` counted."""
+    """Fills in the nodes and arcs that `trim` counted, and each operand's arc behind those, or -1."""
     for node in range(progress[FOUND_NODES]):
         if nodes[node, _NEW_NUMBER] >= 0:
             node_flags[u32(nodes[node, _NEW_NUMBER])] = nodes[node, _FLAGS]
@@ -112,8 +110,8 @@ def write_out(
             out[DST, kept] = target
             out[ILABEL, kept] = arcs1[ILABEL, u32(first)] if first >= 0 else EPSILON
             out[OLABEL, kept] = arcs2[OLABEL, u32(second)] if second >= 0 else EPSILON
-            out[FROM_FIRST, kept] = first
-            out[FROM_SECOND, kept] = second
+            indexes[0, kept] = first
+            indexes[1, kept] = second
             kept = u32(kept + 1)
 
 

@@ -1,0 +1,202 @@
+"""Questions about a product in terms of its operands: where arcs came from, and their posteriors."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+
+from gtnpy.core.arguments import ArgumentError, as_numbers, own_floats
+from gtnpy.core.constants import Array
+from gtnpy.core.topology import FramesToken, LinearTopology, Origin, Topology
+from gtnpy.core.values import Value
+from gtnpy.graph import Graph, snapshot, wrap
+from gtnpy.list_forms import operation
+from gtnpy.ops.arithmetic import dot
+from gtnpy.ops.paths import paths_of
+from gtnpy.ops.paths.locating import PathOrigin, locate
+from gtnpy.ops.paths.products import ProductPaths
+from gtnpy.ops.paths.rules import FactorPosteriorsRule
+from gtnpy.ops.products.lazy import LazyProduct, swept_product
+from gtnpy.ops.results import from_arc_map, from_rule
+from gtnpy.ops.scores import arc_posteriors
+from gtnpy.tape.arc_maps import ArcMap, Gather
+from gtnpy.tape.lazy import resolve
+from gtnpy.tape.nodes import Gradients, Parents
+
+
+class _Hop(NamedTuple):
+    """From a result to one of its operands."""
+
+    origin: Origin
+    side: int
+
+
+class _Route(NamedTuple):
+    start: int  # Which of the graphs that were searched it starts from.
+    hops: tuple[_Hop, ...]
+    token: object  # Of the graph that it ends at.
+
+
+def _descend(
+    token: object, origin: Origin | None, route: _Route, is_wanted: Callable[[object], bool]
+) -> Iterator[_Route]:
+    if is_wanted(token):
+        yield route._replace(token=token)
+    elif origin is not None:
+        for side, (own_token, own_origin) in enumerate(origin.operands):
+            longer = route._replace(hops=(*route.hops, _Hop(origin, side)))
+            yield from _descend(own_token, own_origin, longer, is_wanted)
+
+
+def _routes(topologies: Sequence[Topology], is_wanted: Callable[[object], bool]) -> list[_Route]:
+    return [
+        route
+        for start, topology in enumerate(topologies)
+        for route in _descend(topology.token, topology.origin, _Route(start, (), None), is_wanted)
+    ]
+
+
+def _only_route(topologies: Sequence[Topology], operand: Topology, name: str) -> _Route:
+    routes = _routes(topologies, lambda token: token is operand.token)
+    if not routes:
+        problem = (
+            "is not one of the graphs that the first was made from, or has had arcs added since"
+        )
+        raise ArgumentError(ValueError, problem, name)
+    if len(routes) > 1:
+        problem = "occurs more than once in the product; give each use a copy, union([g])"
+        raise ArgumentError(ValueError, problem, name)
+    return routes[0]
+
+
+def _followed(arcs: Array, hops: Sequence[_Hop]) -> Array:
+    for origin, side in hops:
+        if isinstance(origin.arc_map, Gather):  # Any other map keeps the arcs' numbers.
+            is_arc = arcs >= 0
+            behind = np.full(len(arcs), -1, np.int32)
+            behind[is_arc] = origin.arc_map.indexes[side].take(arcs[is_arc])
+            arcs = behind
+    return arcs
+
+
+def _is_path_of(origin: Origin | None, product: LazyProduct) -> bool:
+    if not isinstance(origin, PathOrigin):
+        return False
+    return [token for token, _ in origin.operands] == [
+        each.topology.token for each in product.factors()
+    ]
+
+
+@operation
+def origins(result: Graph, operand: Graph) -> Array:
+    """For each arc of a product or a path, the number of the arc of `operand` that it came from, or -1.
+
+    `operand` may lie several products, paths, projections or prunings back. For emissions with C
+    classes, an arc's frame is then `origin // C`. This builds a lazy `result`.
+    """
+    topology = snapshot(result).topology
+    arcs = np.arange(topology.num_arcs, dtype=np.int32)
+    if not len(arcs):
+        return arcs
+    product = swept_product(snapshot(operand))
+    if product is not None and _is_path_of(topology.origin, product):
+        assert topology.origin is not None
+        located = locate(product, topology.origin.arc_map.indexes)
+        arcs[:] = -1
+        arcs[located.steps[::-1]] = located.arcs[::-1]
+        return arcs
+    return _followed(arcs, _only_route([topology], snapshot(operand).topology, "operand").hops)
+
+
+class _ToOperand(ArcMap):
+    """Adds up the numbers on a result's arcs, by the arcs of an operand that they came from."""
+
+    __slots__ = ("hops",)
+
+    def __init__(self, hops: Sequence[_Hop]) -> None:
+        self.hops = [hop for hop in hops if isinstance(hop.origin.arc_map, Gather)]
+
+    def forward(self, *weights: Array) -> Array:
+        (numbers,) = weights
+        for origin, side in self.hops:
+            numbers = resolve(origin.arc_map.backward(numbers, ())[side])
+        return numbers
+
+    def backward(self, delta: Array, parents: Parents) -> Gradients:
+        for origin, side in reversed(self.hops):
+            by_operand = [np.zeros(size, delta.dtype) for size in origin.arc_map.sizes]
+            by_operand[side] = delta
+            delta = origin.arc_map.forward(*by_operand)
+        return (delta,)
+
+
+def _posteriors_along(
+    g: Graph, paths: ProductPaths | None, route: _Route, topology: Topology
+) -> Graph:
+    """Those of the arcs at the end of a route from `g`, or from its factors if it has `paths`."""
+    if paths is None:
+        posteriors = arc_posteriors(g)
+    else:
+        paths.total(keep=True)
+        rule = FactorPosteriorsRule(paths, route.start)
+        start = paths.product.factors()[route.start].topology
+        posteriors = from_rule(start, rule.posteriors(), rule, snapshot(g))
+    return from_arc_map(topology, _ToOperand(route.hops), snapshot(posteriors))
+
+
+def _swept_paths(g: Graph) -> ProductPaths | None:
+    paths = paths_of(snapshot(g)) if swept_product(snapshot(g)) else None
+    return paths if isinstance(paths, ProductPaths) else None
+
+
+@operation
+def frame_posteriors(product: Graph) -> Graph:
+    """The probability that a path of a product with emissions takes each class at each frame.
+
+    The result has the arcs of the emissions, with these probabilities as its weights. It is
+    differentiable, and a lazy product stays unbuilt. With no path, all are 0.
+    """
+    paths = _swept_paths(product)
+    if paths is not None:
+        factor = paths.product.as_chain().frames[0]
+        emissions = paths.product.factors()[factor].topology
+        return _posteriors_along(product, paths, _Route(factor, (), emissions.token), emissions)
+    routes = _routes([snapshot(product).topology], lambda token: isinstance(token, FramesToken))
+    if not routes:
+        raise ArgumentError(
+            ValueError, "must be a product with emissions, or a part of one", "product"
+        )
+    frames: Any = routes[0].token
+    return _posteriors_along(
+        product, None, routes[0], LinearTopology(frames.num_frames, frames.num_classes)
+    )
+
+
+def _operand_posteriors(g: Graph, operand: Graph) -> Graph:
+    paths = None if swept_product(snapshot(operand)) else _swept_paths(g)
+    searched = [snapshot(g)] if paths is None else paths.product.factors()
+    topology = snapshot(operand).topology
+    route = _only_route([value.topology for value in searched], topology, "on")
+    return _posteriors_along(g, paths, route, topology)
+
+
+def _as_costs(value: Any) -> Any:
+    return value if isinstance(value, Graph) else as_numbers(value)
+
+
+@operation
+def expected_cost(g: Graph, costs: Annotated[Any, _as_costs], *, on: Graph | None = None) -> Graph:
+    """The mean over paths, drawn in proportion to exp(path weight), of the sum of their arcs' costs.
+
+    `costs` has a number for each arc: an array, or the weights of a graph, which then get a gradient.
+    With `on`, an operand of the product `g`, they are costs of its arcs, and `g` need not be built.
+    """
+    size = costs.num_arcs() if isinstance(costs, Graph) else costs.size
+    num_arcs = (g if on is None else on).num_arcs()
+    if size != num_arcs:
+        problem = f"has {size} costs, but {'the graph' if on is None else 'on'} has {num_arcs} arcs"
+        raise ArgumentError(ValueError, problem, "costs")
+    posteriors = arc_posteriors(g) if on is None else _operand_posteriors(g, on)
+    if not isinstance(costs, Graph):
+        costs = wrap(Value(snapshot(posteriors).topology, own_floats(costs, g.dtype), None))
+    return dot(posteriors, costs)
