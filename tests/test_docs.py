@@ -85,6 +85,11 @@ def test_a_crf_beats_single_frames(capsys, monkeypatch):
     assert together > alone + 15
 
 
+def test_lf_mmi_learns_the_words(capsys, monkeypatch):
+    before, after = run_example("lf_mmi.py", capsys, monkeypatch)
+    assert before < 20 and after > 90
+
+
 def test_minimum_error_training_lowers_the_errors(capsys, monkeypatch):
     errors = run_example("minimum_error.py", capsys, monkeypatch)
     assert errors[-1] < errors[0] / 2
