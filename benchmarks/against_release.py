@@ -3,13 +3,13 @@
 python -m benchmarks.against_release OTHER_CHECKOUT [WORD...]
 """
 
+import functools
 import os
-import statistics
 import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks.harness import ROUNDS, Missing, duration, time_round
+from benchmarks.harness import Missing, duration, median_times, time_round
 
 HERE = Path(__file__).parents[1]
 
@@ -49,6 +49,10 @@ def ask(server, number):
     return float(server.stdout.readline())
 
 
+def ask_each(servers, number):
+    return [ask(server, number) for server in servers]
+
+
 def main(other, *words):
     from benchmarks.rows import all_rows, is_wanted
 
@@ -58,8 +62,7 @@ def main(other, *words):
     for number, row in enumerate(all_rows()):
         if is_wanted(row.name, words) and row.name not in seen:
             seen.add(row.name)
-            rounds = [[ask(server, number) for server in servers] for _ in range(ROUNDS)]
-            ours, theirs = (statistics.median(times) for times in zip(*rounds, strict=True))
+            ours, theirs = median_times(functools.partial(ask_each, servers, number))
             print(
                 f"| {row.name} | {duration(ours)} | {duration(theirs)} | {theirs / ours:.3g} |",
                 flush=True,

@@ -62,17 +62,22 @@ def flashlight(lm, tokens):
         )
 
 
+def decoding_graph(lm, tokens):
+    lexicon = Lexicon({word: [tuple(spelling)] for word, spelling in spellings(lm, tokens).items()})
+    back_off = len(lm.words)
+    spelling = lexicon.graph(tokens, words=lm.words, disambiguate=True, backoff=back_off)
+    grammar = lm.graph(back_off)
+    word_scores = np.where(grammar.olabels >= 0, WORD_SCORE, 0)
+    grammar.set_weights(grammar.weights_to_numpy() * LM_WEIGHT / np.log(10) + word_scores)
+    both = gtn.minimize(gtn.compose(spelling, grammar), semiring="tropical")
+    disambiguation = range(len(tokens), int(both.ilabels.max()) + 1)
+    both = gtn.relabel(both, dict.fromkeys(disambiguation, gtn.epsilon))
+    return gtn.compose(gtn.criterion.ctc_topology(len(tokens), tokens.blank), both)
+
+
 def kaldi(lm, tokens):
     kd, kaldifst = peer("kaldi_decoder"), peer("kaldifst")
-    lexicon = Lexicon({word: [tuple(spelling)] for word, spelling in spellings(lm, tokens).items()})
-    spelling = lexicon.graph(tokens, words=lm.words, disambiguate=True, backoff=len(lm.words))
-    grammar = lm.graph(len(lm.words))
-    grammar.set_weights(
-        grammar.weights_to_numpy() * LM_WEIGHT / np.log(10) + WORD_SCORE * (grammar.olabels >= 0)
-    )
-    graph = gtn.minimize(gtn.compose(spelling, grammar), semiring="tropical")
-    graph = gtn.relabel(graph, dict.fromkeys(range(len(tokens), len(tokens) + 99), gtn.epsilon))
-    graph = gtn.compose(gtn.criterion.ctc_topology(len(tokens), tokens.blank), graph)
+    graph = decoding_graph(lm, tokens)
     with tempfile.TemporaryDirectory() as folder:
         gtn.save_openfst(Path(folder, "TLG"), graph, label_offset=1)
         graph = kaldifst.StdVectorFst.read(str(Path(folder, "TLG")))

@@ -15,7 +15,9 @@ import numpy as np
 # Sets a run up, untimed, and returns the work to time. That returns a function for its answer.
 Contender = Callable[[], Callable[[], Callable[[], Any]]]
 _SECONDS_A_ROUND = 0.08
-ROUNDS = 7
+_ROUNDS = 7
+_FEWEST_ROUNDS = 3
+_SECONDS_A_ROW = 10  # After this, the fewest rounds are enough.
 
 
 class Missing(Exception):
@@ -29,10 +31,14 @@ def peer(name: str) -> Any:
         raise Missing(f"{name} is not installed") from None
 
 
-def speech(name: str) -> Path:
+def test_data(*names: str) -> Path:
     if not os.environ.get("GTNPY_TEST_DATA"):
         raise Missing("GTNPY_TEST_DATA is not set")
-    return Path(os.environ["GTNPY_TEST_DATA"], "speech", name)
+    return Path(os.environ["GTNPY_TEST_DATA"], *names)
+
+
+def speech(name: str) -> Path:
+    return test_data("speech", name)
 
 
 @dataclass
@@ -60,10 +66,17 @@ def time_round(contender: Contender) -> float:
     return statistics.median(times)
 
 
-def alternate(contenders: list[Contender]) -> list[float]:
-    """Each one's median time, from rounds in which they take turns."""
-    rounds = [[time_round(contender) for contender in contenders] for _ in range(ROUNDS)]
+def median_times(time_each: Callable[[], list[float]]) -> list[float]:
+    """Each contender's median time, from rounds in which they take turns."""
+    rounds = []
+    deadline = time.perf_counter() + _SECONDS_A_ROW
+    while len(rounds) < (_ROUNDS if time.perf_counter() < deadline else _FEWEST_ROUNDS):
+        rounds.append(time_each())
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
+
+
+def alternate(contenders: list[Contender]) -> list[float]:
+    return median_times(lambda: [time_round(contender) for contender in contenders])
 
 
 def _flat(answer: Any) -> np.ndarray:

@@ -9,6 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.compositions import memory_of_orders
 from benchmarks.harness import peer, speech
 
 FIRST_GRADIENT = """
@@ -181,4 +182,5 @@ FIGURES = {
     "Start-up: a new process's first CTC gradient": start_up,
     "Memory: a CTC gradient at 60,000 frames and 15,000 labels": lambda: run(PEAK + LONG_CTC),
     "Memory: training steps": lambda: run(PEAK + TRAINING),
+    "Memory: losses composed from the left": memory_of_orders,
 }

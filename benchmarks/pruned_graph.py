@@ -10,13 +10,11 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 import gtnpy as gtn
-from benchmarks.decoders import LM_WEIGHT, WORD_SCORE, measure, spellings
+from benchmarks.decoders import decoding_graph, measure
 from benchmarks.harness import Missing, peer, speech
 from benchmarks.speech_sets import load_set
-from gtnpy.speech import Lexicon, NgramLM, Tokens
+from gtnpy.speech import NgramLM, Tokens
 
 TARGET = 2
 # Pairs of beam and max_active, which both decoders are given.
@@ -27,19 +25,6 @@ class Point(NamedTuple):
     setting: str
     speed: float  # Frames a second.
     error_rate: float
-
-
-def decoding_graph(lm, tokens):
-    lexicon = Lexicon({word: [tuple(spelling)] for word, spelling in spellings(lm, tokens).items()})
-    back_off = len(lm.words)
-    spelling = lexicon.graph(tokens, words=lm.words, disambiguate=True, backoff=back_off)
-    grammar = lm.graph(back_off)
-    word_scores = np.where(grammar.olabels >= 0, WORD_SCORE, 0)
-    grammar.set_weights(grammar.weights_to_numpy() * LM_WEIGHT / np.log(10) + word_scores)
-    both = gtn.minimize(gtn.compose(spelling, grammar), semiring="tropical")
-    disambiguation = range(len(tokens), int(both.ilabels.max()) + 1)
-    both = gtn.relabel(both, dict.fromkeys(disambiguation, gtn.epsilon))
-    return gtn.compose(gtn.criterion.ctc_topology(len(tokens), tokens.blank), both)
 
 
 def our_decoders(graph, words):

@@ -1,10 +1,24 @@
 """Every row that is timed beside something else."""
 
-from benchmarks import against_gtn, against_itself, against_openfst, against_torch
+from benchmarks import (
+    against_gtn,
+    against_itself,
+    against_openfst,
+    against_torch,
+    compositions,
+    denominators,
+)
 
 
 def all_rows():
-    modules = (against_gtn, against_itself, against_openfst, against_torch)
+    modules = (
+        against_gtn,
+        against_itself,
+        against_openfst,
+        against_torch,
+        compositions,
+        denominators,
+    )
     return [row for module in modules for row in module.ROWS]
 
 
