@@ -50,10 +50,16 @@ def for_each(
     """
     rows = list(zip(*lists, strict=True))
     results: list[Result] = []
+    by_item = {
+        name: _repeated(value, len(rows))
+        for name, value in options.items()
+        if type(value) is _PerItem
+    }
 
     def run_item(item: int) -> Result:
+        own = options | {name: by_item[name][item] for name in by_item} if by_item else options
         try:
-            return function(*rows[item], **options)
+            return function(*rows[item], **own)
         except Exception as error:
             raise _ItemError(item, error) from None
 
@@ -98,6 +104,9 @@ def _plural_signature(single: Signature) -> Signature:
         plural.converters[index] = _per_item(single.converters[index], must_be_list)
         if must_be_list and single.defaults[index] is not single.REQUIRED:
             plural.defaults[index] = _PerItem([single.defaults[index]])
+    for index in range(single.positional, len(single.names)):
+        if single.annotations[index] == Graph | None:
+            plural.converters[index] = _per_item(single.converters[index], must_be_list=False)
     return plural
 
 
@@ -105,7 +114,7 @@ class ListForm:
     """Calls a function on each item of its list arguments. A list of one item is repeated.
 
     Graphs must come in lists. Any other argument is a list, or one value for all items, as
-    keyword-only ones always are.
+    keyword-only ones are unless they are graphs.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:

@@ -37,6 +37,7 @@ class Law(NamedTuple):
     inputs: tuple = (graph,)
     options: tuple = ()
     twice: bool = True
+    needs_emissions: bool = False
 
     def __call__(self, *graphs):
         return self.op(*graphs, *self.options)
@@ -102,8 +103,12 @@ LAWS = {
     "sample": Law(lambda g: gtn.sample(g, seed=5)),
     "arc_posteriors": Law(gtn.arc_posteriors, twice=False),
     "expected_cost": Law(gtn.expected_cost, (graph, graph), twice=False),
-    "expected_cost on an operand": Law(costs_on_operand, (frames, graph, graph), twice=False),
-    "frame_posteriors": Law(of_product(gtn.frame_posteriors), (frames, graph), twice=False),
+    "expected_cost on an operand": Law(
+        costs_on_operand, (frames, graph, graph), twice=False, needs_emissions=True
+    ),
+    "frame_posteriors": Law(
+        of_product(gtn.frame_posteriors), (frames, graph), twice=False, needs_emissions=True
+    ),
     "compose of a product": Law(
         lambda a, b, c: gtn.forward_score(gtn.compose(gtn.compose(a, b), c)), (frames, graph, graph)
     ),

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gtnpy.core.constants import Array
+from gtnpy.core.constants import EPSILON, Array
 
 
 class Renaming(NamedTuple):
@@ -18,6 +18,9 @@ class Renaming(NamedTuple):
         places = self.old.searchsorted(labels)
         is_listed = self.old.take(places, mode="clip") == labels
         return np.where(is_listed, self.new.take(places, mode="clip"), labels)
+
+    def gives_epsilon_a_label(self) -> bool:
+        return bool((self.new[self.old == EPSILON] != EPSILON).any())
 
     def key(self) -> tuple[bytes, bytes]:
         return self.old.tobytes(), self.new.tobytes()

@@ -1,6 +1,5 @@
 """Immutable nodes and arcs, with the indexes that ops compute from them cached beside them."""
 
-import copy
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from gtnpy.core import index, memory
 from gtnpy.core.constants import ACCEPT, DST, EPSILON, ILABEL, OLABEL, SRC, START, Array
+from gtnpy.core.origins import FramesToken, Origin
 
 MAX_COUNT = 2**31 - 1  # Nodes and arcs are numbered in 32 bits.
 # At the peak: what an op needs to visit a node, and what most need to make an arc.
@@ -17,7 +17,6 @@ _ALWAYS_FITS = 1 << 20
 NO_ARCS = np.zeros(0, np.int32)
 Result = TypeVar("Result")
 _NOT_COMPUTED = object()
-DEEPEST_ORIGIN = 8
 
 
 def most_arcs(arc_bytes: int = ARC_BYTES) -> int:
@@ -38,50 +37,6 @@ def check_size(name: str, num_nodes: int, num_arcs: int, arc_bytes: int = ARC_BY
         raise memory.exhausted(
             name, f"a graph of {num_nodes:,} nodes and {num_arcs:,} arcs or more"
         )
-
-
-class Origin:
-    """Which arcs of some operands a result's arcs came from, by an arc map of the tape.
-
-    It names each operand by its token, and so keeps none of their arcs alive.
-    """
-
-    __slots__ = ("arc_map", "depth", "operands")
-
-    def __init__(self, arc_map: Any, *operands: "Topology") -> None:
-        self.arc_map = arc_map
-        self.depth: int = 1
-        self.operands: list[tuple[object, Origin | None]] = []
-        for operand in operands:
-            origin = operand.origin
-            if origin is not None:
-                origin = (
-                    origin if origin.depth < DEEPEST_ORIGIN else origin.within(DEEPEST_ORIGIN - 1)
-                )
-                self.depth = max(self.depth, origin.depth + 1)
-            self.operands.append((operand.token, origin))
-
-    def within(self, depth: int) -> "Origin":
-        """It forgets what lies further back, or a loop of compositions would keep every map."""
-        if self.depth <= depth:
-            return self
-        shorter = copy.copy(self)
-        shorter.depth = depth
-        shorter.operands = [
-            (token, origin.within(depth - 1) if origin and depth > 1 else None)
-            for token, origin in self.operands
-        ]
-        return shorter
-
-
-class FramesToken:
-    """The token of a linear graph."""
-
-    __slots__ = ("num_classes", "num_frames")
-
-    def __init__(self, num_frames: int, num_classes: int) -> None:
-        self.num_frames = num_frames
-        self.num_classes = num_classes
 
 
 class Topology:
@@ -254,6 +209,11 @@ def chain(ilabels: Any, olabels: Any) -> Topology:
     return Topology(arcs, chain_flags(length))
 
 
-EMPTY = Topology(np.zeros((4, 0), np.int32), np.zeros(0, np.uint8), has_failure_arcs=False)
+def empty_topology() -> Topology:
+    """A new one, which can be given an origin."""
+    return Topology(np.zeros((4, 0), np.int32), np.zeros(0, np.uint8), has_failure_arcs=False)
+
+
+EMPTY = empty_topology()
 SCALAR = chain([EPSILON], [EPSILON])
 SCORE = chain([0], [0])

@@ -38,11 +38,11 @@ def draw_path(swept: SweptPaths, max_length: int, generator: np.random.Generator
     product, numbers = _product(swept)
     shape = (swept.num_frames + 1, len(product.node_flags))
     check_size("sample", math.prod(shape), 0)
-    betas = np.empty(shape)
+    betas = kernels.Betas(np.empty(shape), np.zeros(shape[0]))
     kernels.fill_betas(product, betas)
 
     starts = np.flatnonzero(product.node_flags & START)
-    from_starts = betas[0, starts]
+    from_starts = betas.table[0, starts]
     if from_starts.max(initial=-np.inf) == -np.inf:
         return no_path(-math.inf, 2)
     shares = np.exp(from_starts - from_starts.max())

@@ -18,14 +18,16 @@ ROW_BYTES = 1 << 24  # For the rows of one block, unless fewer blocks would need
 _FEWEST_ITEMS = 3
 _FEWEST_DENSE_ITEMS = 6  # The dense step is quicker for each item than the general one.
 _LEAST_WORK = 50_000  # Frames times arcs.
+_DEEPEST_EPSILONS = 32  # Each lane has room for a path with this many after every frame.
+_FRAMES_A_COPY = 128
 
 
 class _Precision(NamedTuple):
-    """Exponents of 2. Underflow loses less than the floor, and two scales multiply without overflow."""
+    """Exponents of 2."""
 
-    scale: int
-    floor: int
-    lowest: int
+    scale: int  # Of a frame's sum. Two such sums must multiply without overflow.
+    floor: int  # Two floors must multiply without underflow.
+    lowest: int  # Weights below it become 0. The floor covers that for sums up to floor - lowest.
     tolerance: int  # The floors' share of the total, at each frame.
 
 
@@ -41,24 +43,37 @@ class Summed(NamedTuple):
 def shared_groups(items: Sequence[SweptPaths]) -> list[list[int]]:
     """The items that are worth sweeping together. It depends only on their graphs and sizes."""
     alike: dict[int, list[list[int]]] = {}
-    for index in [index for index, item in enumerate(items) if item.graph.suits_sharing]:
-        item = items[index]
-        if item.num_frames * len(item.arc_weights) >= _LEAST_WORK:
+    for index, item in enumerate(items):
+        if item.graph.suits_sharing and item.num_frames * len(item.arc_weights) >= _LEAST_WORK:
             _join(alike.setdefault(id(item.graph), []), index, items)
     groups = []
-    for indexes in (indexes for candidates in alike.values() for indexes in candidates):
-        is_dense = items[indexes[0]].graph.dense is not None
-        if len(indexes) >= (_FEWEST_DENSE_ITEMS if is_dense else _FEWEST_ITEMS):
-            by_length = sorted(indexes, key=lambda index: -items[index].num_frames)
-            parts = np.array_split(by_length, math.ceil(len(indexes) / WIDTH))
-            groups += [part.tolist() for part in parts]
+    for candidates in alike.values():
+        for indexes in candidates:
+            groups += _by_length(indexes, items)
+    return groups
+
+
+def _by_length(indexes: list[int], items: Sequence[SweptPaths]) -> list[list[int]]:
+    """Every lane costs the time and memory of the longest item, so one that sticks out goes alone."""
+    graph = items[indexes[0]].graph
+    fewest = _FEWEST_ITEMS if graph.dense is None else _FEWEST_DENSE_ITEMS
+    if len(indexes) < fewest or graph.epsilon_depth > _DEEPEST_EPSILONS:
+        return []
+    longest_first = sorted(indexes, key=lambda index: -items[index].num_frames)
+    groups = []
+    for part in np.array_split(longest_first, math.ceil(len(indexes) / WIDTH)):
+        lengths = [items[index].num_frames for index in part]
+        for first, longest in enumerate(lengths):
+            if sum(lengths[first:]) > (fewest - 1) * longest:
+                groups.append(part[first:].tolist())
+                break
     return groups
 
 
 def _join(candidates: list[list[int]], index: int, items: Sequence[SweptPaths]) -> None:
-    """Adds an item to the latest list of those with its graph, if that has its weights too."""
+    """Adds an item to a list of those with its graph and its weights, or begins a new one."""
     weights = items[index].arc_weights
-    for indexes in candidates[-2:]:
+    for indexes in candidates[-2:]:  # Trying all would be quadratic if each has its own weights.
         others = items[indexes[0]].arc_weights
         if others is weights or np.array_equal(others, weights):
             indexes.append(index)
@@ -70,12 +85,28 @@ def _frames_in_lanes(items: Sequence[SweptPaths], circuit: Circuit) -> Array:
     """A row for each frame. Where a lane has no frame, its scores are -inf."""
     num_frames = max(item.num_frames for item in items)
     rows = aligned_empty(num_frames, len(circuit.labels) * WIDTH, items[0].scores.dtype)
-    by_lane = np.full((WIDTH, num_frames, len(circuit.labels)), -np.inf, rows.dtype)
-    for lane, item in enumerate(items):
-        scores = item.scores.reshape(item.num_frames, -1)
-        scores.take(circuit.labels, axis=1, out=by_lane[lane, : item.num_frames], mode="clip")
-    shared.transpose(by_lane.reshape(WIDTH, -1), rows.reshape(-1, WIDTH))
+    for first in range(0, num_frames, _FRAMES_A_COPY):
+        frames = slice(first, first + _FRAMES_A_COPY)
+        by_lane = np.full((WIDTH, len(rows[frames]), len(circuit.labels)), -np.inf, rows.dtype)
+        for lane, item in enumerate(items):
+            scores = item.scores.reshape(item.num_frames, -1)[frames]
+            scores.take(circuit.labels, axis=1, out=by_lane[lane, : len(scores)], mode="clip")
+        shared.transpose(by_lane.reshape(WIDTH, -1), rows[frames].reshape(-1, WIDTH))
     return rows
+
+
+def _out_of_lanes(rows: Array, items: Sequence[SweptPaths]) -> list[Array]:
+    """The reverse, into a flat array for each item, so that keeping one keeps no other."""
+    num_columns = rows.shape[1] // WIDTH
+    results = [np.empty(item.num_frames * num_columns, rows.dtype) for item in items]
+    for first in range(0, len(rows), _FRAMES_A_COPY):
+        cells = rows[first : first + _FRAMES_A_COPY].reshape(-1, WIDTH)
+        by_lane = np.empty((WIDTH, len(cells)), rows.dtype)
+        shared.transpose(cells, by_lane)
+        for lane, result in enumerate(results):
+            part = result[first * num_columns :][: len(cells)]
+            part[:] = by_lane[lane, : len(part)]
+    return results
 
 
 def _lengths(items: Sequence[SweptPaths], dtype: np.dtype[Any]) -> Array:
@@ -127,7 +158,11 @@ def _limits(model: shared.Model, precision: _Precision) -> shared.Range:
     fan_out = 1 + float(np.diff(sums).max())
     least_total = fan_out * 2.0 ** (precision.floor - precision.tolerance)
     return shared.Range(
-        2.0**precision.scale, 2.0**precision.floor, float(precision.lowest), least_total
+        scale=2.0**precision.scale,
+        floor=2.0**precision.floor,
+        lowest_exponent=float(precision.lowest),
+        least_total=least_total,
+        largest_sum=2.0 ** (precision.floor - precision.lowest),
     )
 
 
@@ -172,8 +207,7 @@ def sum_together(items: Sequence[SweptPaths], with_arcs: bool) -> list[Summed | 
     )
     shared.forward_backward(model, memory, limits, results)
 
-    by_lane = np.empty((WIDTH, memory.frames.size // WIDTH), dtype)
-    shared.transpose(memory.frames.reshape(-1, WIDTH), by_lane)
+    by_frame = _out_of_lanes(memory.frames, items)
     by_arc = (
         _arc_posteriors(results.flows, model, circuit, len(weights), limits) if with_arcs else None
     )
@@ -188,15 +222,13 @@ def sum_together(items: Sequence[SweptPaths], with_arcs: bool) -> list[Summed | 
             shifts = memory.shifts[frames, lane].sum(dtype=FLOAT64) + item.num_frames * weight_shift
         rescaling = np.log(memory.factors[frames, lane], dtype=FLOAT64).sum()
         total = float(shifts - rescaling + math.log(float(endings[lane]) / limits.scale))
-        posteriors = ByColumn(
-            circuit.labels, by_lane[lane, : item.num_frames * len(circuit.labels)]
-        )
+        posteriors = ByColumn(circuit.labels, by_frame[lane])
         summed.append(Summed(total, posteriors, own_arcs) if math.isfinite(total) else None)
     return summed
 
 
 def best_together(items: Sequence[SweptPaths], trace: bool) -> list[BestPath | None]:
-    """Each item's best path, or None if it has a NaN or inf."""
+    """Each item's best path, or None if it has a NaN or inf, or a tie that its own sweep must break."""
     graph = items[0].graph
     circuit = graph.circuit
     weights = _by_link(items[0].arc_weights.astype(FLOAT64), circuit.incoming_arcs, 0.0)
@@ -218,12 +250,13 @@ def best_together(items: Sequence[SweptPaths], trace: bool) -> list[BestPath | N
         cells=np.zeros(WIDTH, np.int64),
         paths=np.empty((WIDTH, longest), np.int32),
         sizes=np.zeros(WIDTH, np.int64),
+        ties=np.zeros(WIDTH, bool),
     )
     shared_viterbi.best_paths(model, memory, trace, results)
     paths: list[BestPath | None] = []
     for lane, item in enumerate(items):
         score = float(results.scores[lane])
-        if not score < math.inf:
+        if not score < math.inf or (trace and results.ties[lane]):
             paths.append(None)
         elif trace and score > -math.inf:
             paths.append(item.path_of(score, results.paths[lane, : results.sizes[lane]][::-1]))

@@ -96,9 +96,8 @@ class Sums:
             self._go_back()
         run = self._run_of[index]
         parts = self._early[index] if run is None else run.posteriors(index)
-        if (
-            seed == 1 or self.totals[index] == -np.inf
-        ):  # Zeros stay zeros, even for an infinite seed.
+        # With no path they are zeros, which even an infinite seed must leave alone.
+        if seed == 1 or self.totals[index] == -np.inf:
             return parts
         return [_scaled(part, seed) for part in parts]
 
@@ -185,7 +184,6 @@ def best_paths(batch: Batch, trace: bool = True) -> list[BestPath]:
         paths[index] = batch.item(index).best(trace)
 
     pool.run(find_together, batch.shared_groups(), _ignore, best_together)
-    pool.run(
-        find_alone, [index for index, path in enumerate(paths) if path is None], _ignore, best_paths
-    )
+    left_over = [index for index, path in enumerate(paths) if path is None]
+    pool.run(find_alone, left_over, _ignore, best_paths)
     return paths

@@ -11,7 +11,7 @@ from gtnpy.core.topology import SCORE
 from gtnpy.core.values import Value
 from gtnpy.graph import Graph, snapshot
 from gtnpy.list_forms import operation
-from gtnpy.ops.products.lazy import lazy_view, swept_product, unchanged
+from gtnpy.ops.products.lazy import extendable_product, lazy_view, unchanged
 from gtnpy.ops.results import from_arc_map, from_rule, two_operands
 from gtnpy.tape.arc_maps import ArcMap, Scale, one_weight
 from gtnpy.tape.nodes import Gradients, Parents, Rule, Tracked, link
@@ -88,7 +88,7 @@ def subtract(g1: Graph, g2: Graph) -> Graph:
 def scale(g: Graph, factor: Number) -> Graph:
     """`g` with every weight multiplied by a number."""
     value = snapshot(g)
-    product = swept_product(value)
+    product = extendable_product(value)
     if product is not None and math.isfinite(factor):
         return lazy_view(value, unchanged, product.as_chain().scaled(factor), Scale(factor))
     return from_arc_map(value.topology, Scale(factor), value)

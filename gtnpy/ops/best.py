@@ -9,7 +9,8 @@ import numpy as np
 
 from gtnpy.core.arguments import Flag
 from gtnpy.core.constants import ILABEL, OLABEL, Array
-from gtnpy.core.topology import EMPTY, SCORE, Origin, Topology, chain
+from gtnpy.core.origins import Origin
+from gtnpy.core.topology import SCORE, Topology, chain, empty_topology
 from gtnpy.core.values import Value
 from gtnpy.engine import BestPath, best_paths
 from gtnpy.graph import Graph, snapshot, snapshots
@@ -130,7 +131,7 @@ def _path_topology(value: Value, paths: AnyPaths, gather: Gather) -> Topology:
         topology = chain(
             labels_of(value.topology, ILABEL, arcs), labels_of(value.topology, OLABEL, arcs)
         )
-        topology.origin = Origin(gather, value.topology)
+        topology.origin = Origin(gather.indexes, value.topology)
         return topology
     product = paths.product
     rows = paths.form.path_to_factors(gather.indexes)
@@ -142,7 +143,7 @@ def _path_topology(value: Value, paths: AnyPaths, gather: Gather) -> Topology:
     else:
         shown = (product.chain.input, product.chain.output)
         topology = chain(*[product.chain.shown_labels(side, rows) for side in shown])
-    topology.origin = PathOrigin(Gather(rows, *[factor.num_arcs for factor in factors]), *factors)
+    topology.origin = PathOrigin(rows, *factors)
     return topology
 
 
@@ -150,7 +151,11 @@ def path_graph(value: Value, paths: AnyPaths, path: BestPath) -> Graph:
     """One of a graph's paths, as a chain. If its score is -inf, there is none."""
     weights = _scored(paths).weights
     gather = Gather(path.arcs, *map(len, weights))
-    topology = EMPTY if path.score == -math.inf else _path_topology(value, paths, gather)
+    topology = _path_topology(value, paths, gather)
+    if path.score == -math.inf:
+        origin = topology.origin
+        topology = empty_topology()
+        topology.origin = origin
     return from_rule(
         topology, gather.forward(*weights), _rule(paths, gather, lambda along: along), value
     )

@@ -1,5 +1,6 @@
 """Questions about a product in terms of its operands: where arcs came from, and their posteriors."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated, Any, NamedTuple
 
@@ -7,7 +8,8 @@ import numpy as np
 
 from gtnpy.core.arguments import ArgumentError, as_numbers, own_floats
 from gtnpy.core.constants import Array
-from gtnpy.core.topology import FramesToken, LinearTopology, Origin, Topology
+from gtnpy.core.origins import FramesToken, Operand, Origin, arcs_behind
+from gtnpy.core.topology import LinearTopology, Topology
 from gtnpy.core.values import Value
 from gtnpy.graph import Graph, snapshot, wrap
 from gtnpy.list_forms import operation
@@ -19,21 +21,14 @@ from gtnpy.ops.paths.rules import FactorPosteriorsRule
 from gtnpy.ops.products.lazy import LazyProduct, swept_product
 from gtnpy.ops.results import from_arc_map, from_rule
 from gtnpy.ops.scores import arc_posteriors
-from gtnpy.tape.arc_maps import ArcMap, Gather
-from gtnpy.tape.lazy import resolve
+from gtnpy.tape.arc_maps import ArcMap
+from gtnpy.tape.lazy import Sparse
 from gtnpy.tape.nodes import Gradients, Parents
-
-
-class _Hop(NamedTuple):
-    """From a result to one of its operands."""
-
-    origin: Origin
-    side: int
 
 
 class _Route(NamedTuple):
     start: int  # Which of the graphs that were searched it starts from.
-    hops: tuple[_Hop, ...]
+    hops: tuple[Operand, ...]  # Each is an operand of the one before.
     token: object  # Of the graph that it ends at.
 
 
@@ -43,9 +38,9 @@ def _descend(
     if is_wanted(token):
         yield route._replace(token=token)
     elif origin is not None:
-        for side, (own_token, own_origin) in enumerate(origin.operands):
-            longer = route._replace(hops=(*route.hops, _Hop(origin, side)))
-            yield from _descend(own_token, own_origin, longer, is_wanted)
+        for operand in origin.operands():
+            longer = route._replace(hops=(*route.hops, operand))
+            yield from _descend(operand.token, operand.origin, longer, is_wanted)
 
 
 def _routes(topologies: Sequence[Topology], is_wanted: Callable[[object], bool]) -> list[_Route]:
@@ -69,22 +64,25 @@ def _only_route(topologies: Sequence[Topology], operand: Topology, name: str) ->
     return routes[0]
 
 
-def _followed(arcs: Array, hops: Sequence[_Hop]) -> Array:
-    for origin, side in hops:
-        if isinstance(origin.arc_map, Gather):  # Any other map keeps the arcs' numbers.
-            is_arc = arcs >= 0
-            behind = np.full(len(arcs), -1, np.int32)
-            behind[is_arc] = origin.arc_map.indexes[side].take(arcs[is_arc])
-            arcs = behind
-    return arcs
+def _followed(arcs: Array, hops: Sequence[Operand]) -> Array:
+    return functools.reduce(arcs_behind, hops, arcs)  # type: ignore[arg-type]
 
 
-def _is_path_of(origin: Origin | None, product: LazyProduct) -> bool:
+def _factor_rows(origin: Origin | None, product: LazyProduct) -> Array | None:
+    """If it is the origin of a path through `product`, the path's arcs of that product's factors."""
+    if origin is None:
+        return None
+    operands = origin.operands()
     if not isinstance(origin, PathOrigin):
-        return False
-    return [token for token, _ in origin.operands] == [
-        each.topology.token for each in product.factors()
-    ]
+        is_relabelling = len(operands) == 1 and operands[0].arcs is None
+        return _factor_rows(operands[0].origin, product) if is_relabelling else None
+    # The graphs behind a factor may have been listed between the factors.
+    rows = []
+    remaining = iter(operands)
+    for factor in product.factors():
+        matches = (each.arcs for each in remaining if each.token is factor.topology.token)
+        rows.append(next(matches, None))
+    return None if any(row is None for row in rows) else np.array(rows)
 
 
 @operation
@@ -99,11 +97,13 @@ def origins(result: Graph, operand: Graph) -> Array:
     if not len(arcs):
         return arcs
     product = swept_product(snapshot(operand))
-    if product is not None and _is_path_of(topology.origin, product):
-        assert topology.origin is not None
-        located = locate(product, topology.origin.arc_map.indexes)
+    rows = None if product is None else _factor_rows(topology.origin, product)
+    if product is not None and rows is not None:
+        located = locate(product, rows)
+        # Where the lattice takes one step's epsilons on several arcs, the first stands for them.
+        steps, firsts = np.unique(located.steps, return_index=True)
         arcs[:] = -1
-        arcs[located.steps[::-1]] = located.arcs[::-1]
+        arcs[steps] = located.arcs[firsts]
         return arcs
     return _followed(arcs, _only_route([topology], snapshot(operand).topology, "operand").hops)
 
@@ -113,20 +113,18 @@ class _ToOperand(ArcMap):
 
     __slots__ = ("hops",)
 
-    def __init__(self, hops: Sequence[_Hop]) -> None:
-        self.hops = [hop for hop in hops if isinstance(hop.origin.arc_map, Gather)]
+    def __init__(self, hops: Sequence[Operand]) -> None:
+        self.hops = [(hop.arcs, hop.num_arcs) for hop in hops if hop.arcs is not None]
 
     def forward(self, *weights: Array) -> Array:
         (numbers,) = weights
-        for origin, side in self.hops:
-            numbers = resolve(origin.arc_map.backward(numbers, ())[side])
+        for arcs, num_arcs in self.hops:
+            numbers = Sparse(num_arcs, arcs, numbers).resolve()
         return numbers
 
     def backward(self, delta: Array, parents: Parents) -> Gradients:
-        for origin, side in reversed(self.hops):
-            by_operand = [np.zeros(size, delta.dtype) for size in origin.arc_map.sizes]
-            by_operand[side] = delta
-            delta = origin.arc_map.forward(*by_operand)
+        for arcs, _ in reversed(self.hops):
+            delta = np.append(delta, delta.dtype.type(0)).take(arcs)  # The last is for no arc.
         return (delta,)
 
 
@@ -164,8 +162,11 @@ def frame_posteriors(product: Graph) -> Graph:
     routes = _routes([snapshot(product).topology], lambda token: isinstance(token, FramesToken))
     if not routes:
         raise ArgumentError(
-            ValueError, "must be a product with emissions, or a part of one", "product"
+            ValueError, "must be a product with an emissions_graph, or a part of one", "product"
         )
+    if len({route.token for route in routes}) > 1:
+        problem = "is a built graph with several emissions behind it; use expected_cost with on="
+        raise ArgumentError(ValueError, problem, "product")
     frames: Any = routes[0].token
     return _posteriors_along(
         product, None, routes[0], LinearTopology(frames.num_frames, frames.num_classes)
@@ -190,6 +191,7 @@ def expected_cost(g: Graph, costs: Annotated[Any, _as_costs], *, on: Graph | Non
 
     `costs` has a number for each arc: an array, or the weights of a graph, which then get a gradient.
     With `on`, an operand of the product `g`, they are costs of its arcs, and `g` need not be built.
+    In the list form, `on` may be a list too.
     """
     size = costs.num_arcs() if isinstance(costs, Graph) else costs.size
     num_arcs = (g if on is None else on).num_arcs()

@@ -112,4 +112,8 @@ def relabel(g: Graph, ilabels: Renames | None = None, olabels: Renames | None = 
                 arcs[row] = renaming.applied(arcs[row])
         return _with_arcs(topology, arcs)
 
+    # How many epsilons a product's path has depends on the order in which it is composed.
+    if any(each is not None and each.gives_epsilon_a_label() for each in (ilabels, olabels)):
+        value = snapshot(g)
+        return from_arc_map(rename(value.topology), IDENTITY, value)
     return relabelled(g, rename, lambda chain: chain.renamed(ilabels, olabels))

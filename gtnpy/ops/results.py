@@ -7,11 +7,12 @@ import numpy as np
 
 from gtnpy.core.arguments import ArgumentError
 from gtnpy.core.constants import FLOAT64, Array
-from gtnpy.core.topology import EMPTY, Origin, Topology
+from gtnpy.core.origins import Origin
+from gtnpy.core.topology import EMPTY, Topology
 from gtnpy.core.values import Value
 from gtnpy.graph import Graph, snapshot, snapshots, wrap
 from gtnpy.ops.products.chains import Chain
-from gtnpy.ops.products.lazy import lazy_in_precision, lazy_view, swept_product
+from gtnpy.ops.products.lazy import extendable_product, lazy_in_precision, lazy_view
 from gtnpy.tape.arc_maps import IDENTITY, ArcMap, Convert, Gather, converted, one_weight
 from gtnpy.tape.nodes import Rule, record, recording
 
@@ -21,7 +22,7 @@ SAFE_TO_ADD = 1e290  # Sums along paths are in float64.
 def in_precision(value: Value, dtype: np.dtype[Any]) -> Value:
     if value.dtype == dtype:
         return value
-    if swept_product(value) is not None:
+    if extendable_product(value) is not None:
         return lazy_in_precision(value, dtype)
     convert = Convert(value.weights, len(value.weights), dtype)
     return Value(value.topology, convert.forward(value.weights), record(convert, (value.node,)))
@@ -87,10 +88,9 @@ def needs_gradient(value: Value) -> bool:
 
 
 def _note_origin(topology: Topology, arc_map: ArcMap, values: Sequence[Value]) -> None:
-    operand = values[0].topology
-    is_new = topology is not operand and topology is not EMPTY
-    if is_new and (arc_map is not IDENTITY or operand.origin is not None):
-        topology.origin = Origin(arc_map, *[value.topology for value in values])
+    if topology is not values[0].topology and topology is not EMPTY:
+        indexes = arc_map.indexes if isinstance(arc_map, Gather) else None
+        topology.origin = Origin(indexes, *[value.topology for value in values])
 
 
 def from_arc_map(topology: Topology, arc_map: ArcMap, *values: Value) -> Graph:
@@ -124,7 +124,7 @@ def relabelled(
 ) -> Graph:
     """The result of an op that changes only labels: by `change`, or for a lazy product by `show`."""
     value = snapshot(graph)
-    product = swept_product(value)
+    product = extendable_product(value)
     if product is not None:
         return lazy_view(value, change, show(product.as_chain()))
     return from_arc_map(change(value.topology), IDENTITY, value)

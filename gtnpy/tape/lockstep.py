@@ -52,11 +52,11 @@ def walk_in_step(column: Column, deltas: Sequence[Any]) -> list[tuple[Column, Se
     """Each column, with this pass's gradient at its nodes. It changes none."""
     reached = [(column, deltas)]
     if not column.are_leaves:
-        nodes: Any = column.nodes
-        pairs = zip(
-            nodes, deltas if nodes[0].rule.takes_lazy else map(resolve, deltas), strict=True
-        )
-        by_item = [node.rule.backward(delta, node.parents) for node, delta in pairs]
+        pairs: Any = zip(column.nodes, deltas, strict=True)
+        by_item = [
+            node.rule.backward(delta if node.rule.takes_lazy else resolve(delta), node.parents)
+            for node, delta in pairs
+        ]
         for parent, by_parent in zip(column.parents, zip(*by_item, strict=True), strict=True):
             if parent is not None:
                 reached += walk_in_step(parent, by_parent)

@@ -81,10 +81,11 @@ def test_sums_and_best_paths(rng, dtype, spread, in_blocks):
         items = items_of(graph, all_scores, dtype)
         paths = shared_step.best_together(items, trace=True)
         scores = [path.score for path in shared_step.best_together(items, trace=False)]
-    assert scores == [path.score for path in paths]
-    for item, path in zip(items, paths, strict=True):
-        close(path.score, item.best(trace=False).score, 1e-12)
-        if path.score > -INF:
+    for item, path, score in zip(items, paths, scores, strict=True):
+        close(score, item.best(trace=False).score, 1e-12)
+        if path is not None and score > -INF:
+            assert path.score == score
+            assert np.array_equal(path.arcs, item.best(trace=True).arcs)
             cells, arcs = path.arcs
             along = item.scores[cells[cells >= 0]].sum(dtype=float) + item.arc_weights[arcs].sum(
                 dtype=float
@@ -124,6 +125,31 @@ def test_two_branches_that_both_passes_would_lose():
     scores = np.array([first, second], np.float32).T
     assert check_sums(graph, [scores, scores / 20], np.float32) == 1
     assert check_sums(graph, [scores], np.float64) == 1
+
+
+def test_positive_epsilons_cannot_lift_a_weight_that_was_taken_for_zero():
+    arcs = [(node, node + 1, EPS, EPS, 4.5) for node in [*range(10), *range(11, 21)]]
+    arcs += [(10, 0, 0), (21, 11, 0), (10, 11, EPS, EPS, -87.0), (10, 21, EPS, EPS, -43.0)]
+    scores = np.zeros((200, 1), np.float32)
+    assert check_sums(make(arcs, accept=[21]), [scores], np.float32) == 0
+
+
+@pytest.mark.parametrize("spread", [0, 1, 1000])
+def test_tied_best_paths_are_those_of_single_calls(spread):
+    rng = np.random.default_rng(0)
+    topology = gtn.criterion.ctc_topology(20, 0)
+    all_scores = (spread * rng.normal(size=(6, 200, 20))).round()
+    products = gtn.compose(list(map(gtn.emissions_graph, all_scores)), [topology])
+    for product, path in zip(products, gtn.viterbi_path(products), strict=True):
+        assert gtn.equal(path, gtn.viterbi_path(product))
+
+
+def test_a_long_item_is_not_padded_for_in_every_lane():
+    all_scores = [np.zeros((length, CLASSES)) for length in (200, 20_000, 210, 190, 205)]
+    items = items_of(gtn.criterion.ngram_graph(CLASSES, 4), all_scores, np.float32)
+    items = items + items[2:]
+    (group,) = shared_step.shared_groups(items)
+    assert sorted(group) == [0, 2, 3, 4, 5, 6, 7]
 
 
 def batch_results(graph, all_scores, op=gtn.forward_score):

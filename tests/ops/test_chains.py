@@ -1,7 +1,9 @@
 """Lazy products of any shape, against the lattice that is built in the order written."""
 
 import contextlib
+import functools
 import gc
+import tracemalloc
 import weakref
 
 import numpy as np
@@ -10,7 +12,7 @@ from hypothesis import given, settings
 from reference import EPS, INF, close, gradient, make, randoms
 
 import gtnpy as gtn
-from gtnpy.core.topology import Topology
+from gtnpy.core.topology import LinearTopology, Topology
 from gtnpy.graph import snapshot
 from gtnpy.ops.products.lazy import LazyProduct
 from gtnpy.ops.results import from_arc_map
@@ -190,9 +192,8 @@ def test_posteriors_and_costs_by_operand(rng):
         posteriors = gtn.frame_posteriors(product)
         found = derivatives(lambda g: gtn.expected_cost(g, costs, on=operand), product, factors)
     lattice = gtn.prune(product, INF)
-    close(
-        flat([posteriors]), flat([gtn.frame_posteriors(lattice)]) if lattice.num_arcs() else 0, 1e-9
-    )
+    if sum(isinstance(snapshot(each).topology, LinearTopology) for each in factors) == 1:
+        close(flat([posteriors]), flat([gtn.frame_posteriors(lattice)]), 1e-9)
     if lattice.num_arcs():
         close(flat([posteriors]).reshape(FRAMES, CLASSES).sum(axis=1), 1, 1e-9)
         close(
@@ -200,6 +201,92 @@ def test_posteriors_and_costs_by_operand(rng):
             derivatives(lambda g: gtn.expected_cost(g, costs, on=operand), lattice, factors),
             1e-9,
         )
+
+
+def test_a_label_for_epsilon_counts_every_step_that_lacks_one():
+    product = gtn.compose(gtn.linear_graph(1, 2), gtn.chain_graph([0, EPS], [0, 1]))
+    renamed = gtn.relabel(product, {EPS: 5})
+    assert gtn.forward_score(gtn.compose(gtn.chain_graph([0, 5]), renamed)).item() == 0
+
+
+@pytest.mark.parametrize("failure", [False, True])
+def test_few_frames_are_not_made_to_wait_for_the_product_of_large_graphs(failure):
+    rng = np.random.default_rng(0)
+    src, labels = np.divmod(np.arange(4 * 20_000), 4)
+    graphs = [
+        gtn.Graph.from_arrays(
+            src, rng.integers(20_000, size=len(src)), labels, start=[0], accept=range(20_000)
+        )
+        for _ in range(2)
+    ]
+    if failure:
+        graphs[1].add_arc(1, 0, gtn.failure, EPS)
+    product = functools.reduce(gtn.compose, graphs, gtn.linear_graph(5, 4))
+    close(gtn.forward_score(product).item(), 5 * np.log(4))
+
+
+def test_many_views_in_a_row():
+    emissions = gtn.linear_graph(2, 3)
+    product = gtn.compose(emissions, gtn.chain_graph([1, 2]))
+    for _ in range(400):
+        product = gtn.invert(gtn.scale(product, 1.0))
+        product.arc_sort()
+    gtn.backward(gtn.forward_score(product))
+    assert product.num_arcs() == 2 and gradient(emissions).tolist() == [0, 1, 0, 0, 0, 1]
+
+
+@pytest.mark.parametrize("select", [gtn.viterbi_path, lambda g: gtn.prune(g, 0.05)])
+def test_a_small_part_keeps_its_origins_but_not_the_lattices(select):
+    scores = np.random.default_rng(0).normal(size=(300, 30))
+    emissions = gtn.emissions_graph(scores, calc_grad=False)
+    topology = gtn.criterion.ctc_topology(30, 0).detach()
+
+    def make_part():
+        return select(gtn.project_input(gtn.compose(emissions, topology, beam=20)))
+
+    make_part()
+    tracemalloc.start()
+    part = make_part()
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < 50_000
+    close(scores.ravel()[gtn.origins(part, emissions)], part.weights_to_numpy())
+
+
+def test_origins_through_projections_and_in_an_earlier_product():
+    emissions, topology, transcript = ctc_problem()
+    assert gtn.origins(gtn.invert(transcript), transcript).tolist() == [0, 1]
+    tokens = gtn.compose(emissions, topology)
+    path = gtn.project_input(gtn.viterbi_path(gtn.compose(tokens, transcript)))
+    arcs = gtn.origins(path, tokens)
+    close(tokens.weights_to_numpy()[arcs], path.weights_to_numpy())
+    assert np.array_equal(tokens.dst[arcs[:-1]], tokens.src[arcs[1:]])
+
+
+def test_a_best_path_over_a_failure_arc_is_found_among_several_starts():
+    graph = make([(0, 1, gtn.failure, EPS, 1.0), (1, 2, 0)], start=[0, 1], accept=[2])
+    product = gtn.compose(gtn.linear_graph(1, 1), graph)
+    gtn.backward(gtn.viterbi_score(product))
+    assert gradient(product) @ product.weights_to_numpy() == 1
+
+
+def test_costs_on_each_items_emissions_and_posteriors_of_several_emissions():
+    emissions = [gtn.linear_graph(frames, 2) for frames in (2, 3)]
+    products = gtn.intersect(emissions, [gtn.criterion.ngram_graph(2, 1)])
+    costs = gtn.expected_cost(products, [np.ones(4), np.ones(6)], on=emissions)
+    close([cost.item() for cost in costs], [2, 3])
+    other = gtn.viterbi_path(gtn.linear_graph(2, 2))
+    with pytest.raises(ValueError, match="several emissions"):
+        gtn.frame_posteriors(gtn.prune(gtn.intersect(other, emissions[0]), 9))
+
+
+@pytest.mark.parametrize("frame", [0, 700, -1])
+def test_a_masked_frame_leaves_the_others_samples_even(frame):
+    scores = np.zeros((1500, 10))
+    scores[frame] = -1e30
+    product = gtn.compose(gtn.emissions_graph(scores), gtn.criterion.ctc_topology(10, 0))
+    counts = np.bincount(gtn.sample(product, 1500, weighted=True, seed=0).ilabels, minlength=10)
+    assert abs(counts - 150).max() < 50
 
 
 @given(randoms)
@@ -308,6 +395,14 @@ def test_a_paths_origins_in_its_own_product_and_an_operand_that_occurs_twice():
         gtn.origins(gtn.compose(transcript, transcript), transcript)
 
 
+@pytest.mark.parametrize("beam", [None, 5])
+@pytest.mark.parametrize("finish", [gtn.clone, gtn.viterbi_path, lambda g: gtn.prune(g, 1)])
+def test_with_no_path_the_frame_posteriors_are_zeros(beam, finish):
+    emissions = gtn.linear_graph(3, 4)
+    product = gtn.compose(emissions, gtn.chain_graph([1]), beam=beam)
+    assert gtn.frame_posteriors(finish(product)).weights_to_list() == [0] * 12
+
+
 def test_two_linear_graphs_multiply_to_a_linear_graph():
     first, second = (gtn.emissions_graph(np.arange(2.0 * n).reshape(2, n)) for n in (3, 2))
     product = gtn.intersect(first, second)
@@ -318,13 +413,18 @@ def test_two_linear_graphs_multiply_to_a_linear_graph():
     )
 
 
-def test_a_large_product_prints_and_sorts_without_being_built(no_lattice):
+def test_a_large_product_prints_and_sorts_without_being_built():
     product = gtn.compose(gtn.linear_graph(300, 500), gtn.criterion.ctc_topology(500, 0))
     product.arc_sort(True)
     assert repr(product) == "<a product, not built, of 300 frames and graphs of 250,000 arcs>"
     assert product._repr_svg_() is None
     in_double = gtn.compose(product, make([(0, 1, 7)], dtype=np.float64))
     close(gtn.forward_score(in_double).item(), np.log(300 * 301 / 2), 1e-12)
+    assert "not built" in repr(product)
+    small = gtn.compose(gtn.linear_graph(6, 5), gtn.criterion.ctc_topology(5, 0))
+    for order in (3, 2, 3):
+        small = gtn.compose(small, gtn.criterion.ngram_graph(5, order))
+    assert repr(small) == repr(built(small))
 
 
 def test_a_product_keeps_only_its_own_operands_and_kept_compositions_die_with_theirs():

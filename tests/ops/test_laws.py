@@ -43,6 +43,8 @@ def test_both_precisions_agree(law):
 
 def test_empty_graphs(law):
     operands = [gtn.Graph() for _ in law.inputs]
+    if law.needs_emissions:
+        operands[0] = gtn.linear_graph(0, 0)
     if scalar in law.inputs:
         with pytest.raises(RuntimeError, match="exactly one arc"):
             law(*operands)

@@ -101,3 +101,27 @@ def test_a_product_that_is_cut_off_after_it_is_scored_sends_nothing_on():
     products[1].calc_grad = False
     gtn.backward(scores)
     assert [each.is_grad_available() for each in emissions] == [True, False, True]
+
+
+@pytest.mark.parametrize(
+    "first", [lambda: gtn.linear_graph(1, 2), lambda: gtn.clone(gtn.chain_graph([0]))]
+)
+def test_an_item_with_no_path_has_a_zero_gradient_for_an_infinite_seed(first):
+    firsts = [first() for _ in range(40)]
+    for each in firsts:
+        each.calc_grad = True
+    totals = gtn.forward_score(gtn.intersect(firsts, [gtn.chain_graph([1, 1])]))
+    gtn.backward(totals, [gtn.scalar_graph(np.inf)])
+    assert not any(each.grad().weights_to_numpy().any() for each in firsts)
+
+
+def test_a_list_goes_backward_through_an_op_on_the_emissions():
+    scores = np.random.default_rng(0).normal(size=(40, 6, 300))
+    target = gtn.criterion.ctc_graph([5, 9], 0)
+    together = [gtn.emissions_graph(each) for each in scores]
+    gtn.backward(gtn.forward_score(gtn.intersect(gtn.scale(together, 0.5), [target])))
+    for each, emissions in zip(scores, together, strict=True):
+        alone = gtn.emissions_graph(0.5 * each)
+        gtn.backward(gtn.forward_score(gtn.intersect(alone, target)))
+        expected = 0.5 * alone.grad().weights_to_numpy()
+        np.testing.assert_allclose(emissions.grad().weights_to_numpy(), expected, atol=1e-12)

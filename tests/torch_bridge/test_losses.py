@@ -255,3 +255,21 @@ def test_two_processes_match_one(tmp_path):
     for process in pair:
         for name, expected in alone.items():
             same(process[name], expected)
+
+
+def test_a_third_derivative_of_ctc_raises():
+    scores = random(5, 1, 3)
+    loss = gt.ctc_loss(scores, torch.tensor([[1, 2]]), [5], [2])
+    (first,) = torch.autograd.grad(loss, scores, create_graph=True)
+    (second,) = torch.autograd.grad(first.square().sum(), scores, create_graph=True)
+    with pytest.raises(RuntimeError, match="no second derivative"):
+        second.square().sum().backward()
+
+
+@pytest.mark.parametrize("seed", [INF, math.nan])
+def test_an_impossible_item_has_a_zero_gradient_whatever_its_seed(seed):
+    scores = random(2, 2, 3)
+    losses = gt.ctc_loss(scores, torch.tensor([[1, 1], [1, 2]]), [2, 2], [2, 2], reduction="none")
+    losses.backward(torch.tensor([seed, 1.0], dtype=torch.float64))
+    assert not scores.grad[:, 0].any()
+    close(scores.grad[:, 1], [[0, -1, 0], [0, 0, -1]])

@@ -23,17 +23,26 @@ class Product(NamedTuple):
     weights: Array
 
 
+class Betas(NamedTuple):
+    """For each frame and node, the log of the sum over the ways to finish from there."""
+
+    table: (
+        Array  # Each row's highest is 0, so that a huge score absorbs none of an earlier frame's.
+    )
+    shifts: Array  # What was taken from each row for that, beyond what the next had lost.
+
+
 @inline
-def _onward(product: Product, betas: Array, frame: int, arc: int) -> float:
-    """The log of the sum over the ways to finish that begin with this arc."""
+def _onward(product: Product, betas: Betas, frame: int, arc: int) -> float:
+    """The part of a beta that begins with this arc."""
     label = product.labels[arc]
+    target = product.targets[arc]
     if label == EPSILON:
-        return product.weights[arc] + betas[frame, product.targets[arc]]
+        return product.weights[arc] + betas.table[frame, target]
     if frame == len(product.scores):
         return -np.inf
-    return (
-        product.weights[arc] + product.scores[frame, label] + betas[frame + 1, product.targets[arc]]
-    )
+    taken = product.weights[arc] + product.scores[frame, label]
+    return taken + betas.table[frame + 1, target] - betas.shifts[frame]
 
 
 @inline
@@ -42,9 +51,10 @@ def _can_stop(product: Product, frame: int, node: int) -> bool:
 
 
 @kernel
-def fill_betas(product: Product, betas: Array) -> None:
-    """For each frame and node, the log of the sum over the ways to finish from there."""
+def fill_betas(product: Product, betas: Betas) -> None:
+    """The shifts begin as zeros."""
     for frame in range(len(product.scores), -1, -1):
+        highest = -np.inf
         for node in product.order:
             top = 0.0 if _can_stop(product, frame, node) else -np.inf
             total = 1.0  # In units of exp(top).
@@ -55,13 +65,39 @@ def fill_betas(product: Product, betas: Array) -> None:
                     top = onward
                 elif onward - top > _NEGLIGIBLE:
                     total += np.exp(onward - top)
-            betas[frame, node] = top + np.log(total)
+            betas.table[frame, node] = top + np.log(total)
+            highest = max(highest, betas.table[frame, node])
+        if highest > -np.inf:
+            betas.shifts[frame] = highest
+            for node in product.order:
+                betas.table[frame, node] -= highest
         if should_stop(product.weights.size, frame, frame + 1):
             return
 
 
+@inline
+def _choose(product: Product, betas: Betas, frame: int, node: int, draw: float) -> int:
+    """An arc, or -1 to stop. The shares are summed anew, since huge scores round the betas."""
+    stopping = -betas.shifts[frame] if _can_stop(product, frame, node) else -np.inf
+    top = stopping
+    for arc in range(product.bounds[node], product.bounds[node + 1]):
+        top = max(top, _onward(product, betas, frame, arc))
+    total = np.exp(stopping - top)
+    for arc in range(product.bounds[node], product.bounds[node + 1]):
+        total += np.exp(_onward(product, betas, frame, arc) - top)
+
+    rest = draw * total - np.exp(stopping - top)
+    chosen = -1
+    for arc in range(product.bounds[node], product.bounds[node + 1]):
+        share = np.exp(_onward(product, betas, frame, arc) - top)
+        if rest >= 0 and share > 0:
+            chosen = arc
+            rest -= share
+    return chosen
+
+
 @kernel
-def walk(product: Product, betas: Array, node: int, draws: Array, path: Array) -> int:
+def walk(product: Product, betas: Betas, node: int, draws: Array, path: Array) -> int:
     """Fills in a row of cells and a row of arcs, and returns the length, or -1 if it fails.
 
     It takes a draw for each step, and stops when `path` is full, back at the last accept node.
@@ -69,16 +105,9 @@ def walk(product: Product, betas: Array, node: int, draws: Array, path: Array) -
     frame = 0
     accepted_length = -1
     for step in range(draws.size):
-        rest = draws[step]
         if _can_stop(product, frame, node):
             accepted_length = step
-            rest -= np.exp(-betas[frame, node])
-        chosen = -1
-        for arc in range(product.bounds[node], product.bounds[node + 1]):
-            share = np.exp(_onward(product, betas, frame, arc) - betas[frame, node])
-            if rest >= 0 and share > 0:
-                chosen = arc
-                rest -= share
+        chosen = _choose(product, betas, frame, node, draws[step])
         if chosen < 0 or step == path.shape[1]:
             break
         label = product.labels[chosen]

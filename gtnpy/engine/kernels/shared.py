@@ -33,7 +33,7 @@ PANEL = 4
 
 
 class Links(NamedTuple):
-    """Cell number i in `cells` has links bounds[i] to bounds[i + 1]. Cells are places in a row."""
+    """Entry i of `cells` has links bounds[i] to bounds[i + 1]. A cell is its number * WIDTH."""
 
     cells: Array
     bounds: Array
@@ -66,6 +66,7 @@ class Range(NamedTuple):
     floor: float
     lowest_exponent: float  # Of an emission or a weight that is not taken for 0.
     least_total: float  # Over the sum of alphas and betas. Below it, the floors could matter.
+    largest_sum: float  # Of either. Above it, a weight that was taken for 0 could matter.
 
 
 class Memory(NamedTuple):
@@ -302,6 +303,16 @@ def _keep_flows(results: Results) -> None:
         results.recent_flows[place] = _NO_FLOW
 
 
+@inline
+def _with_doubts(
+    doubts: Lanes, limits: Range, total: Lanes, alpha_sum: Lanes, beta_sum: Lanes
+) -> Lanes:
+    """Each comparison must hold for a lane to keep its value. Otherwise, as with NaN, it becomes 1."""
+    doubts = if_greater(total, (alpha_sum + beta_sum) * limits.least_total, doubts, 1)
+    doubts = if_greater(limits.largest_sum, alpha_sum + beta_sum, doubts, 1)
+    return if_greater(np.inf, total, doubts, 1)
+
+
 @routine
 def _retreat(
     model: Model, memory: Memory, limits: Range, results: Results, step: int, slot: int
@@ -316,12 +327,11 @@ def _retreat(
     total = _tally(model, memory, alphas)
 
     doubts = load_many(results.doubts, 0)
-    is_doubtful = if_greater(total, (alpha_sum + beta_sum) * limits.least_total, doubts, 1)
-    is_doubtful = if_greater(np.inf, total, is_doubtful, 1)
-    store(results.doubts, 0, if_greater(step, lengths, doubts, is_doubtful))
+    more_doubts = _with_doubts(doubts, limits, total, alpha_sum, beta_sum)
+    store(results.doubts, 0, if_greater(step, lengths, doubts, more_doubts))
     if results.recent_flows.size:
-        factor = if_greater(step, lengths, 0, limits.scale / total)
-        _add_flows(model.outgoing, alphas, memory.onward, factor, results.recent_flows)
+        to_flows = if_greater(step, lengths, 0, limits.scale / total)
+        _add_flows(model.outgoing, alphas, memory.onward, to_flows, results.recent_flows)
         if step % _FLOWS_EVERY == 0:
             _keep_flows(results)
     if step == 0:

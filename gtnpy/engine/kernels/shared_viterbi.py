@@ -37,6 +37,15 @@ class Results(NamedTuple):
     cells: Array  # Where each path has been traced back to.
     paths: Array  # A row of arcs, last first.
     sizes: Array  # Of the paths. They begin as zeros.
+    ties: Array  # Whether another path is as good, but for rounding. They begin as False.
+
+
+_ROUNDING = 1e-12
+
+
+@inline
+def _are_tied(score: float, other: float) -> bool:
+    return abs(score - other) <= _ROUNDING * (1 + min(abs(score), abs(other))) < np.inf
 
 
 @inline
@@ -75,13 +84,16 @@ def _advance(model: Model, memory: Memory, frame: int, slot: int) -> None:
 
 @inline
 def _note_endings(model: Model, row: Array, step: int, results: Results) -> None:
-    for cell in range(model.accepts.size):
-        if model.accepts[cell]:
-            for lane in range(WIDTH):
-                score = row[cell * WIDTH + lane]
-                if results.lengths[lane] == step and score > results.scores[lane]:
+    for lane in range(WIDTH):
+        if results.lengths[lane] == step:
+            runner_up = -np.inf
+            for cell in range(model.accepts.size):
+                score = row[cell * WIDTH + lane] if model.accepts[cell] else -np.inf
+                runner_up = max(runner_up, min(score, results.scores[lane]))
+                if score > results.scores[lane]:
                     results.scores[lane] = score
                     results.cells[lane] = cell
+            results.ties[lane] = _are_tied(results.scores[lane], runner_up)
 
 
 @inline
@@ -98,11 +110,14 @@ def _trace_block(
         row = row_of(memory.best, step - first)
         chosen = i64(links.bounds[cell])
         top = -np.inf
+        runner_up = -np.inf
         for link in range(i64(links.bounds[cell]), i64(links.bounds[cell + 1])):
             score = row[links.others[link] + lane] + model.weights[link]
+            runner_up = max(runner_up, min(score, top))
             if score > top:
                 top = score
                 chosen = link
+        results.ties[lane] |= _are_tied(top, runner_up)
         if model.arcs[chosen] >= 0:
             results.paths[lane, results.sizes[lane]] = model.arcs[chosen]
             results.sizes[lane] += 1

@@ -7,7 +7,7 @@ import numpy as np
 
 from gtnpy.core.arguments import ArgumentError
 from gtnpy.core.constants import ILABEL, OLABEL
-from gtnpy.core.topology import EMPTY, MAX_COUNT, LinearTopology
+from gtnpy.core.topology import MAX_COUNT, LinearTopology, empty_topology
 from gtnpy.core.values import Value
 from gtnpy.graph import Graph
 from gtnpy.ops.beam.graphs.finish_table import make_finish_table
@@ -15,8 +15,6 @@ from gtnpy.ops.beam.graphs.records import BY_DISTANCE, BY_TABLE, NO_LOOK_AHEAD, 
 from gtnpy.ops.beam.graphs.search import GraphSearch, Problem, Product
 from gtnpy.ops.results import SAFE_TO_ADD, from_arc_map
 from gtnpy.tape.arc_maps import Gather
-
-_NO_PATH = Product(EMPTY, np.zeros((2, 0), np.int32))
 
 
 def _check_weights(value: Value, name: str) -> None:
@@ -81,6 +79,8 @@ def pruned_product(first: Value, second: Value, beam: float, max_active: int) ->
 
     scores = emissions.weights.reshape(linear.num_frames, linear.num_classes)
     problem = Problem(graph.topology, label_row, Weights(scores, graph.weights))
-    product = _search(problem, float(beam), min(max_active, MAX_COUNT)) or _NO_PATH
+    product = _search(problem, float(beam), min(max_active, MAX_COUNT))
+    if product is None:
+        product = Product(empty_topology(), np.zeros((2, 0), np.int32))
     arc_map = Gather(product.origins, len(first.weights), len(second.weights))
     return from_arc_map(product.topology, arc_map, first, second)

@@ -1,5 +1,6 @@
 """A lazy product in the form that the engine sweeps, and the way back to the product's factors."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -9,6 +10,7 @@ from gtnpy.core.constants import ILABEL, OLABEL, Array
 from gtnpy.core.topology import LinearTopology, Topology
 from gtnpy.engine import SweptPaths, prepare
 from gtnpy.ops.paths.unrolled import UnrolledPaths, is_mostly_dead
+from gtnpy.ops.products.budget import unless_cheaper
 from gtnpy.ops.products.chains import Chain, with_labels
 from gtnpy.ops.products.lazy import LazyProduct
 from gtnpy.ops.products.links import (
@@ -26,9 +28,8 @@ from gtnpy.tape.nodes import Gradients
 
 FramePaths: TypeAlias = SweptPaths | UnrolledPaths
 KnownWeights: TypeAlias = dict[tuple[Any, ...], Array]  # Those that a batch's items may share.
-_LONG_SWEEP = (
-    1 << 22
-)  # Frames times arcs, from which it pays to see how much of the graph is alive.
+# Frames times arcs, from which it pays to see how much of the graph is alive.
+_LONG_SWEEP = 1 << 22
 
 
 class Form:
@@ -172,7 +173,11 @@ def sweep_of(
         return None
     emissions = product.operands[side]
     if product.chain is not None or not isinstance(emissions.topology, LinearTopology):
-        return _sweep_of_chain(product.as_chain(), {} if known is None else known)
+        # With few frames, the lattice can be far smaller than the graphs' own product.
+        sweep = functools.partial(
+            _sweep_of_chain, product.as_chain(), {} if known is None else known
+        )
+        return unless_cheaper(sweep, product.built)
     graph = product.operands[0 if side else 1]
     row = OLABEL if side else ILABEL
     paths = _frame_paths(emissions.weights, emissions.topology, graph.topology, row, graph.weights)

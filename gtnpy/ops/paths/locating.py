@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gtnpy.core.constants import ACCEPT, DST, SRC, START, Array
-from gtnpy.core.topology import Origin
+from gtnpy.core.origins import Origin
 from gtnpy.ops.products.lazy import LazyProduct
 
 
@@ -17,16 +17,15 @@ class PathOrigin(Origin):
 
 class Located(NamedTuple):
     arcs: Array  # Of the lattice, along the path.
-    steps: (
-        Array  # For each, the step of the factors' path on which it takes its first factor's arc.
-    )
+    steps: Array  # For each, the step of the factors' path that takes its first factor's arc.
 
 
 def locate(product: LazyProduct, path: Array) -> Located:
     """`path` has a row for each factor, of its arc at each step or -1.
 
-    The lattice has one path on which each factor takes the same arcs. A regrouped chain may take
-    independent epsilons in another order, so this follows each factor on its own, depth first.
+    A regrouped chain may take independent epsilons in another order, so this follows each factor on
+    its own, depth first. Failure arcs from several start nodes can lead to the same arcs, and then
+    the best such path is meant.
     """
     topology = product.built().topology
     behind = product.factor_arcs()
@@ -38,10 +37,11 @@ def locate(product: LazyProduct, path: Array) -> Located:
     waiting: list[Any] = [
         (node, [0] * len(path), None) for node in topology.nodes_with(START).tolist()
     ]
+    found = []
     while waiting:
         node, taken, history = waiting.pop()
         if taken == ends and topology.node_flags[node] & ACCEPT:
-            return _unwound(history)
+            found.append(_unwound(history))
         leaving = range(bounds[node], bounds[node + 1])
         for arc, own_arcs in zip(
             leaving, behind[:, leaving.start : leaving.stop].T.tolist(), strict=True
@@ -54,7 +54,8 @@ def locate(product: LazyProduct, path: Array) -> Located:
                     for count, own in zip(taken, own_arcs, strict=True)
                 ]
                 waiting.append((topology.arcs[DST, arc], after, (arc, step, history)))
-    return _unwound(None)
+    weights = product.built().weights
+    return max(found, key=lambda each: weights[each.arcs].sum(), default=_unwound(None))
 
 
 def _unwound(history: Any) -> Located:

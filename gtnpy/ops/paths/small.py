@@ -79,11 +79,9 @@ class SmallSums:
             firsts, seconds = map(_parted, wholes, self._bounds)
             self._by_item = list(zip(firsts, seconds, strict=True))
         parts = self._by_item[index]
-        return (
-            parts
-            if seed == 1 or self.totals[index] == -math.inf
-            else [scaled(part, seed) for part in parts]
-        )
+        if seed == 1 or self.totals[index] == -math.inf:
+            return parts
+        return [scaled(part, seed) for part in parts]
 
 
 def _parted(whole: Array, bounds: list[int]) -> list[Array]:

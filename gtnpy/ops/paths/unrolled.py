@@ -25,9 +25,9 @@ _LATTICE_COST = 200  # Of an arc that is built, against one that is swept.
 
 
 def _alive_arcs(topology: Topology, row: int) -> tuple[int, int] | None:
-    """The most arcs that a lattice has before any cycle, and the arcs that may be alive at any frame.
+    """How many lattice arcs come from arcs that no cycle leads to, and how many other arcs there are.
 
-    None if a cycle could be one of epsilons.
+    The others may be alive at every frame. None if a cycle could be one of epsilons.
     """
     packed = make_schedule(topology.arcs, topology.num_nodes, NO_ARCS, True)
     spans = alive_spans(packed, topology.node_flags, topology.arcs[row])
@@ -56,7 +56,7 @@ def is_mostly_dead(topology: Topology, row: int, num_frames: int) -> bool:
 def _unrolled(topology: Topology, row: int, linear: LinearTopology) -> tuple[Topology, Gather]:
     """The lattice, with its map from the frames' scores and the graph's weights."""
     labels = topology.arcs[row]
-    # Every class is one label here, so the frames need not have an arc for each.
+    # Every class becomes label 0, so that a frame needs only one arc. Labels past them become 1.
     steps = np.where(labels == EPSILON, EPSILON, labels >= linear.num_classes).astype(np.int32)
     lattice, arc_map = build_product(
         LinearTopology(linear.num_frames, 1), with_labels(topology, steps, steps)

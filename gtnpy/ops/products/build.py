@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gtnpy.core.constants import ILABEL, INT32, OLABEL, Array
-from gtnpy.core.topology import Origin, Topology, check_size, most_arcs
+from gtnpy.core.origins import Origin
+from gtnpy.core.topology import Topology, check_size, most_arcs
+from gtnpy.ops.products.budget import check_budget
 from gtnpy.ops.products.expand_kernels import (
     FIRST_SORTED,
     FOUND_ARCS,
@@ -67,6 +69,7 @@ def _grown(
     num_nodes = int(progress[FOUND_NODES])
     num_arcs = int(progress[FOUND_ARCS])
     wanted = int(progress[ROOM_WANTED])
+    check_budget(num_arcs)
     check_size("compose", num_nodes + wanted, num_arcs + wanted)
     nodes = _with_room(nodes, num_nodes, wanted, first.num_nodes, 1 << 31)
     arcs = _with_room(arcs, num_arcs, wanted, first.num_arcs, most_arcs())
@@ -130,5 +133,5 @@ def build_product(
     else:
         arc_map = Gather(indexes, arcs1.shape[1], arcs2.shape[1])
     topology = Topology(rows, node_flags, 0, 0, False)
-    topology.origin = Origin(arc_map, first, second)
+    topology.origin = Origin(indexes, first, second)
     return topology, arc_map

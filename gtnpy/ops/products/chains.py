@@ -85,9 +85,8 @@ class Chain:
     frames: tuple[int, ...]  # The factors that are emissions. Any but the first just add to it.
     layers: Layers | None  # If the emissions only have the shape of frames.
     links: tuple[Link, ...]
-    left: (
-        LabelRow | None
-    )  # The first link's input, and the last one's output, if a graph can meet them.
+    # The first link's input, and the last one's output, if a graph can meet them.
+    left: LabelRow | None
     right: LabelRow | None
     input: Shown
     output: Shown
@@ -129,7 +128,11 @@ class Chain:
         return dataclasses.replace(self, factors=factors)
 
     def lengthened(self, value: Value, side: int) -> "Chain | None":
-        """With a built graph after it (side 0), or before it. None if that needs the lattice."""
+        """Composed with a built graph, with the chain as operand number `side`.
+
+        The graph joins whichever end has the labels that it meets, which after a projection or an
+        inversion need not be its own side. None if that needs the lattice.
+        """
         grown = dataclasses.replace(
             self, factors=(*self.factors, value), scales=(*self.scales, 1.0)
         )
@@ -138,9 +141,8 @@ class Chain:
         meets = self.input if side else self.output
         if meets.labels == self.right:
             return grown._linked(side, meets, is_on_right=True)
-        if (
-            meets.labels == self.left and not value.topology.has_failure()
-        ):  # Those work only on the right.
+        # Failure arcs work only on the right.
+        if meets.labels == self.left and not value.topology.has_failure():
             return grown._linked(side, meets, is_on_right=False)
         if self.layers:
             return None

@@ -11,11 +11,12 @@ from gtnpy.core.values import Value
 from gtnpy.graph import Graph, snapshots
 from gtnpy.list_forms import batched, operation
 from gtnpy.ops.beam.pruned import pruned_product
+from gtnpy.ops.products.budget import unless_cheaper
 from gtnpy.ops.products.build import SortedRows, build_product
 from gtnpy.ops.products.chains import Chain, chain_of_pair
 from gtnpy.ops.products.failure import check_failure_arcs, with_failures_spelt_out
 from gtnpy.ops.products.layers import FEWEST_ARCS, layered_side
-from gtnpy.ops.products.lazy import Build, lazy_pair, swept_product
+from gtnpy.ops.products.lazy import Build, extendable_product, lazy_pair, swept_product
 from gtnpy.ops.products.linear import has_linear_product, linear_product
 from gtnpy.ops.results import from_arc_map, refuse_failure, two_operands
 from gtnpy.ops.reweight import Beam
@@ -26,24 +27,27 @@ _INTERSECT = functools.partial(build_product, sorted_rows=SortedRows(_EITHER_ROW
 _MaxActive = Annotated[int, lambda count: as_int(count, 1)]
 _SMALL = 64  # Arcs, or nodes.
 _FEWEST_SMALL_ITEMS = 32
-_MOST_FACTORS = 32  # A chain is taken apart by recursion, so a longer one is built.
 
 
 def _merged(chain: Chain, second: Value) -> Chain | None:
     """A chain followed by a lazy pair, if the pair's emissions only add to the chain's."""
     pair = swept_product(second)
-    if pair is None or pair.chain is not None or len(chain.factors) + 2 > _MOST_FACTORS:
+    if pair is None or pair.chain is not None:
         return None
-    with_one = chain.lengthened(pair.operands[0], 0)
-    with_both = with_one and with_one.lengthened(pair.operands[1], 0)
-    return with_both if with_both and len(with_both.frames) > len(chain.frames) else None
+    longer: Chain | None = chain
+    for operand in pair.operands:
+        if longer is None or operand.topology.has_failure():
+            return None
+        longer = longer.lengthened(operand, 0)
+    has_more_frames = longer is not None and len(longer.frames) > len(chain.frames)
+    return longer if has_more_frames else None
 
 
 def _lengthened(first: Value, second: Value, build: Build) -> Graph | None:
     """If an operand is a lazy product, and can stay so, its chain with the other operand."""
     side = 0 if swept_product(first) else 1
-    product = swept_product(second if side else first)
-    if product is None or len(product.factors()) == _MOST_FACTORS:
+    product = extendable_product(second if side else first)
+    if product is None:
         return None
     other = first if side else second
     merged = None if side else _merged(product.as_chain(), other)
@@ -54,14 +58,12 @@ def _lengthened(first: Value, second: Value, build: Build) -> Graph | None:
         refuse_failure(other.topology, "g1")
     else:
         check_failure_arcs(other.topology)
-    chain = product.as_chain().lengthened(other.with_node(None), side)
-    if chain is None:
-        return None
-    return (
-        lazy_pair(other, second, 1, build, chain)
-        if side
-        else lazy_pair(first, other, 0, build, chain)
+    operands = (other, second) if side else (first, other)
+    chain = unless_cheaper(
+        lambda: product.as_chain().lengthened(other.with_node(None), side),
+        lambda: build(*[operand.topology for operand in operands]),
     )
+    return None if chain is None else lazy_pair(*operands, side, build, chain)
 
 
 def _frames_side(first: Value, second: Value) -> int | None:

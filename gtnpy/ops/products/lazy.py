@@ -7,16 +7,18 @@ A lazy product can be an operand of another. Its *factors* are then all the buil
 the order in which they joined it, and `chains.py` says how they are connected.
 """
 
-import math
+import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from gtnpy.core.constants import Array
-from gtnpy.core.topology import Origin, Topology
+from gtnpy.core.origins import Origin
+from gtnpy.core.topology import Topology
 from gtnpy.core.values import Value
 from gtnpy.graph import Graph, wrap
+from gtnpy.ops.products.budget import OverBudgetError, within_budget
 from gtnpy.ops.products.chains import Chain, chain_of_pair
 from gtnpy.tape.arc_maps import IDENTITY, ArcMap, Convert, Scale, fitted
 from gtnpy.tape.lazy import Lazy, resolve
@@ -24,7 +26,8 @@ from gtnpy.tape.nodes import Gradient, Gradients, Node, Parents, Rule, Tracked, 
 from gtnpy.tape.sums import Sum, accumulate, tracked
 
 Build: TypeAlias = Callable[..., tuple[Topology, ArcMap]]  # From the operands' topologies.
-_MOST_PRINTED = 1_000_000  # Printing builds a product only if it cannot have more arcs than this.
+_MOST_PRINTED = 1 << 20  # Printing gives up on building a product at about this many arcs.
+_DEEPEST = 32  # Lazy products are taken apart by recursion, so one of more steps is built.
 
 
 class Built(NamedTuple):
@@ -72,6 +75,7 @@ class LazyProduct(Rule):
         "build",
         "chain",
         "conversion",
+        "depth",
         "frames_side",
         "needs_arc_gradient",
         "operands",
@@ -86,6 +90,9 @@ class LazyProduct(Rule):
         self.frames_side = frames_side
         self.build = build
         self.chain = chain  # None for a pair that can be swept as it is.
+        self.depth = 1  # How many lazy steps it took.
+        if chain is not None and self._has_lazy_operand():
+            self.depth += operands[frames_side or 0].product.depth  # type: ignore[attr-defined]
         self.needs_arc_gradient = False  # For any factor but the emissions.
         # For one that scales its operand or changes its precision: the same for a factor's gradient.
         self.conversion: Callable[[Tracked], Tracked] | None = None
@@ -233,7 +240,7 @@ class LazyValue(Value):
         return LazyValue(self.product, node)
 
     def with_topology(self, change: Callable[[Topology], Topology]) -> Value:
-        if self.product.frames_side is None:
+        if extendable_product(self) is None:
             return super().with_topology(change)
         return LazyValue(_view(self, change, self.product.as_chain(), IDENTITY), self.node)
 
@@ -242,9 +249,11 @@ class LazyValue(Value):
             return None
         chain = self.product.as_chain()
         emissions = chain.factors[chain.frames[0]].topology
+        if emissions.num_arcs <= _MOST_PRINTED:
+            with contextlib.suppress(OverBudgetError):
+                within_budget(_MOST_PRINTED, self.product.built)
+                return None
         sizes = [len(factor.weights) for factor in chain.graph_factors()]
-        if max(emissions.num_nodes * math.prod(sizes), emissions.num_arcs) <= _MOST_PRINTED:
-            return None
         graphs = ", ".join(f"{size:,}" for size in sizes)
         frames = emissions.num_nodes - 1
         return f"<a product, not built, of {frames:,} frames and graphs of {graphs} arcs>"
@@ -255,6 +264,12 @@ def swept_product(value: Value) -> LazyProduct | None:
     if isinstance(value, LazyValue) and value.product.frames_side is not None:
         return value.product
     return None
+
+
+def extendable_product(value: Value) -> LazyProduct | None:
+    """The same, if the result of another op on it can be lazy too."""
+    product = swept_product(value)
+    return product if product is not None and product.depth < _DEEPEST else None
 
 
 def _needs_arc_gradient(value: Value) -> bool:
@@ -283,7 +298,7 @@ def _view(
     def build(operand: Topology) -> tuple[Topology, ArcMap]:
         topology = change(operand)
         if topology.origin is None:
-            topology.origin = Origin(IDENTITY, operand)
+            topology.origin = Origin(None, operand)
         return topology, arc_map
 
     product = LazyProduct((value.with_node(None),), 0, build, chain)

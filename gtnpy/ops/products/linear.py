@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from gtnpy.core.topology import LinearTopology, Origin
+from gtnpy.core.origins import Origin
+from gtnpy.core.topology import LinearTopology
 from gtnpy.core.values import Value
 from gtnpy.graph import Graph
 from gtnpy.ops.results import from_arc_map
@@ -19,6 +20,7 @@ def linear_product(first: Value, second: Value) -> Graph:
     num_frames = first.topology.num_nodes - 1
     widths = [len(value.weights) // num_frames for value in (first, second)]
     arc_map: ArcMap = Total()
+    cells = None
     if widths[0] != widths[1]:
         frames = np.arange(num_frames, dtype=np.int32)[:, None]
         classes = np.arange(min(widths), dtype=np.int32)
@@ -26,5 +28,5 @@ def linear_product(first: Value, second: Value) -> Graph:
         arc_map = Gather(cells, len(first.weights), len(second.weights))
     topology = LinearTopology(num_frames, min(widths))
     topology.sorted_flags = 0  # As for any product, which later ones' numbering depends on.
-    topology.origin = Origin(arc_map, first.topology, second.topology)
+    topology.origin = Origin(cells, first.topology, second.topology)
     return from_arc_map(topology, arc_map, first, second)

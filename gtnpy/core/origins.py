@@ -1,0 +1,108 @@
+"""Where a result's arcs came from. It names each operand by its token, and so keeps none alive."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gtnpy.core.constants import Array
+
+DEEPEST_ORIGIN = 8
+_LARGEST_RATIO = 8  # Of the arcs of a graph whose origin a result keeps, to its own.
+_ALWAYS_KEPT = 512  # Arcs.
+
+
+class FramesToken:
+    """The token of a linear graph."""
+
+    __slots__ = ("num_classes", "num_frames")
+
+    def __init__(self, num_frames: int, num_classes: int) -> None:
+        self.num_frames = num_frames
+        self.num_classes = num_classes
+
+
+class Operand(NamedTuple):
+    token: object
+    origin: "Origin | None"
+    arcs: (
+        Array | None
+    )  # Its arc behind each of the result's, or -1. None if the numbers are the same.
+    num_arcs: int
+
+
+def arcs_behind(arcs: Array | None, operand: Operand) -> Array | None:
+    """The operand's arcs behind some of the result's. In both, -1 is none, and None is all."""
+    if arcs is None or operand.arcs is None:
+        return operand.arcs if arcs is None else arcs
+    is_arc = arcs >= 0
+    behind = np.full(len(arcs), -1, np.int32)
+    behind[is_arc] = operand.arcs.take(arcs[is_arc])
+    return behind
+
+
+def _lightened(operand: Operand, most_arcs: int) -> Iterator[Operand]:
+    """If its origin is that of a larger graph, those behind it become operands in their own right."""
+    origin = operand.origin
+    if origin is None or origin.most_arcs <= most_arcs:
+        yield operand
+        return
+    yield operand._replace(origin=None)
+    for earlier in origin.operands():
+        yield from _lightened(earlier._replace(arcs=arcs_behind(operand.arcs, earlier)), most_arcs)
+
+
+class Origin:
+    """`most_arcs` is the length of the longest row of indexes that it keeps, however far back."""
+
+    __slots__ = ("_operands", "_rows", "depth", "most_arcs")
+
+    def __init__(self, indexes: Array | None, *topologies: Any) -> None:
+        """`indexes` has a row for each operand, or is None if the arcs keep their numbers."""
+        self._rows: Any = (None,) * len(topologies) if indexes is None else indexes
+        self._operands = []  # Plain tuples, since every small composition makes them.
+        self.depth: int = 1
+        self.most_arcs: int = 0 if indexes is None else indexes.shape[1]
+        has_ancestors = False
+        for topology in topologies:
+            self._operands.append((topology.token, topology.origin, topology.num_arcs))
+            has_ancestors |= topology.origin is not None
+        if has_ancestors:
+            self._limit_ancestors(topologies[0].num_arcs if indexes is None else self.most_arcs)
+
+    def operands(self) -> list[Operand]:
+        pairs = zip(self._operands, self._rows, strict=True)
+        return [Operand(token, origin, row, num_arcs) for (token, origin, num_arcs), row in pairs]
+
+    def _limit_ancestors(self, num_arcs: int) -> None:
+        """A small result, such as a path, must not keep the indexes of a whole lattice."""
+        most_arcs = _LARGEST_RATIO * num_arcs + _ALWAYS_KEPT
+        if any(origin and origin.most_arcs > most_arcs for _, origin, _ in self._operands):
+            operands = [each for own in self.operands() for each in _lightened(own, most_arcs)]
+            self._rows = [each.arcs for each in operands]
+            self._operands = [(each.token, each.origin, each.num_arcs) for each in operands]
+        for _, origin, _ in self._operands:
+            if origin is not None:
+                self.depth = max(self.depth, origin.depth + 1)
+                self.most_arcs = max(self.most_arcs, origin.most_arcs)
+        if self.depth > DEEPEST_ORIGIN:
+            self._forget_past(DEEPEST_ORIGIN)
+
+    def _forget_past(self, depth: int) -> None:
+        """Otherwise a loop of compositions would keep every one's indexes."""
+        self.depth = depth
+        self._operands = [
+            (token, _within(origin, depth - 1), num_arcs)
+            for token, origin, num_arcs in self._operands
+        ]
+
+
+def _within(origin: Origin | None, depth: int) -> Origin | None:
+    if origin is None or origin.depth <= depth:
+        return origin
+    if depth == 0:
+        return None
+    shorter = copy.copy(origin)
+    shorter._forget_past(depth)
+    return shorter
