@@ -30,6 +30,8 @@ class Operand(NamedTuple):
         Array | None
     )  # Its arc behind each of the result's, or -1. None if the numbers are the same.
     num_arcs: int
+    # A row of the result's arcs, and a row of the operand's failure arcs that they went over.
+    failures: Array | None = None
 
 
 def arcs_behind(arcs: Array | None, operand: Operand) -> Array | None:
@@ -42,24 +44,44 @@ def arcs_behind(arcs: Array | None, operand: Operand) -> Array | None:
     return behind
 
 
+def _failures_behind(arcs: Array | None, operand: Operand) -> Array | None:
+    """The operand's `failures`, for some of the result's arcs."""
+    if arcs is None or operand.failures is None:
+        return operand.failures
+    takers, failures = operand.failures[:, operand.failures[0].argsort(kind="stable")]
+    firsts = takers.searchsorted(arcs)
+    counts = takers.searchsorted(arcs, side="right") - firsts
+    owners = np.arange(len(arcs)).repeat(counts)
+    ranks = np.arange(len(owners)) - (counts.cumsum() - counts)[owners]
+    return np.array((owners, failures[firsts[owners] + ranks]), np.int32)
+
+
 def _lightened(operand: Operand, most_arcs: int) -> Iterator[Operand]:
     """If its origin is that of a larger graph, those behind it become operands in their own right."""
     origin = operand.origin
-    if origin is None or origin.most_arcs <= most_arcs:
+    if origin is None or origin.most_arcs <= most_arcs or operand.failures is not None:
         yield operand
         return
     yield operand._replace(origin=None)
     for earlier in origin.operands():
-        yield from _lightened(earlier._replace(arcs=arcs_behind(operand.arcs, earlier)), most_arcs)
+        arcs = arcs_behind(operand.arcs, earlier)
+        failures = _failures_behind(operand.arcs, earlier)
+        yield from _lightened(earlier._replace(arcs=arcs, failures=failures), most_arcs)
 
 
 class Origin:
     """`most_arcs` is the length of the longest row of indexes that it keeps, however far back."""
 
-    __slots__ = ("_operands", "_rows", "depth", "most_arcs")
+    __slots__ = ("_failures", "_operands", "_rows", "depth", "most_arcs")
 
-    def __init__(self, indexes: Array | None, *topologies: Any) -> None:
-        """`indexes` has a row for each operand, or is None if the arcs keep their numbers."""
+    def __init__(
+        self, indexes: Array | None, *topologies: Any, failures: Array | None = None
+    ) -> None:
+        """`indexes` has a row for each operand, or is None if the arcs keep their numbers.
+
+        The `failures` are those of the second operand.
+        """
+        self._failures = None if failures is None else [None, failures]
         self._rows: Any = (None,) * len(topologies) if indexes is None else indexes
         self._operands = []  # Plain tuples, since every small composition makes them.
         self.depth: int = 1
@@ -72,14 +94,19 @@ class Origin:
             self._limit_ancestors(topologies[0].num_arcs if indexes is None else self.most_arcs)
 
     def operands(self) -> list[Operand]:
-        pairs = zip(self._operands, self._rows, strict=True)
-        return [Operand(token, origin, row, num_arcs) for (token, origin, num_arcs), row in pairs]
+        all_failures = self._failures or [None] * len(self._operands)
+        entries = zip(self._operands, self._rows, all_failures, strict=True)
+        return [
+            Operand(token, origin, row, num_arcs, failures)
+            for (token, origin, num_arcs), row, failures in entries
+        ]
 
     def _limit_ancestors(self, num_arcs: int) -> None:
         """A small result, such as a path, must not keep the indexes of a whole lattice."""
         most_arcs = _LARGEST_RATIO * num_arcs + _ALWAYS_KEPT
         if any(origin and origin.most_arcs > most_arcs for _, origin, _ in self._operands):
             operands = [each for own in self.operands() for each in _lightened(own, most_arcs)]
+            self._failures = [each.failures for each in operands]
             self._rows = [each.arcs for each in operands]
             self._operands = [(each.token, each.origin, each.num_arcs) for each in operands]
         for _, origin, _ in self._operands:

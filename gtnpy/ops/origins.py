@@ -114,17 +114,27 @@ class _ToOperand(ArcMap):
     __slots__ = ("hops",)
 
     def __init__(self, hops: Sequence[Operand]) -> None:
-        self.hops = [(hop.arcs, hop.num_arcs) for hop in hops if hop.arcs is not None]
+        self.hops = [hop._replace(origin=None) for hop in hops if hop.arcs is not None]
 
     def forward(self, *weights: Array) -> Array:
         (numbers,) = weights
-        for arcs, num_arcs in self.hops:
-            numbers = Sparse(num_arcs, arcs, numbers).resolve()
+        for hop in self.hops:
+            assert hop.arcs is not None
+            sums = Sparse(hop.num_arcs, hop.arcs, numbers).resolve()
+            if hop.failures is not None:
+                takers, failures = hop.failures
+                Sparse(hop.num_arcs, failures, numbers.take(takers)).add_to(sums)
+            numbers = sums
         return numbers
 
     def backward(self, delta: Array, parents: Parents) -> Gradients:
-        for arcs, _ in reversed(self.hops):
-            delta = np.append(delta, delta.dtype.type(0)).take(arcs)  # The last is for no arc.
+        for hop in reversed(self.hops):
+            assert hop.arcs is not None
+            sums = np.append(delta, delta.dtype.type(0)).take(hop.arcs)  # The last is for no arc.
+            if hop.failures is not None:
+                takers, failures = hop.failures
+                Sparse(len(sums), takers, delta.take(failures)).add_to(sums)
+            delta = sums
         return (delta,)
 
 

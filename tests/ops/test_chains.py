@@ -253,6 +253,19 @@ def test_a_small_part_keeps_its_origins_but_not_the_lattices(select):
     close(scores.ravel()[gtn.origins(part, emissions)], part.weights_to_numpy())
 
 
+@pytest.mark.parametrize("beam", [None, 30])
+def test_the_costs_of_failure_arcs_count_in_a_small_part_of_a_lattice(beam):
+    rng = np.random.default_rng(0)
+    arcs = [(0, 1, gtn.failure, EPS), (1, 2, gtn.failure, EPS), (0, 0, 0), (1, 0, 1)]
+    graph = make(arcs + [(2, 0, label) for label in range(30)], accept=[0], dtype=np.float64)
+    graph.set_weights(rng.normal(size=graph.num_arcs()))
+    emissions = gtn.emissions_graph(rng.normal(size=(200, 30)))
+    part = gtn.prune(gtn.compose(emissions, graph, beam=beam), 0.1)
+    (posteriors,) = gtn.grad(gtn.forward_score(part), [graph], retain_graph=True)
+    costs = rng.normal(size=graph.num_arcs())
+    close(gtn.expected_cost(part, costs, on=graph).item(), costs @ flat([posteriors]), 1e-9)
+
+
 def test_origins_through_projections_and_in_an_earlier_product():
     emissions, topology, transcript = ctc_problem()
     assert gtn.origins(gtn.invert(transcript), transcript).tolist() == [0, 1]

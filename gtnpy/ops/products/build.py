@@ -86,10 +86,9 @@ class _GatherWithFailures(Gather):
 
     __slots__ = ("failures", "takers")
 
-    def __init__(self, indexes: Array, taken: Array, *sizes: int) -> None:
+    def __init__(self, indexes: Array, failures: Array, *sizes: int) -> None:
         super().__init__(indexes, *sizes)
-        self.takers = taken[::2].copy()
-        self.failures = taken[1::2].copy()
+        self.takers, self.failures = failures
 
     def forward(self, *weights: Array) -> Array:
         result = super().forward(*weights)
@@ -129,9 +128,11 @@ def build_product(
     if second.has_failure_arcs:
         taken = failures_taken(index2, arcs2, nodes, arcs, progress, most_arcs())
         check_size("compose", 0, len(taken) // 2)
-        arc_map: Gather = _GatherWithFailures(indexes, taken, arcs1.shape[1], arcs2.shape[1])
+        failures = taken.reshape(-1, 2).T.copy()
+        arc_map: Gather = _GatherWithFailures(indexes, failures, arcs1.shape[1], arcs2.shape[1])
     else:
+        failures = None
         arc_map = Gather(indexes, arcs1.shape[1], arcs2.shape[1])
     topology = Topology(rows, node_flags, 0, 0, False)
-    topology.origin = Origin(indexes, first, second)
+    topology.origin = Origin(indexes, first, second, failures=failures)
     return topology, arc_map
