@@ -70,7 +70,7 @@ def _lightened(operand: Operand, most_arcs: int) -> Iterator[Operand]:
 
 
 class Origin:
-    """`most_arcs` is the length of the longest row of indexes that it keeps, however far back."""
+    """None of the rows of indexes that it keeps, however far back, is longer than `most_arcs`."""
 
     __slots__ = ("_failures", "_operands", "_rows", "depth", "most_arcs")
 
@@ -84,14 +84,22 @@ class Origin:
         self._failures = None if failures is None else [None, failures]
         self._rows: Any = (None,) * len(topologies) if indexes is None else indexes
         self._operands = []  # Plain tuples, since every small composition makes them.
-        self.depth: int = 1
-        self.most_arcs: int = 0 if indexes is None else indexes.shape[1]
-        has_ancestors = False
+        depth = 0
+        most_arcs = 0
         for topology in topologies:
-            self._operands.append((topology.token, topology.origin, topology.num_arcs))
-            has_ancestors |= topology.origin is not None
-        if has_ancestors:
-            self._limit_ancestors(topologies[0].num_arcs if indexes is None else self.most_arcs)
+            origin = topology.origin
+            self._operands.append((topology.token, origin, topology.num_arcs))
+            if origin is not None:
+                depth = max(depth, origin.depth)
+                most_arcs = max(most_arcs, origin.most_arcs)
+        num_arcs = topologies[0].num_arcs if indexes is None else indexes.shape[1]
+        if most_arcs > _LARGEST_RATIO * num_arcs + _ALWAYS_KEPT:
+            most_arcs = _LARGEST_RATIO * num_arcs + _ALWAYS_KEPT
+            self._lighten(most_arcs)
+        self.most_arcs: int = max(most_arcs, num_arcs)
+        self.depth: int = depth + 1
+        if depth == DEEPEST_ORIGIN:
+            self._forget_past(DEEPEST_ORIGIN)
 
     def operands(self) -> list[Operand]:
         all_failures = self._failures or [None] * len(self._operands)
@@ -101,20 +109,12 @@ class Origin:
             for (token, origin, num_arcs), row, failures in entries
         ]
 
-    def _limit_ancestors(self, num_arcs: int) -> None:
+    def _lighten(self, most_arcs: int) -> None:
         """A small result, such as a path, must not keep the indexes of a whole lattice."""
-        most_arcs = _LARGEST_RATIO * num_arcs + _ALWAYS_KEPT
-        if any(origin and origin.most_arcs > most_arcs for _, origin, _ in self._operands):
-            operands = [each for own in self.operands() for each in _lightened(own, most_arcs)]
-            self._failures = [each.failures for each in operands]
-            self._rows = [each.arcs for each in operands]
-            self._operands = [(each.token, each.origin, each.num_arcs) for each in operands]
-        for _, origin, _ in self._operands:
-            if origin is not None:
-                self.depth = max(self.depth, origin.depth + 1)
-                self.most_arcs = max(self.most_arcs, origin.most_arcs)
-        if self.depth > DEEPEST_ORIGIN:
-            self._forget_past(DEEPEST_ORIGIN)
+        operands = [each for own in self.operands() for each in _lightened(own, most_arcs)]
+        self._failures = [each.failures for each in operands]
+        self._rows = [each.arcs for each in operands]
+        self._operands = [(each.token, each.origin, each.num_arcs) for each in operands]
 
     def _forget_past(self, depth: int) -> None:
         """Otherwise a loop of compositions would keep every one's indexes."""

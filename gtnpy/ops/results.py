@@ -88,7 +88,7 @@ def needs_gradient(value: Value) -> bool:
 
 
 def _note_origin(topology: Topology, arc_map: ArcMap, values: Sequence[Value]) -> None:
-    if topology is not values[0].topology and topology is not EMPTY:
+    if topology is not EMPTY and (arc_map is IDENTITY or type(arc_map) is Gather):
         indexes = arc_map.indexes if isinstance(arc_map, Gather) else None
         topology.origin = Origin(indexes, *[value.topology for value in values])
 
@@ -100,7 +100,7 @@ def from_arc_map(topology: Topology, arc_map: ArcMap, *values: Value) -> Graph:
     for value in values:  # On small graphs, two comprehensions would cost a tenth of the op.
         weights.append(value.weights)
         nodes.append(value.node)
-    if topology.origin is None and (arc_map is IDENTITY or isinstance(arc_map, Gather)):
+    if topology is not values[0].topology and topology.origin is None:
         _note_origin(topology, arc_map, values)
     return wrap(Value(topology, arc_map.forward(*weights), record(arc_map, nodes)))
 

@@ -114,6 +114,12 @@ def _place_endings(bypassed: Bypassed, ending_weights: Array) -> _Layout:
     return _Layout(rows, node_flags, np.stack((rows[ROUTE], added, subtracted)), unplaced)
 
 
+class _Copies(Gather):
+    """For routes that weigh nothing. As a class of its own it gives no `origins`, as others do not."""
+
+    __slots__ = ()
+
+
 def with_route_weights(bypassed: Bypassed, operand: Value) -> Graph:
     """The result of `remove`, from what the searches over `operand` have found."""
     size = len(operand.weights)
@@ -126,6 +132,6 @@ def with_route_weights(bypassed: Bypassed, operand: Value) -> Graph:
             layout = _place_endings(bypassed, of_routes[bypassed.endings])
         arc_map = _Routes(size, bypassed.steps, layout)
     else:
-        arc_map = Gather(layout.rows[COPIED][None], size)
+        arc_map = _Copies(layout.rows[COPIED][None], size)
     topology = Topology(layout.rows[:COPIED], layout.node_flags, has_failure_arcs=False)
     return from_arc_map(topology, arc_map, operand)
