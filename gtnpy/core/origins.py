@@ -26,22 +26,26 @@ class FramesToken:
 class Operand(NamedTuple):
     token: object
     origin: "Origin | None"
-    arcs: (
-        Array | None
-    )  # Its arc behind each of the result's, or -1. None if the numbers are the same.
+    # Its arc behind each of the result's, or -1. None if the numbers are the same.
+    arcs: Array | None
     num_arcs: int
     # A row of the result's arcs, and a row of the operand's failure arcs that they went over.
     failures: Array | None = None
+
+
+def look_up(indexes: Array, arcs: Array) -> Array:
+    """The entries for some arcs, in a row of indexes or in each of several. For -1 they are -1."""
+    is_arc = arcs >= 0
+    entries = np.full((*indexes.shape[:-1], len(arcs)), -1, np.int32)
+    entries[..., is_arc] = indexes.take(arcs[is_arc], axis=-1)
+    return entries
 
 
 def arcs_behind(arcs: Array | None, operand: Operand) -> Array | None:
     """The operand's arcs behind some of the result's. In both, -1 is none, and None is all."""
     if arcs is None or operand.arcs is None:
         return operand.arcs if arcs is None else arcs
-    is_arc = arcs >= 0
-    behind = np.full(len(arcs), -1, np.int32)
-    behind[is_arc] = operand.arcs.take(arcs[is_arc])
-    return behind
+    return look_up(operand.arcs, arcs)
 
 
 def _failures_behind(arcs: Array | None, operand: Operand) -> Array | None:

@@ -14,7 +14,7 @@ from gtnpy.core.values import Value
 from gtnpy.graph import Graph, snapshot, wrap
 from gtnpy.list_forms import operation
 from gtnpy.ops.arithmetic import dot
-from gtnpy.ops.paths import paths_of
+from gtnpy.ops.paths import swept_paths_of
 from gtnpy.ops.paths.locating import PathOrigin, locate
 from gtnpy.ops.paths.products import ProductPaths
 from gtnpy.ops.paths.rules import FactorPosteriorsRule
@@ -152,11 +152,6 @@ def _posteriors_along(
     return from_arc_map(topology, _ToOperand(route.hops), snapshot(posteriors))
 
 
-def _swept_paths(g: Graph) -> ProductPaths | None:
-    paths = paths_of(snapshot(g)) if swept_product(snapshot(g)) else None
-    return paths if isinstance(paths, ProductPaths) else None
-
-
 @operation
 def frame_posteriors(product: Graph) -> Graph:
     """The probability that a path of a product with emissions takes each class at each frame.
@@ -164,7 +159,7 @@ def frame_posteriors(product: Graph) -> Graph:
     The result has the arcs of the emissions, with these probabilities as its weights. It is
     differentiable, and a lazy product stays unbuilt. With no path, all are 0.
     """
-    paths = _swept_paths(product)
+    paths = swept_paths_of(snapshot(product))
     if paths is not None:
         factor = paths.product.as_chain().frames[0]
         emissions = paths.product.factors()[factor].topology
@@ -184,7 +179,7 @@ def frame_posteriors(product: Graph) -> Graph:
 
 
 def _operand_posteriors(g: Graph, operand: Graph) -> Graph:
-    paths = None if swept_product(snapshot(operand)) else _swept_paths(g)
+    paths = None if swept_product(snapshot(operand)) else swept_paths_of(snapshot(g))
     searched = [snapshot(g)] if paths is None else paths.product.factors()
     topology = snapshot(operand).topology
     route = _only_route([value.topology for value in searched], topology, "on")

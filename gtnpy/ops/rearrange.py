@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 
 from gtnpy.core.arguments import ArgumentError, as_int, wrong_type
-from gtnpy.core.constants import DST, EPSILON, ILABEL, OLABEL, SRC, Array
+from gtnpy.core.constants import EPSILON, ILABEL, OLABEL, Array
 from gtnpy.core.renaming import Renaming
 from gtnpy.core.topology import NO_ARCS, Topology
 from gtnpy.core.values import Value
@@ -14,6 +14,7 @@ from gtnpy.engine.kernels import dag
 from gtnpy.graph import Graph, snapshot
 from gtnpy.list_forms import operation
 from gtnpy.ops.distances.distances import useful_arcs
+from gtnpy.ops.products.chains import inverted
 from gtnpy.ops.products.lazy import swept_product
 from gtnpy.ops.rearrange_kernels import take_arcs
 from gtnpy.ops.results import checked_operand, from_arc_map, refuse_failure, relabelled
@@ -49,7 +50,8 @@ def _with_arcs(topology: Topology, arcs: Array) -> Topology:
 
 
 def _inverted(topology: Topology) -> Topology:
-    return _with_arcs(topology, topology.arcs.take([SRC, DST, OLABEL, ILABEL], axis=0))
+    refuse_failure(topology, "g")
+    return inverted(topology)
 
 
 @operation

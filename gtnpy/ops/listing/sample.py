@@ -17,9 +17,7 @@ from gtnpy.ops import best
 from gtnpy.ops.distances.distances import Distances
 from gtnpy.ops.listing import sample_kernels as kernels
 from gtnpy.ops.listing.sample_kernels import Choices
-from gtnpy.ops.paths import paths_of
-from gtnpy.ops.paths.products import ProductPaths
-from gtnpy.ops.products.lazy import swept_product
+from gtnpy.ops.paths import swept_paths_of
 from gtnpy.ops.results import SAFE_TO_ADD, checked_operand, finite_operand, from_arc_map
 from gtnpy.tape.arc_maps import Gather
 
@@ -63,8 +61,8 @@ def sample(
 
 def _sample_of_product(value: Value, max_length: int, generator: random.Random) -> Graph | None:
     """None unless `value` is a large lazy product, with weights that are safe to add."""
-    paths = paths_of(value) if swept_product(value) else None
-    if not (isinstance(paths, ProductPaths) and isinstance(paths.swept, SweptPaths)):
+    paths = swept_paths_of(value)
+    if paths is None or not isinstance(paths.swept, SweptPaths):
         return None
     swept = paths.swept
     if swept.num_frames * len(swept.arc_weights) < _FEWEST_SWEPT_ARCS:

@@ -8,7 +8,7 @@ from gtnpy.engine import DagPaths, LinearPaths, Paths, is_acyclic
 from gtnpy.ops.paths.cyclic import CyclicPaths
 from gtnpy.ops.paths.forms import sweep_of
 from gtnpy.ops.paths.products import ProductPaths
-from gtnpy.ops.products.lazy import LazyValue
+from gtnpy.ops.products.lazy import LazyValue, swept_product
 from gtnpy.ops.results import refuse_failure
 
 AnyPaths: TypeAlias = Paths | ProductPaths
@@ -27,3 +27,9 @@ def paths_of(value: Value, allow_cycles: bool = False) -> AnyPaths:
     if allow_cycles and not is_acyclic(topology):
         return CyclicPaths(topology, value.weights)
     return DagPaths(topology, value.weights)
+
+
+def swept_paths_of(value: Value) -> ProductPaths | None:
+    """None unless it is a lazy product that can be scored without its lattice."""
+    paths = paths_of(value) if swept_product(value) else None
+    return paths if isinstance(paths, ProductPaths) else None

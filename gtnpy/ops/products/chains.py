@@ -57,8 +57,10 @@ def with_labels(topology: Topology, ilabels: Array, olabels: Array) -> Topology:
     return Topology(arcs, topology.node_flags, has_failure_arcs=False)
 
 
-def _inverted(topology: Topology) -> Topology:
-    return with_labels(topology, topology.arcs[OLABEL], topology.arcs[ILABEL])
+def inverted(topology: Topology) -> Topology:
+    """For a graph without failure arcs."""
+    arcs = topology.arcs.take([SRC, DST, OLABEL, ILABEL], axis=0)
+    return Topology(arcs, topology.node_flags, has_failure_arcs=False)
 
 
 def _is_plain_acceptor(topology: Topology) -> bool:
@@ -179,7 +181,7 @@ class Chain:
         topology = self.factors[number].topology
         beyond = LabelRow(number, ILABEL if side else OLABEL)
         if is_on_right == bool(side) and not topology.cached(is_acceptor):
-            topology = topology.cached(_inverted)
+            topology = topology.cached(inverted)
         link = Link(topology, number)
 
         if is_on_right:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from gtnpy.core.constants import Array
-from gtnpy.core.origins import Origin
+from gtnpy.core.origins import Origin, look_up
 from gtnpy.core.topology import Topology
 from gtnpy.core.values import Value
 from gtnpy.graph import Graph, wrap
@@ -154,7 +154,7 @@ class LazyProduct(Rule):
         rows = []
         for side in self._joining_order():
             own = _factor_arcs(self.operands[side])
-            rows.append(np.pad(own, ((0, 0), (0, 1)), constant_values=-1)[:, indexes[side]])
+            rows.append(look_up(own, indexes[side]))
         return np.vstack(rows)
 
     def backward(self, delta: Any, parents: Parents) -> Gradients:

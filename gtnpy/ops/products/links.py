@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from gtnpy.core.constants import ILABEL, SRC, Array
+from gtnpy.core.origins import look_up
 from gtnpy.core.topology import Topology, chain_flags, check_size
 from gtnpy.ops.products.build import build_product
 from gtnpy.ops.products.reuse import reused
@@ -92,7 +93,5 @@ def arcs_by_factor(source: Source, arcs: Array) -> dict[int, Array]:
     """Each factor's arc behind each of a link's `arcs`. In both, -1 is none."""
     if isinstance(source, int):
         return {source: arcs}
-    is_arc = arcs >= 0
-    behind = np.full((2, len(arcs)), -1, np.int32)
-    behind[:, is_arc] = source.arc_map.indexes[:, arcs[is_arc]]
+    behind = look_up(source.arc_map.indexes, arcs)
     return arcs_by_factor(source.first, behind[0]) | arcs_by_factor(source.second, behind[1])
