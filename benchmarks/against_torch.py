@@ -1,22 +1,26 @@
-"""The losses on tensors, forward and backward, beside torch's, optax's and torchaudio's."""
+"""CTC on tensors, forward and backward, beside torch's and optax's."""
 
 import contextlib
 import os
-import pickle
-import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 
 import gtnpy
 from benchmarks import programs
-from benchmarks.harness import Missing, Row, peer
+from benchmarks.harness import Row, peer
 
 
 def ctc_inputs(batch, frames, length, classes):
     scores = np.stack([programs.log_probs(frames, classes, item) for item in range(batch)], axis=1)
     return scores, np.array([programs.labels(length, classes, item) for item in range(batch)])
+
+
+def use_threads(threads):
+    torch = peer("torch")
+    if torch.get_num_threads() != threads:
+        torch.set_num_threads(threads)
+    gtnpy.set_num_threads(threads)
 
 
 def with_torch(loss, threads, scores, *rest, normalised_gradient=False):
@@ -31,13 +35,7 @@ def with_torch(loss, threads, scores, *rest, normalised_gradient=False):
             gradient[:, 0] + normalised_gradient * scores[:, 0].detach().exp(),
         )
 
-    def prepare():
-        if torch.get_num_threads() != threads:
-            torch.set_num_threads(threads)
-        gtnpy.set_num_threads(threads)
-        return work
-
-    return prepare
+    return lambda: use_threads(threads) or work
 
 
 def on_cores(cores):
@@ -47,12 +45,12 @@ def on_cores(cores):
             os.sched_setaffinity(int(thread), cores)
 
 
-def with_optax(threads, scores, targets):
-    jax, optax = peer("jax"), peer("optax")
+def with_jax(module, threads, scores, targets):
+    jax = peer("jax")
     logits, labels = jax.numpy.asarray(scores.swapaxes(0, 1)), jax.numpy.asarray(targets)
     paddings = jax.numpy.zeros(logits.shape[:2]), jax.numpy.zeros(labels.shape)
     step = jax.jit(
-        jax.value_and_grad(lambda x: optax.ctc_loss(x, paddings[0], labels, paddings[1]).sum())
+        jax.value_and_grad(lambda x: module.ctc_loss(x, paddings[0], labels, paddings[1]).sum())
     )
     cores = sorted(os.sched_getaffinity(0))
 
@@ -61,14 +59,19 @@ def with_optax(threads, scores, targets):
         on_cores(cores)
         return lambda: (float(total), gradient[0])
 
-    return lambda: on_cores(cores[:threads]) or work
+    def prepare():
+        gtnpy.set_num_threads(threads)
+        on_cores(cores[:threads])
+        return work
+
+    return prepare
 
 
 def ctc_row(shape, against, target, threads):
     def make(ours):
         scores, targets = ctc_inputs(*shape)
         if not ours and against == "optax":
-            return with_optax(threads, scores, targets)
+            return with_jax(peer("optax"), threads, scores, targets)
         loss = peer("gtnpy.torch" if ours else "torch.nn.functional").ctc_loss
         lengths = np.full(shape[0], shape[1]), np.full(shape[0], shape[2])
         return with_torch(loss, threads, scores, targets, *lengths, normalised_gradient=ours)
@@ -77,38 +80,12 @@ def ctc_row(shape, against, target, threads):
     return Row(f"{name}, {threads} thread{'s' * (threads > 1)}", against, target, make, 1e-2)
 
 
-def with_torchaudio(inputs):
-    """torchaudio runs in the Python that TORCHAUDIO_PYTHON names, since it needs an older torch."""
-    if not os.environ.get("TORCHAUDIO_PYTHON"):
-        raise Missing("TORCHAUDIO_PYTHON is not set")
-    command = [os.environ["TORCHAUDIO_PYTHON"], Path(__file__).with_name("torchaudio_server.py")]
-    server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-
-    def ask(message):
-        pickle.dump(message, server.stdin, protocol=4)
-        server.stdin.flush()
-        return pickle.load(server.stdout)
-
-    ask([(array.tobytes(), array.dtype.str, array.shape) for array in inputs])
-    return lambda: lambda: ask("run") and (lambda: ask("answer"))
-
-
-def rnnt_row(batch, frames, length, classes):
+def jax_row(shape, target):
     def make(ours):
-        logits = np.random.default_rng(0).standard_normal(
-            (batch, frames, length + 1, classes), np.float32
-        )
-        targets = np.array([programs.labels(length, classes - 1, item) for item in range(batch)])
-        rest = [
-            each.astype(np.int32)
-            for each in (targets, np.full(batch, frames), np.full(batch, length))
-        ]
-        if ours:
-            return with_torch(peer("gtnpy.torch").rnnt_loss, 1, logits, *rest)
-        return with_torchaudio([logits, *rest])
+        return with_jax(peer("gtnpy.jax" if ours else "optax"), 1, *ctc_inputs(*shape))
 
-    name = f"`torch.rnnt_loss`, batch {batch}, {frames} frames, {length} labels, {classes} classes"
-    return Row(name, "torchaudio", 2, make)
+    name = "`jax.ctc_loss` under `jit`, batch {}, {} frames, {} labels, {:,} classes".format(*shape)
+    return Row(name, "optax", target, make, 1e-2)
 
 
 # Each rival's target on one thread, and on two.
@@ -125,4 +102,5 @@ ROWS = [
     for shape, targets in TARGETS.items()
     if against in targets and (against == "torch" or sys.platform == "linux")
 ]
-ROWS += [rnnt_row(8, 150, 40, 28), rnnt_row(8, 150, 40, 500)]
+if sys.platform == "linux":
+    ROWS += [jax_row(shape, target) for shape, target in zip(TARGETS, (8, 3, 3), strict=False)]

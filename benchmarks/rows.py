@@ -7,6 +7,7 @@ from benchmarks import (
     against_torch,
     compositions,
     denominators,
+    transducers,
 )
 
 
@@ -16,6 +17,7 @@ def all_rows():
         against_itself,
         against_openfst,
         against_torch,
+        transducers,
         compositions,
         denominators,
     )

@@ -42,9 +42,9 @@ __version__ = "0.1.0"
 
 
 def __getattr__(name: str) -> object:
-    """`gtnpy.torch` is imported only when it is first used."""
-    if name == "torch":
-        return importlib.import_module("gtnpy.torch")
+    """`gtnpy.torch` and `gtnpy.jax` are imported only when they are first used."""
+    if name in ("torch", "jax"):
+        return importlib.import_module(f"gtnpy.{name}")
     raise AttributeError(f"module 'gtnpy' has no attribute {name!r}")
 
 

@@ -150,7 +150,7 @@ class Graph:
 
     def num_arcs(self) -> int:
         state = self._current()
-        return state.num_arcs() if isinstance(state, Draft) else len(state.weights)
+        return state.num_arcs() if isinstance(state, Draft) else state.topology.num_arcs
 
     def num_start(self) -> int:
         return len(self.start_nodes)

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import gtnpy
+from gtnpy.core.threads import pool
 
 settings.register_profile(
     "seeded",
@@ -33,9 +34,10 @@ def real_gtn():
 @pytest.fixture
 def threads():
     """Sets the number of threads for one test."""
-    before = gtnpy.get_num_threads()
+    pool.size()
+    before = pool.chosen_size
     yield gtnpy.set_num_threads
-    gtnpy.set_num_threads(before)
+    pool.chosen_size = before
 
 
 @pytest.fixture

@@ -112,6 +112,7 @@ OTHERS = {
     "an argument of the wrong type": misused,
     "asg_loss": lambda e: criterion.asg_loss(e, bigram(), [1]),
     "stc_loss": lambda e: criterion.stc_loss(e, [1], 0),
+    "otc_loss": lambda e: criterion.otc_loss(e, [1], 0, 2),
     "rnnt_loss": lambda e: criterion.rnnt_loss(e, [1], 0),
     "mmi_loss": lambda e: criterion.mmi_loss(e, gtn.chain_graph([1, 2]), bigram()),
     "transducer_loss": lambda e: criterion.transducer_loss(e, "ab", pieces=["a", "b"]),
@@ -229,10 +230,10 @@ def test_losses_on_tensors(name, backward, threads):
 def test_a_tensor_that_was_copied_need_not_outlive_the_forward_pass():
     """In half precision or on a GPU, the losses work on a copy."""
     torch = pytest.importorskip("torch")
-    logits = torch.zeros(1, 4, 2, 3, requires_grad=True).half()
+    logits = torch.zeros(4, 2, 3, requires_grad=True).half()
     reference = weakref.ref(logits)
-    loss = gtn.torch.rnnt_loss(logits, [[1]], [4], [1])
-    graphs = gtn.torch.emissions_graphs(logits[0])
+    loss = gtn.torch.ctc_loss(logits, [[1], [1]], [4, 4], [1, 1])
+    graphs = gtn.torch.emissions_graphs(logits)
     del logits
     assert reference() is None
     assert loss.requires_grad and graphs[0].calc_grad

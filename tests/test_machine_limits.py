@@ -6,6 +6,7 @@ import pytest
 
 from gtnpy.core import cgroups, memory
 from gtnpy.core.cores import default_threads
+from gtnpy.core.threads import Pool
 
 NO_LIMIT = 9223372036854771712  # What version 1 shows for memory.
 
@@ -104,4 +105,4 @@ def test_openmps_setting_lowers_the_default_and_ours_decides(
     monkeypatch.setenv("OMP_NUM_THREADS", setting)
     assert default_threads() == expected
     monkeypatch.setenv("GTNPY_NUM_THREADS", "12")
-    assert default_threads() == 12
+    assert Pool().size() == 12

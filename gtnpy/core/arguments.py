@@ -33,12 +33,14 @@ from gtnpy.core.converters import (
     as_callable,
     as_count,
     as_dtype,
+    as_finite,
     as_flag,
     as_float,
     as_int,
     as_items,
     as_label,
     as_path,
+    as_penalty,
     instance_of,
     list_of,
     one_of,
@@ -53,12 +55,14 @@ __all__ = [
     "Count",
     "DType",
     "FileName",
+    "Finite",
     "Flag",
     "Items",
     "Label",
     "Labels",
     "Naturals",
     "Number",
+    "Penalty",
     "RangeError",
     "Task",
     "Weights",
@@ -93,6 +97,8 @@ Result = TypeVar("Result")
 Count: TypeAlias = Annotated[int, as_count]
 Label: TypeAlias = Annotated[int, as_label]
 Number: TypeAlias = Annotated[float, as_float]
+Finite: TypeAlias = Annotated[float, as_finite]
+Penalty: TypeAlias = Annotated[float, as_penalty]
 Flag: TypeAlias = Annotated[bool, as_flag]
 DType: TypeAlias = Annotated[Any, as_dtype]
 FileName: TypeAlias = Annotated[Any, as_path]

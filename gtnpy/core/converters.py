@@ -2,6 +2,7 @@
 
 import operator
 import os
+import sys
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -11,6 +12,7 @@ from gtnpy.core.constants import EPSILON, FAILURE, FLOAT32, FLOAT64, INT32_MAX
 from gtnpy.core.errors import ArgumentError, RangeError, wrong_type
 
 Converter: TypeAlias = Callable[[Any], Any]
+_LARGEST = sys.float_info.max
 
 
 def as_int(value: Any, lowest: int = -INT32_MAX - 1, highest: int = INT32_MAX) -> int:
@@ -58,6 +60,21 @@ def as_float(value: Any) -> float:
         return float(value)
     except (TypeError, ValueError, OverflowError, RuntimeError):
         raise wrong_type("a number", value) from None
+
+
+def as_finite(value: Any) -> float:
+    number = as_float(value)
+    if not -_LARGEST <= number <= _LARGEST:
+        raise ArgumentError(ValueError, f"must be finite, not {number}")
+    return number
+
+
+def as_penalty(value: Any) -> float:
+    """A score that is added for each use of something. With -inf, that is never used."""
+    number = as_float(value)
+    if not number <= _LARGEST:
+        raise ArgumentError(ValueError, f"must be finite or -inf, not {number}")
+    return number
 
 
 def as_flag(value: Any) -> bool:

@@ -5,15 +5,20 @@ import os
 from gtnpy.core import cgroups
 
 
-def default_threads() -> int:
-    """`GTNPY_NUM_THREADS`, or else the usable cores, but no more than `OMP_NUM_THREADS`."""
+def threads_from_environment() -> int | None:
+    """`GTNPY_NUM_THREADS`, if it is set."""
     setting = os.environ.get("GTNPY_NUM_THREADS", "").strip()
     if not setting:
-        limits = (_allowed_cores(), cgroups.cpu_limit(), _openmp_threads())
-        return min(limit for limit in limits if limit)  # None and 0 set no limit.
+        return None
     if not setting.isdecimal() or int(setting) < 1:
         raise ValueError(f"GTNPY_NUM_THREADS must be a positive integer, not {setting!r}")
     return int(setting)
+
+
+def default_threads() -> int:
+    """The usable cores, but no more than `OMP_NUM_THREADS`."""
+    limits = (_allowed_cores(), cgroups.cpu_limit(), _openmp_threads())
+    return min(limit for limit in limits if limit)  # None and 0 set no limit.
 
 
 def _allowed_cores() -> int:

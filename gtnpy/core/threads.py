@@ -11,26 +11,35 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
-from gtnpy.core.cores import default_threads
+from gtnpy.core.cores import default_threads, threads_from_environment
 
 # Quicker items are mostly Python, which other threads cannot run alongside while there is a GIL.
 _QUICK_SECONDS = 100e-6
 _GRACE_SECONDS = 1.0  # How long Ctrl-C waits for the items that other threads are running.
 _MOST_KINDS_REMEMBERED = 1024
 _FAILED = object()  # Stands for the result of an item that raised.
+_ERRAND = -1  # In place of an item's index.
+_PATIENCE_SECONDS = 2.0  # How long a helper waits for the leader to take up its errand.
+_SLICES_A_THREAD = 4
+Result = TypeVar("Result")
 
 
 class _ThreadState(threading.local):
     in_item = False  # Whether this thread is running an item, so that a new run would be nested.
+    helping: "_SharedJob | None" = None
+    framework_size: int | None = None  # While this thread is in `following`.
+
+
+_thread = _ThreadState()
 
 
 class Pool:
     def __init__(self) -> None:
-        self.chosen_size: int | None = None
+        self.chosen_size: int | None = None  # By the program, or by the environment.
+        self._default_size: int | None = None
         self._was_quick: dict[Hashable, bool] = {}
-        self._thread = _ThreadState()
         self.forget_workers()
 
     def forget_workers(self) -> None:
@@ -41,9 +50,27 @@ class Pool:
 
     def size(self) -> int:
         """How many threads share a run, counting the one that calls."""
-        if self.chosen_size is None:
-            self.chosen_size = default_threads()
-        return self.chosen_size
+        if self.chosen_size is None and self._default_size is None:
+            self.chosen_size = threads_from_environment()
+            self._default_size = default_threads()
+        return self.chosen_size or _thread.framework_size or self._default_size or 1
+
+    def following(self, framework_size: int, work: Callable[[], Result]) -> Result:
+        """`work()`, with a framework's number of threads unless one was chosen for gtnpy."""
+        before = _thread.framework_size
+        _thread.framework_size = framework_size
+        try:
+            return work()
+        finally:
+            _thread.framework_size = before
+
+    def run_in_slices(
+        self, function: Callable[[slice], None], count: int, most_slices: int, kind: Hashable
+    ) -> None:
+        """Calls `function` on slices that cover `range(count)`, enough to keep the threads busy."""
+        num_slices = max(min(count, most_slices, _SLICES_A_THREAD * self.size()), 1)
+        ends = [count * number // num_slices for number in range(num_slices + 1)]
+        self.run(function, list(map(slice, ends, ends[1:])), lambda _: None, kind)
 
     def run(
         self,
@@ -57,10 +84,10 @@ class Pool:
         An item's error stops no other item, and the first is raised at the end. Items that were
         quick the last time that this `kind` of work ran stay on this thread until they slow down.
         """
-        is_nested = self._thread.in_item
+        is_nested = _thread.in_item
         num_helpers = 0 if is_nested else self.size() - 1
         errors: list[BaseException] = []
-        self._thread.in_item = True
+        _thread.in_item = True
         try:
             began = time.perf_counter()
             num_done = 0
@@ -74,7 +101,7 @@ class Pool:
             if num_helpers and items:
                 self._remember(kind, (time.perf_counter() - began) / len(items))
         finally:
-            self._thread.in_item = is_nested
+            _thread.in_item = is_nested
         if errors:
             try:
                 raise errors[0]
@@ -96,7 +123,7 @@ class Pool:
             self._requests.put(work)
 
     def _serve(self) -> None:
-        self._thread.in_item = True
+        _thread.in_item = True
         while True:
             # No variable holds the request, or an idle worker would keep its last job alive.
             self._requests.get()()
@@ -126,6 +153,44 @@ def _run_alone(
     return num_done
 
 
+class _Errand:
+    """Work that a helper asks of the leader. Whichever of them claims it first does it."""
+
+    def __init__(self, work: Callable[[], None]) -> None:
+        self.work = work
+        self.claim = threading.Lock()
+        self.done = threading.Event()
+        self.errors: list[Exception] = []
+
+    def run(self) -> None:
+        if self.claim.acquire(blocking=False):
+            try:
+                self.work()
+            except Exception as error:
+                self.errors.append(error)
+            finally:
+                self.done.set()
+
+
+def on_calling_thread(work: Callable[[], None]) -> None:
+    """Does `work` on the program's own thread, even from an item that a worker is running.
+
+    A framework keeps its streams and modes by thread. If the program's thread does not come, as it
+    would not while it waits for a lock that this item holds, the worker does the work itself.
+    """
+    job = _thread.helping
+    if job is None:
+        work()
+        return
+    errand = _Errand(work)
+    job.finished.put((_ERRAND, errand))
+    if not errand.done.wait(_PATIENCE_SECONDS):
+        errand.run()
+        errand.done.wait()
+    if errand.errors:
+        raise errand.errors.pop()
+
+
 class _SharedJob:
     """The items from `first` on. The calling thread leads, and workers help.
 
@@ -152,11 +217,13 @@ class _SharedJob:
     def help(self) -> None:
         """A worker's part. It passes on any exception at all, as the leader waits for each result."""
         context = self.context.copy()
+        _thread.helping = self
         while not self.stopped:
             index = next(self.unclaimed)
             if index >= len(self.items):
-                return
+                break
             self.finished.put((index, context.run(self._run_item, index, BaseException)))
+        _thread.helping = None
 
     def lead(self, consume: Callable[[Any], None]) -> None:
         """The calling thread's part: it runs items too, and consumes every result in order."""
@@ -199,9 +266,12 @@ class _SharedJob:
             return _FAILED
 
     def _collect(self, held: dict[int, Any], timeout: float | None) -> None:
-        """Waits for one result from a helper."""
+        """Waits for one result from a helper, or does one errand for it."""
         index, result = self.finished.get(timeout=timeout)
-        held[index] = result
+        if index == _ERRAND:
+            result.run()
+        else:
+            held[index] = result
 
     def _wait_briefly(self, held: dict[int, Any], num_expected: int) -> None:
         """Gives helpers a moment to finish their items, so that none runs on after an interrupt."""

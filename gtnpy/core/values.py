@@ -32,6 +32,10 @@ class Value(Tracked):
     def dtype(self) -> np.dtype[Any]:
         return self.weights.dtype
 
+    def fetched_weights(self) -> Array:
+        """The weights, for a sweep. Distant emissions have 0 for the classes that none has used."""
+        return self.weights
+
     def with_node(self, node: Node | None) -> "Value":
         return Value(self.topology, self.weights, node)
 

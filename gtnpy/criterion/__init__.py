@@ -3,6 +3,7 @@
 from gtnpy.criterion.asg import asg_decode, asg_loss, ngram_graph
 from gtnpy.criterion.ctc import ctc_graph, ctc_loss
 from gtnpy.criterion.mmi import mmi_loss
+from gtnpy.criterion.otc import otc_graph, otc_loss
 from gtnpy.criterion.pieces import transducer_decode, transducer_loss
 from gtnpy.criterion.prior import LabelPrior
 from gtnpy.criterion.rnnt import rnnt_loss
@@ -18,6 +19,8 @@ __all__ = [
     "ctc_topology",
     "mmi_loss",
     "ngram_graph",
+    "otc_graph",
+    "otc_loss",
     "rnnt_loss",
     "stc_loss",
     "transducer_decode",

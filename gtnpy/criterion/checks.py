@@ -1,5 +1,7 @@
 """What the losses require of their classes and targets, on graphs and on tensors alike."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from gtnpy.core.arguments import ArgumentError
@@ -24,6 +26,20 @@ def check_classes(found: int | None, expected: int | None, name: str) -> None:
     """Two counts of classes must be equal, if both are known."""
     if found is not None and expected is not None and found != expected:
         raise ArgumentError(LossInputError, f"has {found} classes, not {expected}", name)
+
+
+def check_shape(shape: Sequence[int], name: str, axes: str, *sizes: int | None) -> None:
+    """A size of None may be any."""
+    pairs = zip(shape, sizes, strict=False)
+    if len(shape) != len(sizes) or any(size is not None and own != size for own, size in pairs):
+        expected = " x ".join("any" if size is None else str(size) for size in sizes)
+        known = f" ({expected})" if any(size is not None for size in sizes) else ""
+        raise ArgumentError(LossInputError, f"must be {axes}{known}, not {tuple(shape)}", name)
+
+
+def counted_from_end(blank: int, num_classes: int) -> int:
+    """A negative blank as a class, if it is one."""
+    return blank + num_classes if -num_classes <= blank < 0 else blank
 
 
 def check_blank(blank: int, num_classes: int | None, name: str) -> None:

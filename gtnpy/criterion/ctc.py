@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from gtnpy.core.arguments import Count, Naturals, checked
-from gtnpy.core.constants import Array
+from gtnpy.core.arguments import ArgumentError, Count, Finite, Naturals, checked
+from gtnpy.core.constants import DST, Array
 from gtnpy.core.topology import Topology, check_size
+from gtnpy.core.values import Value
 from gtnpy.criterion.checks import check_target, count_classes
 from gtnpy.criterion.kernels import ctc_arcs
 from gtnpy.engine import PackedGraphs
-from gtnpy.graph import Graph
+from gtnpy.graph import Graph, snapshot, wrap
 from gtnpy.list_forms import batched, for_each, operation
 from gtnpy.ops.arithmetic import negate
 from gtnpy.ops.creations import unweighted
@@ -48,21 +49,47 @@ def alignment_loss(emissions: Any, alignments: Any) -> Any:
     return negate(forward_score(intersect(alignments, emissions)))
 
 
-def _alignments(log_probs: Graph, target: Array, blank: int) -> Graph:
-    return _checked_graph(target, blank, count_classes(log_probs))
+def delay_weights(dst: Array, num_tokens: Any, num_frames: Any, delay_penalty: float) -> Array:
+    """For the arcs of a `ctc_graph`, so that a token which begins at frame t of T gains d (T // 2 - t).
+
+    A token's t is the number of frames that it waits. So each frame pays d for each token that is still
+    waiting, and gains its share of the constant. The counts are numbers, or arrays like `dst`.
+    """
+    num_waiting = num_tokens - (dst + 1) // 2
+    constant = num_tokens * (num_frames // 2) / np.maximum(num_frames, 1)
+    return delay_penalty * (constant - num_waiting)
 
 
-def _ctc_losses(log_probs: list[Graph], targets: list[Array], blanks: list[int]) -> list[Graph]:
-    return alignment_loss(log_probs, for_each(_alignments, log_probs, targets, blanks))
+def _alignments(log_probs: Graph, target: Array, blank: int, delay_penalty: float) -> Graph:
+    num_classes = count_classes(log_probs)
+    graph = _checked_graph(target, blank, num_classes)
+    if not delay_penalty:
+        return graph
+    if num_classes is None:
+        problem = "must be a linear_graph or an emissions_graph, for a delay penalty"
+        raise ArgumentError(ValueError, problem, "log_probs")
+    topology = snapshot(graph).topology
+    num_frames = log_probs.num_nodes() - 1
+    weights = delay_weights(topology.arcs[DST], len(target), num_frames, delay_penalty)
+    return wrap(Value(topology, weights.astype(log_probs.dtype), None))
+
+
+def _ctc_losses(log_probs: list[Graph], *lists: list[Any], delay_penalty: float) -> list[Graph]:
+    alignments = for_each(_alignments, log_probs, *lists, delay_penalty=delay_penalty)
+    return alignment_loss(log_probs, alignments)
 
 
 @operation
 @batched(_ctc_losses)
-def ctc_loss(log_probs: Graph, target: Naturals, blank_idx: Count) -> Graph:
+def ctc_loss(
+    log_probs: Graph, target: Naturals, blank_idx: Count, *, delay_penalty: Finite = 0.0
+) -> Graph:
     """Minus the total score of the paths of `log_probs` that collapse to `target`.
 
     Nothing is normalised, so the gradient is minus the posteriors. A target that cannot be aligned
     gives inf and a zero gradient. One that holds the blank, or a label beyond a linear graph's
     classes, is a ValueError. The list form takes lists of graphs and of targets.
+
+    With a `delay_penalty` of d, a token whose first frame is t, of T, gains d * (T // 2 - t).
     """
-    return alignment_loss(log_probs, _alignments(log_probs, target, blank_idx))
+    return alignment_loss(log_probs, _alignments(log_probs, target, blank_idx, delay_penalty))

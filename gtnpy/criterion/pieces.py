@@ -148,9 +148,11 @@ def _alignments(
 
 def _transducer_losses(emissions: list[Graph], targets: list[Any], **options: Any) -> list[Graph]:
     alignments = for_each(_alignments, emissions, targets, **options)
-    if options["transitions"] is None:
+    transitions = options["transitions"]
+    if transitions is None:
         return alignment_loss(emissions, alignments)
-    return mmi_loss(emissions, alignments, [options["transitions"]])
+    denominators = [transitions] if isinstance(transitions, Graph) else transitions
+    return mmi_loss(emissions, alignments, denominators)
 
 
 @operation

@@ -1,134 +1,107 @@
-"""The recurrent neural network transducer's loss: a forward score on a frames x labels lattice."""
+"""The recurrent neural network transducer's loss, on a graph of logits."""
 
 import numpy as np
 
-from gtnpy.core.arguments import ArgumentError, Count, Flag, Naturals, Number
-from gtnpy.core.constants import ILABEL, SRC, Array
-from gtnpy.core.topology import Topology, chain_flags, check_size
-from gtnpy.criterion import rnnt_kernels
+from gtnpy.core.arguments import ArgumentError, Count, Finite, Flag, Naturals, Number
+from gtnpy.core.constants import Array
+from gtnpy.core.topology import SCORE
 from gtnpy.criterion.checks import check_target
 from gtnpy.criterion.frames import frame_scores, softmax
-from gtnpy.engine.kernels import rows as row_kernels
+from gtnpy.criterion.transducers import Rnnt, RnntOptions, RnntType, bounds_from_zero
+from gtnpy.engine import Rows
 from gtnpy.graph import Graph, snapshot
 from gtnpy.list_forms import operation
-from gtnpy.ops.arithmetic import negate
-from gtnpy.ops.results import from_rule
-from gtnpy.ops.scores import forward_score
+from gtnpy.ops.arithmetic import inner
+from gtnpy.ops.results import from_rule, needs_gradient
 from gtnpy.tape.lazy import Partial, Sparse
 from gtnpy.tape.smooth import SmoothRule
 
 
-class _RowSoftmax:
-    """The softmax of some rows of the logits, kept as two numbers for each row."""
+class _Cells:
+    """The logits of each cell's blank and next label, as a batch of one."""
 
-    def __init__(self, logits: Array, rows: Array) -> None:
+    def __init__(self, logits: Array, target: Array, blank: int, width: int, fused: bool) -> None:
         self.logits = logits
-        self.rows = rows
-        self.highest = np.empty(len(rows))  # inf for a row with NaN.
-        totals = np.empty(len(rows))  # Of exp(logit - highest), which is 0 for a row of -inf.
-        row_kernels.log_sum_rows(logits, rows, self.highest, totals)
-        self.totals = np.maximum(totals, 1)
+        rows = np.arange(0, len(logits), width)[:, None] + np.arange(len(target) + 1)
+        self.rows = rows.ravel()
+        labels = np.append(target, blank)
+        classes = np.stack((np.full_like(labels, blank), labels), axis=1)
+        self.entries = rows[None, :, :, None] * logits.shape[1] + classes
+        self.log_sums = Rows(logits).log_sums(self.rows) if fused else None
 
-    def log_normalisers(self) -> Array:
-        """Each row's log-sum-exp, but 0 for a row of -inf and NaN for one with inf or NaN."""
-        log_totals = np.where(self.highest > -np.inf, self.highest + np.log(self.totals), 0)
-        return np.where(log_totals < np.inf, log_totals, np.nan)
+    def _by_cell(self, by_row: Array) -> Array:
+        return by_row.reshape(*self.entries.shape[:-1], 1)
 
-    def add_to(self, total: Array, factors: Array) -> None:
-        """Adds each row's probabilities, times its factor, to a flat array like the logits."""
-        matrix = total.reshape(self.logits.shape)
-        scales = factors / self.totals
-        row_kernels.add_scaled_exp(self.logits, self.rows, self.highest, scales, matrix)
+    def scores(self) -> Array:
+        picked = self.logits.take(self.entries)
+        if self.log_sums is None:
+            return picked
+        tops, log_totals = self.log_sums.T
+        with np.errstate(invalid="ignore", over="ignore"):
+            normalisers = np.where(tops > -np.inf, tops + log_totals, 0)
+            return (picked - self._by_cell(normalisers)).astype(picked.dtype)
 
+    def add_gradient(self, by_score: Array, total: Array) -> None:
+        """The transpose of the derivative of `scores`."""
+        if self.log_sums is not None:
+            factors = -by_score.sum(axis=-1).ravel()
+            Rows(self.logits).add_softmax(self.log_sums, self.rows, factors, total)
+        Sparse(len(total), self.entries.ravel(), by_score.ravel()).add_to(total)
 
-class _LatticeWeights(SmoothRule):
-    """From the logits to the lattice's arcs, taking the log-softmax of only the entries in use.
-
-    `rows` gives each node's row of the logits. An arc's logit is in its source's row, at its label.
-    """
-
-    def __init__(
-        self, logits: Array, rows: Array, arcs: Array, fused_log_softmax: bool, clamp: float
-    ) -> None:
-        self.logits = logits
-        self.rows = rows
-        self.clamp = clamp
-        self.sources = arcs[SRC]
-        self.entries = rows.take(self.sources) * logits.shape[1] + arcs[ILABEL]
-        self.softmax = _RowSoftmax(logits, rows) if fused_log_softmax else None
-
-    def weights(self) -> Array:
-        weights = self.logits.take(self.entries)
-        if self.softmax is None:
-            return weights
-        with np.errstate(invalid="ignore"):
-            return weights - self.softmax.log_normalisers().take(self.sources)
-
-    def sum_by_source(self, delta: Array) -> Array:
-        return Sparse(len(self.rows), self.sources, delta).resolve()
-
-    def vjp(self, delta: Array) -> "_LogitGradient":
-        return _LogitGradient(self, delta)
-
-    def jvp(self, direction: Array) -> Array:
-        self._refuse_clamp()
+    def hvp(self, transducer: Rnnt, by_score: Array, direction: Array) -> Array:
+        """For a loss of the scores whose gradient is `by_score`."""
+        result = np.zeros(self.logits.shape, self.logits.dtype)
         moves = direction[self.entries]
-        if self.softmax is None:
-            return moves
-        probabilities = softmax(self.logits[self.rows]).probabilities
-        mean_moves = (probabilities * self._by_node(direction)).sum(axis=1)
-        return moves - mean_moves[self.sources]
-
-    def hvp(self, delta: Array, direction: Array) -> Array:
-        self._refuse_clamp()
-        result = np.zeros(self.logits.shape)
-        if self.softmax is None:
-            return result
-        probabilities = softmax(self.logits[self.rows]).probabilities
-        moves = self._by_node(direction)
-        mean_moves = (probabilities * moves).sum(axis=1, keepdims=True)
-        node_deltas = self.sum_by_source(delta)[:, None]
-        result[self.rows] = node_deltas * probabilities * (mean_moves - moves)
+        if self.log_sums is not None:
+            probabilities = softmax(self.logits[self.rows]).probabilities
+            by_class = direction.reshape(result.shape)[self.rows]
+            means = (probabilities * by_class).sum(axis=1, keepdims=True)
+            moves = moves - self._by_cell(means)
+            result[self.rows] = by_score.sum(-1).reshape(-1, 1) * probabilities * (means - by_class)
+        movements = transducer.hvp(self.scores(), moves).astype(result.dtype)
+        self.add_gradient(movements, result.reshape(-1))
         return result
 
-    def _by_node(self, direction: Array) -> Array:
-        return direction.reshape(self.logits.shape)[self.rows]
 
-    def _refuse_clamp(self) -> None:
+class _RnntRule(SmoothRule):
+    def __init__(self, cells: _Cells, transducer: Rnnt, by_score: Array, clamp: float) -> None:
+        self.cells = cells
+        self.transducer = transducer
+        self.by_score = by_score
+        self.clamp = clamp
+
+    def vjp(self, delta: Array) -> "_LogitGradient":
+        return _LogitGradient(self.cells, self.by_score, delta.item(), self.clamp)
+
+    def jvp(self, direction: Array) -> Array:
+        return np.array([inner(self.vjp(np.ones(1)).resolve(), direction)])
+
+    def hvp(self, delta: Array, direction: Array) -> Array:
         if self.clamp > 0:
             raise RuntimeError("rnnt_loss has no second derivative when its gradient is clamped")
+        return delta * self.cells.hvp(self.transducer, self.by_score, direction)
 
 
 class _LogitGradient(Partial):
     """Written straight into the sum that wants it, which spares an array as large as the logits."""
 
-    __slots__ = ("rule",)
+    __slots__ = ("cells", "limit")
 
-    def __init__(self, rule: _LatticeWeights, delta: Array) -> None:
-        self.rule = rule
-        self.size = rule.logits.size
-        self.values = delta
+    def __init__(self, cells: _Cells, by_score: Array, seed: float, clamp: float) -> None:
+        self.cells = cells
+        self.size = cells.logits.size
+        self.values = np.where(by_score == 0, 0, by_score * seed)
+        self.limit = clamp * abs(seed) if clamp > 0 else None
 
     def add_to(self, total: Array) -> None:
-        delta = self.values
-        clamp = self.rule.clamp
-        if clamp <= 0 and total.dtype == delta.dtype:
-            self._add_unclamped(total[: self.size])
+        if self.limit is None and total.dtype == self.values.dtype:
+            self.cells.add_gradient(self.values, total[: self.size])
             return
-        gradient = np.zeros(self.size, delta.dtype)
-        self._add_unclamped(gradient)
-        if clamp > 0:
-            # The limit scales with the seed, which is the last arc's delta: every path takes it.
-            limit = clamp * abs(delta[-1])
-            np.clip(gradient, -limit, limit, out=gradient)
+        gradient = np.zeros(self.size, self.values.dtype)
+        self.cells.add_gradient(self.values, gradient)
+        if self.limit is not None:
+            np.clip(gradient, -self.limit, self.limit, out=gradient)
         total[: self.size] += gradient
-
-    def _add_unclamped(self, total: Array) -> None:
-        rule = self.rule
-        delta = self.values
-        if rule.softmax is not None:
-            rule.softmax.add_to(total, -rule.sum_by_source(delta))
-        Sparse(self.size, rule.entries, delta).add_to(total)
 
 
 def _check_rows(num_rows: int, width: int, num_labels: int) -> None:
@@ -138,31 +111,6 @@ def _check_rows(num_rows: int, width: int, num_labels: int) -> None:
     if num_rows == 0 or num_rows % width != 0:
         problem = f"has {num_rows} rows, but needs {width} for each of one or more frames"
         raise ArgumentError(ValueError, problem, "logits")
-    check_size("rnnt_loss", num_rows + 1, 2 * num_rows, arc_bytes=32)
-
-
-def _lattice(
-    logits: Graph,
-    target: Array,
-    blank: int,
-    width: int | None,
-    fused_log_softmax: bool,
-    clamp: float,
-) -> Graph:
-    """Checks one item's arguments, and gives its lattice with the log-probabilities as weights."""
-    scores = frame_scores(logits, "logits")
-    num_rows, num_classes = scores.shape
-    if width is None:
-        width = len(target) + 1
-    check_target(target, blank, num_classes)
-    _check_rows(num_rows, width, len(target))
-
-    first_rows = np.arange(0, num_rows, width)  # Of each frame.
-    rows = (first_rows[:, None] + np.arange(len(target) + 1)).ravel()
-    arcs = rnnt_kernels.lattice_arcs(len(first_rows), target, blank)
-    topology = Topology(arcs, chain_flags(len(rows)))
-    rule = _LatticeWeights(scores, rows, arcs, fused_log_softmax, clamp)
-    return from_rule(topology, rule.weights(), rule, snapshot(logits))
 
 
 @operation
@@ -174,12 +122,29 @@ def rnnt_loss(
     *,
     fused_log_softmax: Flag = True,
     clamp: Number = -1,
+    rnnt_type: RnntType = "regular",
+    delay_penalty: Finite = 0.0,
+    fastemit_lambda: Finite = 0.0,
 ) -> Graph:
     """Minus the log-probability of all ways to interleave the target with a blank for each frame.
 
     `logits` is a linear graph whose row `t * width + u` scores what follows u labels at frame t.
     `width` is len(target) + 1, or more if the rows are padded. Without `fused_log_softmax` they are
-    taken as log-probabilities. A positive `clamp` bounds each entry of the gradient.
+    taken as log-probabilities. A positive `clamp` bounds each entry of the gradient. The other
+    options are those of `gtnpy.torch.rnnt_loss`.
     """
-    lattice = _lattice(logits, target, blank_idx, width, fused_log_softmax, clamp)
-    return negate(forward_score(lattice))
+    matrix = frame_scores(logits, "logits")
+    if width is None:
+        width = len(target) + 1
+    check_target(target, blank_idx, matrix.shape[1])
+    _check_rows(len(matrix), width, len(target))
+
+    num_frames = len(matrix) // width
+    bounds = bounds_from_zero(np.array([num_frames]), np.array([len(target)]))
+    options = RnntOptions(rnnt_type, delay_penalty, fastemit_lambda)
+    transducer = Rnnt(np.zeros((1, num_frames)), bounds, options)
+    cells = _Cells(matrix, target, blank_idx, width, fused_log_softmax)
+    value = snapshot(logits)
+    losses, by_score = transducer.losses(cells.scores(), needs_gradient(value))
+    rule = _RnntRule(cells, transducer, np.zeros(0) if by_score is None else by_score, clamp)
+    return from_rule(SCORE, losses.item(), rule, value)

@@ -11,10 +11,10 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from gtnpy.core.arguments import Count, checked
+from gtnpy.core.arguments import Count, Naturals, checked
 from gtnpy.core.constants import EPSILON, FLOAT32, Array
 from gtnpy.core.topology import check_size
-from gtnpy.criterion.checks import check_blank
+from gtnpy.criterion.checks import check_blank, check_tokens
 from gtnpy.graph import Graph
 
 TopologyKind = Literal["standard", "compact", "minimal"]
@@ -109,14 +109,25 @@ def collapse(labels: Sequence[int], blank: int | None) -> list[int]:
 
 
 @checked
-def ctc_topology(num_tokens: Count, blank_idx: Count, *, kind: TopologyKind = "standard") -> Graph:
+def ctc_topology(
+    num_tokens: Count,
+    blank_idx: Count,
+    *,
+    kind: TopologyKind = "standard",
+    only: Naturals | None = None,
+) -> Graph:
     """A transducer from a label for each frame to tokens. `num_tokens` counts the blank.
 
     "standard" merges repeats and drops blanks, with num_tokens**2 arcs. "compact" has 3 arcs a
     token, and may also read a repeat as the same token again. "minimal" has one, and never merges.
+    With `only`, such as a transcript, it has just those tokens and the blank.
     """
     check_blank(blank_idx, num_tokens, "blank_idx")
-    tokens = np.delete(np.arange(num_tokens), blank_idx)
+    if only is None:
+        tokens = np.delete(np.arange(num_tokens), blank_idx)
+    else:
+        check_tokens(only, num_tokens, blank_idx, "only")
+        tokens = np.unique(only)
     if kind == "minimal":
         return minimal_topology(tokens, blank_idx)
     if kind == "compact":

@@ -16,11 +16,15 @@ class LinearPaths(Paths):
         self.shape = (num_frames, num_classes)
         self.weights = (weights,)
 
+    def _starts(self) -> Array:
+        num_frames, num_classes = self.shape
+        return np.arange(num_frames) * num_classes
+
     def _total(self, weights: Arrays, keep: bool) -> float:
-        matrix = weights[0].reshape(self.shape)
-        self.tops = np.empty(len(matrix))
-        self.sums = np.empty(len(matrix))
-        return rows.log_sum_rows(matrix, np.arange(len(matrix)), self.tops, self.sums)
+        num_frames, num_classes = self.shape
+        self.tops = np.empty(num_frames)
+        self.sums = np.empty(num_frames)
+        return rows.log_sum_rows(weights[0], self._starts(), num_classes, self.tops, self.sums)
 
     def _best(self, weights: Arrays, trace: bool) -> BestPath:
         matrix = weights[0].reshape(self.shape)
@@ -35,10 +39,12 @@ class LinearPaths(Paths):
         return BestPath(score, arcs[None].astype(np.int32))
 
     def _softmax(self, seed: float) -> Array:
-        matrix = self.weights[0].reshape(self.shape)
-        result = np.zeros(matrix.shape, matrix.dtype)
-        rows.add_scaled_exp(matrix, np.arange(len(matrix)), self.tops, seed / self.sums, result)
-        return result
+        (scores,) = self.weights
+        starts = self._starts()
+        result = np.zeros(len(scores), scores.dtype)
+        factors = seed / self.sums
+        rows.add_scaled_exp(scores, starts, self.shape[1], self.tops, factors, result, starts)
+        return result.reshape(self.shape)
 
     def _posteriors(self, seed: float) -> Arrays:
         return (self._softmax(seed).reshape(-1),)

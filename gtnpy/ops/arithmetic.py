@@ -7,14 +7,15 @@ import numpy as np
 
 from gtnpy.core.arguments import ArgumentError, Number
 from gtnpy.core.constants import Array
+from gtnpy.core.distant import DistantValue
 from gtnpy.core.topology import SCORE
 from gtnpy.core.values import Value
-from gtnpy.graph import Graph, snapshot
+from gtnpy.graph import Graph, snapshot, wrap
 from gtnpy.list_forms import operation
 from gtnpy.ops.products.lazy import extendable_product, lazy_view, unchanged
 from gtnpy.ops.results import from_arc_map, from_rule, two_operands
 from gtnpy.tape.arc_maps import ArcMap, Scale, one_weight
-from gtnpy.tape.nodes import Gradients, Parents, Rule, Tracked, link
+from gtnpy.tape.nodes import Gradients, Parents, Rule, Tracked, link, record
 
 
 def _not_scalar(**values: Value) -> ArgumentError:
@@ -91,7 +92,10 @@ def scale(g: Graph, factor: Number) -> Graph:
     product = extendable_product(value)
     if product is not None and math.isfinite(factor):
         return lazy_view(value, unchanged, product.as_chain().scaled(factor), Scale(factor))
-    return from_arc_map(value.topology, Scale(factor), value)
+    rule = Scale(factor)
+    if type(value) is DistantValue and math.isfinite(factor):
+        return wrap(value.changed(rule.forward, record(rule, (value.node,))))
+    return from_arc_map(value.topology, rule, value)
 
 
 def times(first: Array, second: Array) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 
 from gtnpy.core.arguments import ArgumentError
 from gtnpy.core.constants import FLOAT64, Array
+from gtnpy.core.distant import DistantValue
 from gtnpy.core.origins import Origin
 from gtnpy.core.topology import EMPTY, Topology
 from gtnpy.core.values import Value
@@ -24,6 +25,10 @@ def in_precision(value: Value, dtype: np.dtype[Any]) -> Value:
         return value
     if extendable_product(value) is not None:
         return lazy_in_precision(value, dtype)
+    if type(value) is DistantValue:
+        size = value.topology.num_arcs
+        node = record(Convert(np.empty(size, value.dtype), size, dtype), (value.node,))
+        return value.changed(lambda weights: weights.astype(dtype), node)
     convert = Convert(value.weights, len(value.weights), dtype)
     return Value(value.topology, convert.forward(value.weights), record(convert, (value.node,)))
 
@@ -127,4 +132,7 @@ def relabelled(
     product = extendable_product(value)
     if product is not None:
         return lazy_view(value, change, show(product.as_chain()))
-    return from_arc_map(change(value.topology), IDENTITY, value)
+    topology = change(value.topology)
+    if type(value) is DistantValue and topology is value.topology:
+        return wrap(value.with_node(record(IDENTITY, (value.node,))))
+    return from_arc_map(topology, IDENTITY, value)

@@ -75,8 +75,10 @@ class Frames(NamedTuple):
 
 def _log_totals(scores: Array) -> tuple[Array, Array]:
     """Each frame's highest score (inf for NaN), and the log of its total."""
-    best_scores, totals = np.empty((2, len(scores)))
-    if -np.inf < log_sum_rows(scores, np.arange(len(scores)), best_scores, totals) < np.inf:
+    num_frames, width = scores.shape
+    best_scores, totals = np.empty((2, num_frames))
+    starts = np.arange(num_frames) * width
+    if -np.inf < log_sum_rows(scores.ravel(), starts, width, best_scores, totals) < np.inf:
         return best_scores, best_scores + np.log(totals)
     return best_scores, best_scores + np.log(np.fmax(totals, 1))
 

@@ -1,107 +1,116 @@
-"""The padded targets, lengths and reductions of torch's losses, with their checks."""
+"""The targets, lengths and reductions of torch's losses, before an op looks at their values."""
 
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from gtnpy.core.arguments import ArgumentError, as_numbers
-from gtnpy.core.constants import Array
-from gtnpy.criterion.checks import LossInputError, check_blank, check_tokens
+from gtnpy.core.arguments import ArgumentError, as_int
+from gtnpy.criterion.checks import LossInputError
+from gtnpy.recursions.batches import wrong_batch
+from gtnpy.torch.tensors import all_on_cpu, as_integers
 
 Reduction = Literal["none", "mean", "sum"]
+Index: TypeAlias = Annotated[int, as_int]
 
 
-def _as_integers(value: Any) -> Array:
-    array = as_numbers(value.detach().cpu() if isinstance(value, torch.Tensor) else value)
-    if array.dtype.kind == "f" and not (np.isfinite(array).all() and (array % 1 == 0).all()):
-        raise ArgumentError(TypeError, "must hold integers")
-    return array.astype(np.int64, copy=False)
+class GivenTargets(NamedTuple):
+    tokens: Tensor  # Padded, or end to end.
+    own_lengths: list[int] | None = None  # If they came as a list of targets.
+    are_texts: bool = False  # Whether those were strings, so that the tokens are code points.
 
 
-def as_targets(value: Any) -> Any:
-    """An array, or a list of arrays for targets of their own lengths."""
-    if isinstance(value, list | tuple) and value and np.ndim(value[0]) == 1:
-        return [_as_integers(target).reshape(-1) for target in value]
-    return _as_integers(value)
+def _is_a_list_of_targets(value: Any) -> bool:
+    if not (isinstance(value, list | tuple) and value):
+        return False
+    first = value[0]
+    return isinstance(first, list | tuple | range) or getattr(first, "ndim", 0) == 1
 
 
-def _as_texts(value: Any) -> Any:
+def as_targets(value: Any) -> GivenTargets:
+    if not _is_a_list_of_targets(value):
+        return GivenTargets(as_integers(value))
+    if isinstance(value[0], Tensor):
+        rows = [as_integers(target).reshape(-1) for target in value]
+        return GivenTargets(torch.cat(rows), [len(row) for row in rows])
+    tokens = [token for target in value for token in _as_list(target)]
+    return GivenTargets(as_integers(tokens), [len(target) for target in value])
+
+
+def _as_list(target: Any) -> Any:
+    if isinstance(target, np.ndarray | Tensor) and target.ndim == 1:
+        return target.tolist()
+    if not isinstance(target, list | tuple | range):
+        raise ArgumentError(TypeError, f"must hold only lists of tokens, not {target!r}")
+    return target
+
+
+def _as_texts(value: Any) -> GivenTargets:
     if isinstance(value, list | tuple) and value and all(isinstance(text, str) for text in value):
-        return list(value)
+        code_points = as_integers([ord(letter) for text in value for letter in text])
+        return GivenTargets(code_points, [len(text) for text in value], are_texts=True)
     return as_targets(value)
 
 
-Texts: TypeAlias = Annotated[Any, _as_texts]
-Lengths: TypeAlias = Annotated[Any, lambda value: _as_integers(value).reshape(-1)]
 Targets: TypeAlias = Annotated[Any, as_targets]
+Texts: TypeAlias = Annotated[Any, _as_texts]
 
 
-def _for_batch(size: int) -> str:
-    return f"for a batch of {size}; check the order of the scores' batch and frame axes"
+class Transcripts(NamedTuple):
+    """On the CPU."""
+
+    input_lengths: Tensor
+    targets: Tensor
+    target_lengths: Tensor
 
 
-def frame_counts(lengths: Array | None, batch: int, most: int, name: str, least: int = 0) -> Array:
-    if lengths is None:
-        return np.full(batch, most)
-    if len(lengths) != batch:
-        raise ArgumentError(LossInputError, f"has {len(lengths)} entries {_for_batch(batch)}", name)
-    wrong = (lengths < least) | (lengths > most)
-    if np.count_nonzero(wrong):
-        item = int(wrong.argmax())
-        problem = f"must be from {least} to {most}, not {lengths[item]}"
-        raise ArgumentError(LossInputError, problem, name).at(item)
-    return lengths.copy()  # The caller's may change before the backward pass.
+def or_the_most(lengths: Tensor | None, batch: int, most: int) -> Tensor:
+    return torch.full((batch,), most, device="cpu") if lengths is None else lengths.reshape(-1)
 
 
-def _joined(targets: list[Array], lengths: Array | None, batch: int) -> tuple[Array, Array]:
-    own_lengths = np.array([len(target) for target in targets])
-    if len(targets) != batch:
-        problem = f"has {len(targets)} entries {_for_batch(batch)}"
+def _target_lengths(targets: GivenTargets, lengths: Tensor | None, batch: int) -> Tensor:
+    own = targets.own_lengths
+    if own is not None:
+        if len(own) != batch:
+            raise wrong_batch(len(own), batch, "targets")
+        can_be_read = lengths is not None and not torch.compiler.is_compiling()
+        if can_be_read and lengths is not None and lengths.reshape(-1).tolist() != own:
+            problem = "must be the lengths of the lists in targets"
+            raise ArgumentError(LossInputError, problem, "target_lengths")
+        return as_integers(own)
+    shape = targets.tokens.shape
+    if lengths is None and batch and len(shape) != 2 and (batch != 1 or not shape):
+        problem = f"must have {batch} rows, or be flat and have lengths, not {tuple(shape)}"
         raise ArgumentError(LossInputError, problem, "targets")
-    if lengths is not None and not np.array_equal(lengths, own_lengths):
-        problem = "must be the lengths of the lists in targets"
-        raise ArgumentError(LossInputError, problem, "target_lengths")
-    return np.concatenate(targets), own_lengths
+    return or_the_most(lengths, batch, shape[-1] if shape else 0)
 
 
-def _end_to_end(targets: Any, lengths: Array | None, batch: int) -> tuple[Array, Array]:
-    """From a list of targets, a padded matrix of them, or their tokens end to end already."""
-    if isinstance(targets, list):
-        return _joined(targets, lengths, batch)
-    if not batch and not targets.size:
-        targets = np.zeros((0, 0), np.int32)
-    if targets.ndim == 2 and len(targets) == batch:
-        lengths = frame_counts(lengths, batch, targets.shape[1], "target_lengths")
-        return targets[np.arange(targets.shape[1]) < lengths[:, None]], lengths
-    if targets.ndim != 1 or (lengths is None and batch != 1):
-        problem = f"must have {batch} rows, or be flat and have lengths, not {targets.shape}"
-        raise ArgumentError(LossInputError, problem, "targets")
-    lengths = frame_counts(lengths, batch, len(targets), "target_lengths")
-    if lengths.sum() != len(targets):
-        problem = f"adds up to {lengths.sum()}, but targets holds {len(targets)} tokens"
-        raise ArgumentError(LossInputError, problem, "target_lengths")
-    return targets, lengths
+def transcripts(
+    scores: Tensor,
+    targets: GivenTargets,
+    input_lengths: Tensor | None,
+    target_lengths: Tensor | None,
+) -> Transcripts:
+    """For scores whose first two axes are the batch and the frames."""
+    batch, num_frames = scores.shape[:2]
+    num_inputs = or_the_most(input_lengths, batch, num_frames)
+    num_tokens = _target_lengths(targets, target_lengths, batch)
+    return Transcripts(*all_on_cpu([num_inputs, targets.tokens, num_tokens]))
 
 
-def unpadded(
-    targets: Any, lengths: Array | None, batch: int, classes: int, blank: int | None
-) -> tuple[Array, Array]:
-    """The targets' int32 tokens end to end, and their lengths."""
-    if blank is not None:
-        check_blank(blank, classes, "blank")
-    tokens, lengths = _end_to_end(targets, lengths, batch)
-    check_tokens(tokens, classes, blank, "targets", lengths.cumsum())
-    return tokens.astype(np.int32), lengths
-
-
-def separate(tokens: Array, lengths: Array) -> list[Array]:
-    return np.split(tokens, lengths.cumsum())[:-1]
+def batch_major(log_probs: Tensor, batch_first: bool) -> Tensor:
+    """Checks the shape of a loss's scores, and gives them as batch x frames x classes."""
+    if log_probs.ndim != 3:
+        order = "batch x frames" if batch_first else "frames x batch"
+        problem = f"must be {order} x classes, not {tuple(log_probs.shape)}"
+        raise ArgumentError(LossInputError, problem, "log_probs")
+    return log_probs if batch_first else log_probs.transpose(0, 1)
 
 
 def reduced(
-    losses: torch.Tensor, reduction: str, zero_infinity: bool = False, lengths: Array | None = None
-) -> torch.Tensor:
+    losses: Tensor, reduction: str, zero_infinity: bool = False, lengths: Tensor | None = None
+) -> Tensor:
     """With `lengths`, the mean is of each loss divided by its target's length, as for torch's CTC."""
     if zero_infinity:
         losses = losses.masked_fill(losses == torch.inf, 0)
@@ -110,5 +119,5 @@ def reduced(
     if reduction == "sum":
         return losses.sum()
     if lengths is not None:
-        losses = losses / torch.from_numpy(np.maximum(lengths, 1)).to(losses)
+        losses = losses / lengths.clamp(min=1)
     return losses.mean()

@@ -1,38 +1,85 @@
 """The criteria as modules. All take their batches as `torch.nn.CTCLoss` does."""
 
-from typing import Any
+import math
+from collections.abc import Sequence
+from typing import Annotated, Any
 
-import numpy as np
 import torch
+from torch import Tensor
 
 from gtnpy import criterion
-from gtnpy.autograd import OneOrMoreGraphs
-from gtnpy.core.arguments import ArgumentError, Count, Flag, Number, checked
-from gtnpy.core.constants import INT32_MAX
+from gtnpy.core.arguments import (
+    ArgumentError,
+    Count,
+    Flag,
+    Number,
+    Penalty,
+    as_float,
+    as_penalty,
+    checked,
+    convert_argument,
+    instance_of,
+    list_of,
+)
+from gtnpy.criterion import otc, stc
 from gtnpy.criterion.checks import LossInputError, check_classes
 from gtnpy.criterion.pieces import Blank, Pieces
-from gtnpy.criterion.stc import DEFAULT_PENALTY
-from gtnpy.graph import Graph
-from gtnpy.torch.batches import Lengths, Reduction, Targets, Texts, reduced, separate, unpadded
-from gtnpy.torch.bridge import to_tensor, with_weights
-from gtnpy.torch.functional import ctc_loss, input_frame_counts
+from gtnpy.graph import Graph, snapshot
+from gtnpy.recursions.base import Recursion
+from gtnpy.recursions.transcripts import OTC, STC, Options
+from gtnpy.recursions.with_graphs import Asg, Mmi, PieceOptions, PieceTransducer
+from gtnpy.torch.batches import (
+    Reduction,
+    Targets,
+    Texts,
+    batch_major,
+    or_the_most,
+    reduced,
+    transcripts,
+)
+from gtnpy.torch.bridge import GraphTensors, frame_counts, pack_graphs, with_weights
+from gtnpy.torch.columns import Gathered, gather_if_distant, gather_targets
+from gtnpy.torch.ctc import ctc_loss
+from gtnpy.torch.evaluation import evaluate
+from gtnpy.torch.histories import Outputs
+from gtnpy.torch.library import with_torchs_threads
 from gtnpy.torch.modes import eager
-from gtnpy.torch.origins import followed_weights, leaf_versions, sources_behind
-from gtnpy.torch.sources import Scores, Source
+from gtnpy.torch.origins import Witness, followed_weights, sources_behind
+from gtnpy.torch.softmax import log_sum_exp
+from gtnpy.torch.sources import TensorSource
+from gtnpy.torch.tensors import Integers, Scores, all_on_cpu, as_options, on_cpu
 
 
 class CTCLoss(torch.nn.CTCLoss):
     """`torch.nn.CTCLoss`, computed by `gtnpy.torch.ctc_loss`."""
 
+    delay_penalty = 0.0
+
+    def __init__(
+        self,
+        blank: int = 0,
+        reduction: str = "mean",
+        zero_infinity: bool = False,
+        *,
+        delay_penalty: float = 0.0,
+    ) -> None:
+        super().__init__(blank, reduction, zero_infinity)
+        self.delay_penalty = delay_penalty
+
     def forward(
         self, log_probs: Any, targets: Any, input_lengths: Any, target_lengths: Any
-    ) -> torch.Tensor:
-        options = self.blank, self.reduction, self.zero_infinity
-        return ctc_loss(log_probs, targets, input_lengths, target_lengths, *options)  # type: ignore[arg-type]
+    ) -> Tensor:
+        batch = (log_probs, targets, input_lengths, target_lengths)
+        reduction: Any = self.reduction
+        return ctc_loss(
+            *batch, self.blank, reduction, self.zero_infinity, delay_penalty=self.delay_penalty
+        )
 
 
 class _Loss(torch.nn.Module):
     """`transitions` is the parameter for the weights of `structure`, if the loss learns any."""
+
+    _recursion: Recursion
 
     def __init__(
         self, reduction: str, zero_infinity: bool, batch_first: bool, structure: Graph | None
@@ -42,28 +89,51 @@ class _Loss(torch.nn.Module):
         self.zero_infinity = zero_infinity
         self.batch_first = batch_first
         self.structure = None
-        self.transitions: torch.Tensor | None = None
+        self.transitions: Tensor | None = None
         if structure is not None:
             self.structure = structure.detach()
             self.transitions = torch.nn.Parameter(torch.tensor(structure.weights_to_numpy()))
 
+    def _prepare(self) -> None:
+        """Sets `_recursion`, which belongs to this process and so is not pickled."""
+        raise NotImplementedError
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()  # type: ignore[no-untyped-call]
+        return {name: value for name, value in state.items() if name != "_recursion"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        self._prepare()
+
+    def _scores(self, log_probs: Tensor, num_classes: int | None = None) -> Tensor:
+        scores = batch_major(log_probs, self.batch_first)
+        check_classes(scores.shape[2], num_classes, "log_probs")
+        return scores
+
     def _emissions(
-        self, log_probs: torch.Tensor, lengths: Any, classes: int | None = None
+        self, log_probs: Tensor, lengths: Tensor | None, num_classes: int
     ) -> list[Graph]:
-        num_frames = input_frame_counts(log_probs, lengths, self.batch_first)
-        check_classes(log_probs.shape[2], classes, "log_probs")
-        scores = log_probs if self.batch_first else log_probs.transpose(0, 1)
-        return Source(scores, num_frames).graphs()
+        scores = self._scores(log_probs, num_classes)
+        return TensorSource(scores, frame_counts(scores, lengths, "input_lengths")).graphs()
 
     def _learned(self) -> Any:
         if self.structure is None or self.transitions is None:
             return None
         return with_weights(self.structure, self.transitions)
 
-    def _result(self, losses: list[Graph], log_probs: torch.Tensor, lengths: Any) -> torch.Tensor:
-        return reduced(
-            to_tensor(losses).to(log_probs.device), self.reduction, self.zero_infinity, lengths
-        )
+    def _shared_weights(self) -> list[Tensor]:
+        return [] if self.transitions is None else [on_cpu(self.transitions).reshape(1, -1)]
+
+    def _losses(
+        self, floats: Sequence[Tensor], integers: Sequence[Tensor], options: Tensor
+    ) -> Tensor:
+        if any(tensor.dtype == torch.float64 for tensor in floats):
+            floats = [tensor.double() for tensor in floats]
+        return evaluate(self._recursion.key, list(floats), list(integers), options)
+
+    def _result(self, losses: Tensor, log_probs: Tensor, lengths: Tensor | None) -> Tensor:
+        return reduced(losses, self.reduction, self.zero_infinity, lengths).to(log_probs.device)
 
 
 class ASGLoss(_Loss):
@@ -83,28 +153,52 @@ class ASGLoss(_Loss):
             reduction, zero_infinity, batch_first, criterion.ngram_graph(num_tokens, order)
         )
         self.num_tokens = num_tokens
+        self._prepare()
 
-    @eager
+    def _prepare(self) -> None:
+        assert self.structure is not None
+        self._recursion = Asg(self.structure)
+
     @checked
     def forward(
         self,
         log_probs: Scores,
         targets: Targets,
-        input_lengths: Lengths | None = None,
-        target_lengths: Lengths | None = None,
-    ) -> torch.Tensor:
-        emissions = self._emissions(log_probs, input_lengths, self.num_tokens)
-        tokens, lengths = unpadded(targets, target_lengths, len(emissions), self.num_tokens, None)
-        losses = criterion.asg_loss(emissions, [self._learned()], separate(tokens, lengths))
-        return self._result(losses, log_probs, lengths)
+        input_lengths: Integers | None = None,
+        target_lengths: Integers | None = None,
+    ) -> Tensor:
+        scores = self._scores(log_probs, self.num_tokens)
+        given = transcripts(scores, targets, input_lengths, target_lengths)
+        floats = [on_cpu(scores), *self._shared_weights()]
+        losses = self._losses(floats, given, as_options([self.num_tokens]))
+        return self._result(losses, log_probs, given.target_lengths)
 
     @eager
     @checked
-    def decode(self, log_probs: Scores, input_lengths: Lengths | None = None) -> list[list[int]]:
+    def decode(self, log_probs: Scores, input_lengths: Integers | None = None) -> list[list[int]]:
         """Each item's best tokens."""
         with torch.no_grad():
             emissions = self._emissions(log_probs, input_lengths, self.num_tokens)
-            return criterion.asg_decode(emissions, [self._learned()])
+            return with_torchs_threads(lambda: criterion.asg_decode(emissions, [self._learned()]))
+
+
+def _log_sum_except(scores: Tensor, is_left_out: Tensor) -> Tensor:
+    """A column for all other classes together, on the CPU. The mask is items x classes."""
+    return log_sum_exp(scores.masked_fill(is_left_out[:, None], -torch.inf)).cpu()
+
+
+def _with_other_tokens(scores: Tensor, gathered: Gathered) -> Tensor:
+    """The gathered scores, each class once, and a last column for the classes that were left behind."""
+    if gathered.columns is None:
+        return gathered.scores
+    batch, _, num_classes = scores.shape
+    places = gathered.columns.remainder(num_classes + 1)  # The last is for no class.
+    is_gathered = places.new_zeros((batch, num_classes + 1), dtype=torch.bool).scatter(
+        1, places, True
+    )
+    others = _log_sum_except(scores, is_gathered[:, :-1])
+    is_padding = gathered.integers[-1][:, None] < 0
+    return torch.cat([gathered.scores.masked_fill(is_padding, -torch.inf), others], 2)
 
 
 class STCLoss(_Loss):
@@ -114,7 +208,7 @@ class STCLoss(_Loss):
     def __init__(
         self,
         blank: Count = 0,
-        penalty: Number = DEFAULT_PENALTY,
+        penalty: Number = stc.DEFAULT_PENALTY,
         *,
         reduction: Reduction = "mean",
         zero_infinity: Flag = False,
@@ -123,31 +217,93 @@ class STCLoss(_Loss):
         super().__init__(reduction, zero_infinity, batch_first, None)
         self.blank = blank
         self.penalty = penalty
+        self._prepare()
 
-    @eager
+    def _prepare(self) -> None:
+        self._recursion = STC
+
     @checked
     def forward(
         self,
         log_probs: Scores,
         targets: Targets,
-        input_lengths: Lengths | None = None,
-        target_lengths: Lengths | None = None,
-    ) -> torch.Tensor:
-        emissions = self._emissions(log_probs, input_lengths)
-        classes = log_probs.shape[2]
-        if self.blank >= classes:
-            raise ArgumentError(
-                LossInputError, f"has {classes} classes, but the blank is {self.blank}", "log_probs"
-            )
-        tokens, lengths = unpadded(targets, target_lengths, len(emissions), classes, self.blank)
-        losses = criterion.stc_loss(emissions, separate(tokens, lengths), self.blank, self.penalty)
-        return self._result(losses, log_probs, lengths)
+        input_lengths: Integers | None = None,
+        target_lengths: Integers | None = None,
+    ) -> Tensor:
+        scores = self._scores(log_probs)
+        _check_blank(self.blank, scores)
+        given = transcripts(scores, targets, input_lengths, target_lengths)
+        penalty = convert_argument("STCLoss", 2, "penalty", as_float, self.penalty)
+        options = as_options(Options(scores.shape[0], scores.shape[2], self.blank, penalty))
+        gathered = gather_targets(STC.key, scores, given, options)
+        losses = self._losses([_with_other_tokens(scores, gathered)], gathered.integers, options)
+        return self._result(losses, log_probs, given.target_lengths)
+
+
+def _check_blank(blank: int, scores: Tensor) -> None:
+    if blank >= scores.shape[2]:
+        problem = f"has {scores.shape[2]} classes, but the blank is {blank}"
+        raise ArgumentError(LossInputError, problem, "log_probs")
+
+
+class OTCLoss(_Loss):
+    """`criterion.otc_loss`: CTC for transcripts with tokens missing, added or wrong.
+
+    A star may be inserted anywhere, or stand in place of any token, and each use adds its penalty. Its
+    probability is the mean of all but the blank's, so the model needs no class for it. The penalties
+    are attributes, so that training can move them towards 0, and -inf forbids that use.
+    """
+
+    @checked
+    def __init__(
+        self,
+        blank: Count = 0,
+        insertion_penalty: Penalty = otc.DEFAULT_PENALTY,
+        bypass_penalty: Penalty = otc.DEFAULT_PENALTY,
+        *,
+        reduction: Reduction = "mean",
+        zero_infinity: Flag = False,
+        batch_first: Flag = False,
+    ) -> None:
+        super().__init__(reduction, zero_infinity, batch_first, None)
+        self.blank = blank
+        self.insertion_penalty = insertion_penalty
+        self.bypass_penalty = bypass_penalty
+        self._prepare()
+
+    def _prepare(self) -> None:
+        self._recursion = OTC
+
+    @checked
+    def forward(
+        self,
+        log_probs: Scores,
+        targets: Targets,
+        input_lengths: Integers | None = None,
+        target_lengths: Integers | None = None,
+    ) -> Tensor:
+        scores = self._scores(log_probs)
+        _check_blank(self.blank, scores)
+        batch, _, num_classes = scores.shape
+        given = transcripts(scores, targets, input_lengths, target_lengths)
+        insertion = convert_argument(
+            "OTCLoss", 2, "insertion_penalty", as_penalty, self.insertion_penalty
+        )
+        bypass = convert_argument("OTCLoss", 3, "bypass_penalty", as_penalty, self.bypass_penalty)
+        options = as_options(Options(batch, num_classes, self.blank, insertion, bypass))
+        gathered = gather_targets(OTC.key, scores, given, options)
+
+        is_blank = torch.arange(num_classes, device=scores.device) == self.blank
+        stars = _log_sum_except(scores, is_blank[None]) - math.log(max(num_classes - 1, 1))
+        losses = self._losses([torch.cat([gathered.scores, stars], 2)], gathered.integers, options)
+        return self._result(losses, log_probs, given.target_lengths)
 
 
 class TransducerLoss(_Loss):
-    """`criterion.transducer_loss`. An `order` above 0 learns n-gram transitions between classes.
+    """`criterion.transducer_loss`, which sums over a target's splits into word pieces. It is not RNN-T.
 
-    Targets are strings, or letters as integers if the pieces are.
+    An `order` above 0 learns n-gram transitions between classes. Targets are strings, or letters as
+    integers if the pieces are.
     """
 
     @checked
@@ -167,38 +323,45 @@ class TransducerLoss(_Loss):
         self.pieces = pieces
         self.blank = blank
         self.num_classes = classes
+        self._prepare()
 
-    def _options(self) -> dict[str, Any]:
-        return {"pieces": self.pieces, "blank": self.blank, "transitions": self._learned()}
+    def _prepare(self) -> None:
+        self._recursion = PieceTransducer(self.pieces, self.blank, self.structure)
 
-    @eager
     @checked
     def forward(
         self,
         log_probs: Scores,
         targets: Texts,
-        input_lengths: Lengths | None = None,
-        target_lengths: Lengths | None = None,
-    ) -> torch.Tensor:
-        emissions = self._emissions(log_probs, input_lengths, self.num_classes)
-        if not (isinstance(targets, list) and isinstance(targets[0], str)):
-            targets = separate(*unpadded(targets, target_lengths, len(emissions), INT32_MAX, None))
-        elif len(targets) != len(emissions):
-            raise ArgumentError(
-                LossInputError,
-                f"has {len(targets)} entries for a batch of {len(emissions)}",
-                "targets",
-            )
-        losses = criterion.transducer_loss(emissions, targets, **self._options())
-        return self._result(losses, log_probs, np.array([len(target) for target in targets]))
+        input_lengths: Integers | None = None,
+        target_lengths: Integers | None = None,
+    ) -> Tensor:
+        scores = self._scores(log_probs, self.num_classes)
+        given = transcripts(scores, targets, input_lengths, target_lengths)
+        options = as_options(PieceOptions(scores.shape[0], int(targets.are_texts)))
+        if self.transitions is None:
+            gathered = gather_if_distant(self._recursion.key, scores, given, options)
+        else:  # The sum over all sequences reads every class.
+            gathered = Gathered(on_cpu(scores), list(given))
+        losses = self._losses(
+            [gathered.scores, *self._shared_weights()], gathered.integers, options
+        )
+        return self._result(losses, log_probs, given.target_lengths)
 
     @eager
     @checked
-    def decode(self, log_probs: Scores, input_lengths: Lengths | None = None) -> list[list[int]]:
+    def decode(self, log_probs: Scores, input_lengths: Integers | None = None) -> list[list[int]]:
         """Each item's best pieces, as indexes."""
         with torch.no_grad():
             emissions = self._emissions(log_probs, input_lengths, self.num_classes)
-            return criterion.transducer_decode(emissions, **self._options())
+            options = {"pieces": self.pieces, "blank": self.blank, "transitions": self._learned()}
+            return with_torchs_threads(lambda: criterion.transducer_decode(emissions, **options))
+
+
+def _as_numerators(value: Any) -> GraphTensors:
+    if isinstance(value, GraphTensors):
+        return value
+    return pack_graphs([value] if isinstance(value, Graph) else list_of(instance_of(Graph))(value))
 
 
 class MMILoss(_Loss):
@@ -206,7 +369,8 @@ class MMILoss(_Loss):
 
     With `learn=True`, the denominator's weights become the parameter `transitions`. If it is
     `with_weights(graph, tensor)` of a leaf tensor, that is `transitions`, and is read at each call.
-    Make the numerators from the attribute `denominator`, so that they have the same weights.
+    Make the numerators from the attribute `denominator`, so that they have the same weights. They are
+    a list of graphs, or `pack_graphs` of one, which a compiled model takes without a break.
     """
 
     @checked
@@ -226,32 +390,31 @@ class MMILoss(_Loss):
             raise ArgumentError(ValueError, problem, "learn")
         super().__init__(reduction, zero_infinity, batch_first, denominator if learn else None)
         self._fixed = denominator.detach()
-        self._versions: list[int] | None = None  # Of the tensors that it was computed from.
+        self._witness: Witness | None = None  # If it was computed from tensors.
         if followed is not None:
             self.structure = self._fixed
             del self.transitions
             self.transitions = followed
         elif sources:
             self._fixed = denominator
-            self._versions = leaf_versions(sources)
+            self._witness = Witness(sources)
+        self._prepare()
+
+    def _prepare(self) -> None:
+        self._recursion = Mmi(self._fixed)
+        self._fixed_weights = torch.from_numpy(snapshot(self._fixed).weights)[None]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "denominator" in state:  # As 0.1.0 pickled it.
             state["_fixed"] = state.pop("denominator")
-            state["_versions"] = None
-        super().__setstate__(state)  # type: ignore[no-untyped-call]
-
-    def _is_stale(self) -> bool:
-        if self._versions is None:
-            return False
-        sources = sources_behind(self._fixed)
-        has_changed = any(source.has_changed() for source in sources)
-        return has_changed or leaf_versions(sources) != self._versions
+        if "_witness" not in state:
+            state["_witness"] = None if state.pop("_versions", None) is None else Witness(None)
+        super().__setstate__(state)
 
     @property
     def denominator(self) -> Graph:
         """The denominator with its present weights, through which gradients reach their tensors."""
-        if self._is_stale():
+        if self._witness is not None and self._witness.has_seen_a_change():
             raise RuntimeError(
                 "MMILoss: the denominator was computed from tensors that have changed or been "
                 "copied since; make it and the loss again at each step, or detach() it"
@@ -259,17 +422,29 @@ class MMILoss(_Loss):
         return self._learned() or self._fixed
 
     @eager
+    def _computed_weights(self) -> list[Tensor]:
+        return [Outputs([snapshot(self.denominator)]).tensor()[None]]
+
+    def _shared_weights(self) -> list[Tensor]:
+        if self._witness is not None:
+            return self._computed_weights()
+        return super()._shared_weights() or [self._fixed_weights]
+
     @checked
     def forward(
-        self, log_probs: Scores, numerators: OneOrMoreGraphs, input_lengths: Lengths | None = None
-    ) -> torch.Tensor:
-        emissions = self._emissions(log_probs, input_lengths)
-        if len(numerators) != len(emissions):
-            raise ArgumentError(
-                LossInputError,
-                f"has {len(numerators)} graphs for a batch of {len(emissions)}",
-                "numerators",
-            )
-        return self._result(
-            criterion.mmi_loss(emissions, numerators, [self.denominator]), log_probs, None
-        )
+        self,
+        log_probs: Scores,
+        numerators: Annotated[Any, _as_numerators],
+        input_lengths: Integers | None = None,
+    ) -> Tensor:
+        scores = self._scores(log_probs)
+        batch, num_frames, num_classes = scores.shape
+        if len(numerators.weights) != batch:
+            problem = f"has {len(numerators.weights)} graphs for a batch of {batch}"
+            raise ArgumentError(LossInputError, problem, "numerators")
+        structure = (numerators.arcs, numerators.node_flags, numerators.bounds)
+        integers = all_on_cpu([or_the_most(input_lengths, batch, num_frames), *structure])
+        options = as_options([num_classes])
+        gathered = gather_if_distant(self._recursion.key, scores, integers, options)
+        floats = [gathered.scores, on_cpu(numerators.weights), *self._shared_weights()]
+        return self._result(self._losses(floats, gathered.integers, options), log_probs, None)

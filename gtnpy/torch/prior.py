@@ -9,9 +9,9 @@ from gtnpy.core.arguments import ArgumentError, Count, Flag, Number, checked
 from gtnpy.criterion import prior_rule
 from gtnpy.criterion.checks import LossInputError
 from gtnpy.criterion.prior_rule import Fraction
-from gtnpy.torch.batches import Lengths, frame_counts
+from gtnpy.torch.bridge import frame_counts
 from gtnpy.torch.modes import eager
-from gtnpy.torch.sources import Scores
+from gtnpy.torch.tensors import Integers, Scores
 
 
 class _SumOverProcesses(torch.autograd.Function):
@@ -85,9 +85,8 @@ class LabelPrior(torch.nn.Module):
             batch = log_probs
         else:
             batch = log_probs.transpose(0, 1)
-        batch_size, num_frames, _ = batch.shape
-        counts = frame_counts(lengths, batch_size, num_frames, "input_lengths")
-        within_length = torch.from_numpy(np.arange(num_frames) < counts[:, None])
+        counts = frame_counts(batch, lengths, "input_lengths")
+        within_length = torch.from_numpy(np.arange(batch.shape[1]) < counts[:, None])
         impossible = batch.isneginf().all(-1)
         return batch[within_length.to(batch.device) & ~impossible]
 
@@ -108,7 +107,7 @@ class LabelPrior(torch.nn.Module):
 
     @eager
     @checked
-    def forward(self, log_probs: Scores, input_lengths: Lengths | None = None) -> torch.Tensor:
+    def forward(self, log_probs: Scores, input_lengths: Integers | None = None) -> torch.Tensor:
         """`log_probs` is frames x batch x classes, or frames x classes. Padding is not counted."""
         if log_probs.ndim not in (2, 3) or log_probs.shape[-1] != self.num_classes:
             shape = tuple(log_probs.shape)

@@ -1,112 +1,111 @@
 """Tensors as the leaves of gtnpy's tape."""
 
-from typing import Annotated, Any, TypeAlias
+import functools
+from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from gtnpy.core.arguments import ArgumentError, wrong_type
-from gtnpy.core.constants import Array
-from gtnpy.core.topology import LinearTopology, check_size
+from gtnpy.core.constants import FLOAT32, FLOAT64, Array
+from gtnpy.core.distant import DistantScores, DistantValue
+from gtnpy.core.topology import LinearTopology
 from gtnpy.core.values import Value
-from gtnpy.graph import Graph, wrap
-from gtnpy.tape.arc_maps import converted
-from gtnpy.tape.lazy import Partial, resolve
-from gtnpy.tape.nodes import Gradient, Node
+from gtnpy.recursions.histories import Leaf, Source, check_batch_size
+from gtnpy.tape.nodes import Node
+from gtnpy.torch.modes import plainly, refuse_vmap
+from gtnpy.torch.tensors import full_precision, is_native, on_cpu
 
 
-def _as_scores(value: Any) -> torch.Tensor:
-    if not isinstance(value, torch.Tensor):
-        raise wrong_type("a Tensor", value)
-    if not value.is_floating_point() or value.layout != torch.strided:
-        raise ArgumentError(TypeError, f"must be a dense floating-point tensor, not {value.dtype}")
-    if torch.autograd.forward_ad.unpack_dual(value).tangent is not None:  # type: ignore[no-untyped-call]
-        raise ArgumentError(
-            TypeError, "has a tangent, but gtnpy has no forward-mode differentiation"
+def as_array(tensor: Tensor) -> Array:
+    """On the CPU and in full precision. It is a view if the tensor is so already."""
+    return on_cpu(tensor.detach()).numpy(force=True)
+
+
+class _DeviceCopy(DistantScores):
+    """A copy of a tensor that is on another device or in half precision, as it was."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        super().__init__(tuple(tensor.shape), FLOAT64 if tensor.dtype == torch.float64 else FLOAT32)
+        self.copy = tensor.detach().clone()
+
+    def _copy_all(self) -> Array:
+        return plainly(as_array, self.copy)
+
+    def _copy_columns(self, items: Array, classes: Array) -> Array:
+        def take(copy: Tensor) -> Array:
+            pairs = torch.from_numpy(np.stack((items, classes))).to(copy.device)
+            return as_array(copy.transpose(1, 2)[pairs[0], pairs[1]])
+
+        return plainly(take, self.copy)
+
+
+def _sent_back(gradient: Tensor, is_fetched: Array, dtype: torch.dtype, device: Any) -> Tensor:
+    """Only the columns that were fetched can have a gradient."""
+    if is_fetched.all():
+        return gradient.to(dtype).to(device)
+    pairs = torch.from_numpy(np.stack(is_fetched.nonzero()))
+    values = gradient.transpose(1, 2)[pairs[0], pairs[1]].to(dtype).to(device)
+    pairs = pairs.to(device)
+    whole = values.new_zeros(gradient.shape)
+    whole.transpose(1, 2).index_put_((pairs[0], pairs[1]), values)
+    return whole
+
+
+class _Entry(torch.autograd.Function):
+    """Stands for a tensor in torch's history, on the CPU, and holds neither its memory nor any other."""
+
+    vmap = staticmethod(refuse_vmap)
+
+    @staticmethod
+    def forward(tensor: Tensor, source: "TensorSource") -> Tensor:
+        source.read(tensor)
+        return torch.empty_strided(
+            tensor.shape, (0, 0, 0), dtype=full_precision(tensor), device="cpu"
         )
-    return value
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Tensor) -> None:
+        tensor, source = inputs
+        is_fetched = np.ones(1, bool) if source.distant is None else source.distant.is_fetched
+        ctx.send_back = functools.partial(
+            _sent_back, is_fetched=is_fetched, dtype=tensor.dtype, device=tensor.device
+        )
+
+    @staticmethod
+    def backward(ctx: Any, *deltas: Tensor) -> Any:
+        return ctx.send_back(deltas[0]), None
 
 
-Scores: TypeAlias = Annotated[torch.Tensor, _as_scores]
+class TensorSource(Source):
+    """A tensor of batch x frames x classes. Its graphs hold a copy, which stays on its device."""
 
-
-def on_cpu(tensor: torch.Tensor) -> torch.Tensor:
-    """In a precision that the engine has. Torch differentiates this copy itself, if it is one."""
-    return tensor.to("cpu", torch.float64 if tensor.dtype == torch.float64 else torch.float32)
-
-
-def as_array(tensor: torch.Tensor) -> Array:
-    """A view of a tensor on the CPU."""
-    return tensor.numpy(force=True)
-
-
-def check_batch_size(scores: torch.Tensor) -> None:
-    size, num_frames, num_classes = scores.shape
-    check_size("emissions_graphs", num_frames + 1, max(num_frames, size) * num_classes, 8)
-
-
-def _followed(tensor: torch.Tensor) -> torch.Tensor | None:
-    """The tensor, if it is one that an optimiser can change, or a view of one.
-
-    Torch's history holds such a tensor anyway. Any other must be free to go once it is copied.
-    """
-    is_leaf = tensor.is_leaf or (tensor._base is not None and tensor._base.is_leaf)
-    return tensor if is_leaf and tensor.requires_grad else None
-
-
-class TensorLeaf(Node):
-    __slots__ = ("item", "source")
-
-    def __init__(self, source: "Source", item: int) -> None:
-        super().__init__()
-        self.source = source
-        self.item = item
-
-
-class Source:
-    """A batch x frames x classes tensor, of which item i has the first `lengths[i]` frames.
-
-    Its graphs hold a copy, unless it is `borrowed`. Torch then checks that it has not changed.
-    """
-
-    def __init__(self, tensor: torch.Tensor, lengths: Array, borrowed: bool = False) -> None:
-        check_batch_size(tensor)
-        self.followed = _followed(tensor)
+    def __init__(self, tensor: Tensor, lengths: Array, original: Tensor | None = None) -> None:
+        check_batch_size(tensor.shape)
         self.device = tensor.device
-        self.borrowed = borrowed
-        self.needs_gradient = tensor.requires_grad and torch.is_grad_enabled()
-        self.tensor = on_cpu(tensor)
-        self.lengths: list[int] = lengths.tolist()
-        self.array = np.array(as_array(self.tensor), order="C", copy=None if borrowed else True)
+        self.original = original  # If it is a graph's weights, which are all read at once.
+        self.distant: _DeviceCopy | None = None
+        self.entry: Tensor = _Entry.apply(tensor, self)  # type: ignore[no-untyped-call]
+        super().__init__(self.array, lengths, self.entry.requires_grad)
 
-    def has_changed(self) -> bool:
-        """Whether a followed tensor differs now from the copy that was made of it."""
-        if self.followed is None:
-            return False
-        now = as_array(self.followed.to(self.tensor.dtype))
-        return not np.array_equal(now.reshape(self.array.shape), self.array, equal_nan=True)
-
-    def leaf(self, item: int) -> Value:
-        scores = self.array[item, : self.lengths[item]]
-        # A leaf also tells `to_tensor` which device to go back to.
-        has_node = self.needs_gradient or self.device.type != "cpu"
-        node = TensorLeaf(self, item) if has_node else None
-        return Value(LinearTopology(*scores.shape), scores.reshape(-1), node)
-
-    def graphs(self) -> list[Graph]:
-        return [wrap(self.leaf(item)) for item in range(len(self.lengths))]
-
-    def add_gradient(self, total: Array, item: int, gradient: Gradient) -> None:
-        """Adds one item's to an array of the tensor's shape."""
-        own = total[item, : self.lengths[item]].reshape(-1)
-        if isinstance(gradient, Partial) and gradient.size == own.size:
-            gradient.add_to(own)
+    def read(self, tensor: Tensor) -> None:
+        if is_native(tensor) or self.original is not None:
+            self.array = np.array(as_array(tensor), order="C")
         else:
-            own += converted(resolve(gradient), own.size, own.dtype)
+            self.distant = _DeviceCopy(tensor)
+            self.array = self.distant.array
+
+    def node(self, item: int) -> Node | None:
+        """A leaf also tells `to_tensor` which device to go back to."""
+        return Leaf(self, item) if self.needs_gradient or self.device.type != "cpu" else None
+
+    def value(self, item: int) -> Value:
+        if self.distant is None:
+            return super().value(item)
+        topology = LinearTopology(self.lengths[item], self.array.shape[2])
+        return DistantValue(topology, self.distant, item, self.node(item))
 
 
-def whole(tensor: torch.Tensor) -> Value:
+def whole(tensor: Tensor) -> Value:
     """All of a tensor's entries, row by row."""
-    source = Source(tensor.reshape(1, 1, tensor.numel()), np.ones(1, int))
-    source.followed = _followed(tensor)
-    return source.leaf(0)
+    return TensorSource(tensor.reshape(1, 1, tensor.numel()), np.ones(1, int), tensor).value(0)

@@ -1,17 +1,15 @@
 """Scoring a list of lazy products all at once."""
 
-import functools
 from itertools import repeat
 from typing import Any, Protocol, Self
 
 from gtnpy.core.constants import Array
-from gtnpy.core.threads import pool
 from gtnpy.core.topology import SCORE
 from gtnpy.core.values import Value
 from gtnpy.engine import ListBatch, SweptPaths, Wanted, sum_paths
 from gtnpy.graph import Graph, snapshots
 from gtnpy.ops.paths import paths_of
-from gtnpy.ops.paths.forms import Form, sweep_of
+from gtnpy.ops.paths.forms import Form, sweeps_of
 from gtnpy.ops.paths.products import FactoredPosteriors, ProductPaths, to_factors
 from gtnpy.ops.paths.rules import TotalRule
 from gtnpy.ops.paths.small import small_sums
@@ -46,14 +44,8 @@ class ProductBatch:
         if not _are_lazy_alike(values):
             return None
         products = [value.product for value in values]
-        sweep = functools.partial(sweep_of, known={})
-        if any(product.chain for product in products):
-            # The first goes alone, so that the others find what they share already composed.
-            sweeps: list[Any] = [sweep(products[0])]
-            pool.run(sweep, products[1:], sweeps.append, sweep_of)
-        else:
-            sweeps = list(map(sweep_of, products))
-        if None in sweeps or {type(swept) for _, swept in sweeps} != {SweptPaths}:
+        sweeps: Any = sweeps_of(products)
+        if sweeps is None or {type(swept) for _, swept in sweeps} != {SweptPaths}:
             return None
         return cls(products, sweeps)
 

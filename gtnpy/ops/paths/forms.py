@@ -1,12 +1,14 @@
 """A lazy product in the form that the engine sweeps, and the way back to the product's factors."""
 
 import functools
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from gtnpy.core.constants import ILABEL, OLABEL, Array
+from gtnpy.core.distant import DistantValue, fetch_classes
+from gtnpy.core.threads import pool
 from gtnpy.core.topology import LinearTopology, Topology
 from gtnpy.engine import SweptPaths, prepare
 from gtnpy.ops.paths.unrolled import UnrolledPaths, is_mostly_dead
@@ -55,6 +57,7 @@ class Form:
         return path[::-1].copy() if self.side else path
 
 
+Sweep: TypeAlias = tuple[Form, FramePaths]
 _DIRECT_FORMS = (Form(0), Form(1))
 
 
@@ -111,7 +114,10 @@ class _ChainForm(Form):
 
 def scaled_weights(chain: Chain, factors: Sequence[int]) -> list[Array]:
     """Every factor's weights. Those of the listed ones are multiplied by their scales."""
-    weights = [factor.weights for factor in chain.factors]
+    weights = [
+        factor.fetched_weights() if number in chain.frames else factor.weights
+        for number, factor in enumerate(chain.factors)
+    ]
     for factor in factors:
         if chain.scales[factor] != 1:
             weights[factor] = Scale(chain.scales[factor]).forward(weights[factor])
@@ -147,38 +153,99 @@ def _frame_paths(
     return None if graph is None else SweptPaths(scores, num_frames, graph, weights)
 
 
-def _sweep_of_chain(chain: Chain, known: KnownWeights) -> tuple[Form, FramePaths] | None:
+class _Layout(NamedTuple):
+    """All of a sweep that does not depend on the weights."""
+
+    product: LazyProduct
+    chain: Chain | None  # None for a pair that is swept as it is.
+    form: Form
+    topology: Topology
+    row: int  # Of the labels that meet the frames' classes.
+
+
+def _layout_of_chain(product: LazyProduct) -> _Layout:
+    chain = product.as_chain()
     linear = chain.linear
     graph, row = _swept_graph(chain, linear.num_classes if linear.num_frames else 0)
-    form = _ChainForm(chain, graph)
+    return _Layout(product, chain, _ChainForm(chain, graph), graph.topology, row)
+
+
+def _layout_of(product: LazyProduct) -> _Layout | None:
+    side = product.frames_side
+    if side is None:
+        return None
+    if product.chain is not None or not isinstance(product.operands[side].topology, LinearTopology):
+        # With few frames, the lattice can be far smaller than the graphs' own product.
+        return unless_cheaper(functools.partial(_layout_of_chain, product), product.built)
+    graph = product.operands[0 if side else 1]
+    return _Layout(product, None, _DIRECT_FORMS[side], graph.topology, OLABEL if side else ILABEL)
+
+
+def _fetch_distant(layouts: Sequence[_Layout]) -> None:
+    requests = [
+        (factor, layout.topology.arcs[layout.row])
+        for layout in layouts
+        for factor in layout.product.factors()
+        if type(factor) is DistantValue
+    ]
+    if requests:
+        fetch_classes(requests)
+
+
+def _paths_of_chain(layout: _Layout, chain: Chain, known: KnownWeights) -> FramePaths | None:
+    form = layout.form
+    assert isinstance(form, _ChainForm)
     others = [factor for factor in range(len(chain.factors)) if factor not in chain.frames]
     # The key holds the topology, and the products hold the weights, so no identity can be reused.
     key = (
-        graph.topology,
+        layout.topology,
         *[(id(chain.factors[each].weights), chain.scales[each]) for each in others],
     )
     if key not in known:
         known[key] = form.graph_weights(scaled_weights(chain, others))
     scores = form.scores(scaled_weights(chain, chain.frames), -np.inf)
-    paths = _frame_paths(scores, linear, graph.topology, row, known[key])
+    return _frame_paths(scores, chain.linear, layout.topology, layout.row, known[key])
+
+
+def _sweep(layout: _Layout, known: KnownWeights) -> Sweep | None:
+    product, chain, form, topology, row = layout
+    if chain is not None:
+        paths = _paths_of_chain(layout, chain, known)
+    else:
+        emissions: Any = product.operands[form.side]
+        weights = product.operands[1 - form.side].weights
+        paths = _frame_paths(
+            emissions.fetched_weights(), emissions.topology, topology, row, weights
+        )
     return None if paths is None else (form, paths)
 
 
-def sweep_of(
-    product: LazyProduct, known: KnownWeights | None = None
-) -> tuple[Form, FramePaths] | None:
+def sweep_of(product: LazyProduct) -> Sweep | None:
     """None if the product cannot be swept, so that its lattice must be built."""
-    side = product.frames_side
-    if side is None:
+    layout = _layout_of(product)
+    if layout is None:
         return None
-    emissions = product.operands[side]
-    if product.chain is not None or not isinstance(emissions.topology, LinearTopology):
-        # With few frames, the lattice can be far smaller than the graphs' own product.
-        sweep = functools.partial(
-            _sweep_of_chain, product.as_chain(), {} if known is None else known
-        )
-        return unless_cheaper(sweep, product.built)
-    graph = product.operands[0 if side else 1]
-    row = OLABEL if side else ILABEL
-    paths = _frame_paths(emissions.weights, emissions.topology, graph.topology, row, graph.weights)
-    return None if paths is None else (_DIRECT_FORMS[side], paths)
+    _fetch_distant((layout,))
+    return _sweep(layout, {})
+
+
+def _first_alone(function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
+    """On all threads. The first goes alone, so that the others find what they share ready."""
+    results = [function(items[0])]
+    pool.run(function, items[1:], results.append, getattr(function, "func", function))
+    return results
+
+
+def _in_turn(function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
+    return list(map(function, items))
+
+
+def sweeps_of(products: list[LazyProduct]) -> list[Sweep] | None:
+    """`sweep_of` for each, or None unless all can be swept."""
+    for_each = _first_alone if any(product.chain for product in products) else _in_turn
+    layouts = for_each(_layout_of, products)
+    if None in layouts:
+        return None
+    _fetch_distant(layouts)
+    sweeps = for_each(functools.partial(_sweep, known={}), layouts)
+    return None if None in sweeps else sweeps

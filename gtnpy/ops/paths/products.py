@@ -57,7 +57,7 @@ class ProductPaths:
     def weights(self) -> list[Array]:
         chain = self.product.chain
         if chain is None:
-            weights = [operand.weights for operand in self.product.operands]
+            weights = [operand.fetched_weights() for operand in self.product.operands]
         else:
             weights = scaled_weights(chain, range(len(chain.factors)))
         return [each.astype(self.swept.weights[0].dtype, copy=False) for each in weights]

@@ -101,6 +101,6 @@ class FactorPosteriorsRule(Rule):
 
     def backward(self, delta: Array, parents: Parents) -> Gradients:
         factors = self.paths.product.factors()
-        directions = [np.zeros(len(factor.weights), delta.dtype) for factor in factors]
+        directions = [np.zeros(factor.topology.num_arcs, delta.dtype) for factor in factors]
         directions[self.factor] = delta
         return (scaled_hvp(self.paths, directions, 1.0, delta.dtype),)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gtnpy.core.constants import DST, EPSILON, ILABEL, OLABEL, SRC, Array
+from gtnpy.core.distant import DistantValue
 from gtnpy.core.renaming import Renaming
 from gtnpy.core.topology import LinearTopology, Topology, is_acceptor
 from gtnpy.core.values import Value
@@ -80,6 +81,12 @@ def _renamed(link: Link, row: int, shown: Shown) -> Link:
     return Link(reused((_renamed, row, shown.key()), [link.topology], rename), link.source)
 
 
+def _in_precision(factor: Value, dtype: np.dtype[Any]) -> Value:
+    if isinstance(factor, DistantValue):
+        return factor.changed(lambda weights: weights.astype(dtype), None)
+    return Value(factor.topology, factor.weights.astype(dtype), None)
+
+
 @dataclasses.dataclass(frozen=True, slots=True)
 class Chain:
     factors: tuple[Value, ...]
@@ -124,9 +131,7 @@ class Chain:
         return dataclasses.replace(self, scales=tuple(scale * factor for scale in self.scales))
 
     def in_precision(self, dtype: np.dtype[Any]) -> "Chain":
-        factors = tuple(
-            Value(each.topology, each.weights.astype(dtype), None) for each in self.factors
-        )
+        factors = tuple(_in_precision(factor, dtype) for factor in self.factors)
         return dataclasses.replace(self, factors=factors)
 
     def lengthened(self, value: Value, side: int) -> "Chain | None":

@@ -16,7 +16,7 @@ from gtnpy.ops.products.build import SortedRows, build_product
 from gtnpy.ops.products.chains import Chain, chain_of_pair
 from gtnpy.ops.products.failure import check_failure_arcs, with_failures_spelt_out
 from gtnpy.ops.products.layers import FEWEST_ARCS, layered_side
-from gtnpy.ops.products.lazy import Build, extendable_product, lazy_pair, swept_product
+from gtnpy.ops.products.lazy import Build, LazyValue, extendable_product, lazy_pair, swept_product
 from gtnpy.ops.products.linear import has_linear_product, linear_product
 from gtnpy.ops.results import from_arc_map, refuse_failure, two_operands
 from gtnpy.ops.reweight import Beam
@@ -43,6 +43,10 @@ def _merged(chain: Chain, second: Value) -> Chain | None:
     return longer if has_more_frames else None
 
 
+def _built(value: Value) -> Value:
+    return Value(value.topology, value.weights, value.node) if type(value) is LazyValue else value
+
+
 def _lengthened(first: Value, second: Value, build: Build) -> Graph | None:
     """If an operand is a lazy product, and can stay so, its chain with the other operand."""
     side = 0 if swept_product(first) else 1
@@ -53,7 +57,7 @@ def _lengthened(first: Value, second: Value, build: Build) -> Graph | None:
     merged = None if side else _merged(product.as_chain(), other)
     if merged is not None:
         return lazy_pair(first, second, 0, build, merged)
-    other = Value(other.topology, other.weights, other.node)  # This builds a second lazy one.
+    other = _built(other)
     if side:
         refuse_failure(other.topology, "g1")
     else:
@@ -79,12 +83,12 @@ def _frames_side(first: Value, second: Value) -> int | None:
 
 def _product(g1: Graph, g2: Graph, build: Build, beam: float | None, max_active: int) -> Graph:
     first, second = two_operands(g1, g2)
-    if type(first) is not Value or type(second) is not Value:
+    if type(first) is LazyValue or type(second) is LazyValue:
         lengthened = _lengthened(first, second, build) if beam is None else None
         if lengthened is not None:
             return lengthened
-        first = Value(first.topology, first.weights, first.node)
-        second = Value(second.topology, second.weights, second.node)
+        first = _built(first)
+        second = _built(second)
     left = first.topology
     right = second.topology
     if left.has_failure_arcs is not False or right.has_failure_arcs is not False:
@@ -117,9 +121,9 @@ def _products(
     firsts = snapshots(graphs1)
     seconds = snapshots(graphs2)
     values = firsts + seconds
-    if beam is not None or set(map(type, values)) != {Value}:
+    if beam is not None or LazyValue in set(map(type, values)):
         return None
-    if len({value.weights.itemsize for value in values}) > 1:
+    if len({value.dtype.itemsize for value in values}) > 1:
         return None
     if any(map(Topology.has_failure, [value.topology for value in values])):
         return None

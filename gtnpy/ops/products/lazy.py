@@ -234,7 +234,7 @@ class LazyValue(Value):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self.product.factors()[0].weights.dtype
+        return self.product.factors()[0].dtype
 
     def with_node(self, node: Node | None) -> Value:
         return LazyValue(self.product, node)
@@ -285,7 +285,7 @@ def lazy_pair(
         (first.with_node(None), second.with_node(None)), frames_side, build, chain
     )
     frames, other = (second, first) if frames_side else (first, second)
-    if other.node is not None and type(other) is Value:
+    if other.node is not None and type(other) is not LazyValue:
         product.needs_arc_gradient = True
     elif chain is not None:
         product.needs_arc_gradient = _needs_arc_gradient(frames) or _needs_arc_gradient(other)

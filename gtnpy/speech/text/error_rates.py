@@ -24,7 +24,10 @@ def word_errors(reference: Words, hypothesis: Words) -> int:
 
     In a script without spaces, each letter counts as a word.
     """
-    wanted, found = _numbered(reference, hypothesis)
+    return edit_distance(*_numbered(reference, hypothesis))
+
+
+def edit_distance(wanted: list[int], found: list[int]) -> int:
     found_array = np.array(found)
     lengths = np.arange(len(found) + 1)
     # The distance from the wanted words so far to each prefix of those found.
