@@ -15,7 +15,7 @@ import torch
 
 import gtnpy as gtn
 import gtnpy.torch as gt
-from gtnpy.speech import Decoder, NgramLM, word_errors
+from gtnpy.speech import Decoder, NgramLM
 
 DATA = Path(gtn.__file__).parent / "data"
 RIVALS = "A AT ATE AND BE BEAN FOR FORE HAD HIM IN IS MAID MEN METER NO ON SELF THE THEN WERE"
@@ -24,13 +24,7 @@ RIVALS = "A AT ATE AND BE BEAN FOR FORE HAD HIM IN IS MAID MEN METER NO ON SELF 
 def expected_errors(decoder, log_probs, reference):
     """Gradients flow from the sentences' total scores, through the lattice, to `log_probs`."""
     lattice = decoder.lattice(gt.emissions_graphs(log_probs[None])[0])
-    sentences = gtn.nbest(lattice, 8, unique=True)
-    errors = [
-        word_errors(reference, [decoder.words[label] for label in each.olabels if label >= 0])
-        for each in sentences
-    ]
-    probabilities = gt.to_tensor(gtn.forward_score(sentences)).softmax(0)
-    return probabilities @ torch.tensor(errors, dtype=probabilities.dtype)
+    return gt.mwer_loss([lattice], [reference], words=decoder.words, n=8)
 
 
 def tiny_model(words):

@@ -114,7 +114,7 @@ def _losses(dtype: Any) -> None:
     gtn.backward(criterion.ctc_loss([emissions, emissions], [[1, 2], [3]], 0))
     gtn.backward(criterion.asg_loss(emissions, criterion.ngram_graph(4, 2), [1, 2]))
     gtn.backward(criterion.stc_loss(emissions, [1, 2], 0))
-    gtn.backward(criterion.rnnt_loss(emissions, [1], 0))
+    _differentiate(criterion.rnnt_loss(emissions, [1], 0), emissions)
     _batches(dtype)
     # What the losses on tensors do.
     graphs = packed_ctc_graphs(np.array([1, 2], np.int32), np.array([1, 1]), 0)

@@ -78,6 +78,7 @@ __all__ = [
     "as_labels",
     "as_numbers",
     "as_path",
+    "as_penalty",
     "as_weights",
     "checked",
     "convert_argument",

@@ -77,7 +77,7 @@ def _checked_alignments(
     return _alignments(target, blank, star, insertion_penalty, bypass_penalty, log_probs.dtype)
 
 
-def _otc_losses(log_probs: list[Graph], *lists: list[Any], **penalties: float) -> list[Graph]:
+def _otc_losses(log_probs: list[Graph], *lists: list[Any], **penalties: Any) -> list[Graph]:
     return alignment_loss(log_probs, for_each(_checked_alignments, log_probs, *lists, **penalties))
 
 

@@ -4,8 +4,8 @@ A *sweep* scores a graph against frames of scores without building their product
 `PaddedBatch` or a `ListBatch`, and `sum_paths` and `best_paths` sweep it. `SweptPaths` is one item.
 
 The engine chooses each item's step, the precision, the blocks and the split over threads.
-`DagPaths` and `LinearPaths` answer the same questions about a single graph that is already built. `Grid` sums
-over the lattices of transducers, and `Rows` takes the softmax of their logits.
+`DagPaths` and `LinearPaths` answer the same questions about a single graph that is already built.
+`Grid` sums over the lattices of transducers, and `Rows` takes the softmax of their logits.
 """
 
 from gtnpy.engine.acyclic import CycleError, DagPaths, is_acyclic

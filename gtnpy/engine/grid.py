@@ -23,9 +23,8 @@ class Move(NamedTuple):
 
 class GridSums(NamedTuple):
     totals: Array  # In float64: -inf for an item with no path, and NaN for NaN or +inf on one.
-    posteriors: (
-        Array | None
-    )  # Times the seed. They are 0 with no path, and NaN with a total of NaN.
+    # Times the seed. They are 0 with no path, and NaN with a total of NaN.
+    posteriors: Array | None
 
 
 class Grid:
@@ -44,7 +43,7 @@ class Grid:
 
     def sum_paths(self, weights: Array, seed: float = 0.0) -> GridSums:
         """With a seed of 0, it leaves out the posteriors."""
-        weights = np.require(weights, requirements="CW")
+        weights = np.require(weights, requirements=["C", "W"])
         totals = np.empty(len(weights))
         out = np.zeros(weights.shape, weights.dtype) if seed else weights
         exponent = NEGLIGIBLE_IN_SINGLE if weights.dtype == FLOAT32 else NEGLIGIBLE_IN_DOUBLE
@@ -60,7 +59,7 @@ class Grid:
         """How the posteriors move as the weights move along `directions`, in float64."""
         totals, posteriors = self.sum_paths(weights.astype(FLOAT64, copy=False), seed=1.0)
         assert posteriors is not None
-        costs = np.require(directions, FLOAT64, "CW")
+        costs = np.require(directions, FLOAT64, ["C", "W"])
         out = np.where(np.isnan(posteriors), np.nan, 0)
 
         def move_some(items: slice) -> None:

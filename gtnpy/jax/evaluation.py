@@ -1,4 +1,4 @@
-"""A recursion as a function of JAX's arrays, through a callback that gives values and gradients at once."""
+"""A recursion as a function of JAX's arrays, through a callback that gives its gradients too."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -61,7 +61,7 @@ def _evaluate(call: Call, wanted: tuple[bool, ...], floats: Arrays, integers: Ar
 
     values = jax.ShapeDtypeStruct(floats[0].shape[:1], floats[0].dtype)
     shapes = [values, *_chosen(_gradient_shapes(floats), wanted)]
-    return _on_host(call, work, shapes, floats, integers)  # type: ignore[no-any-return]
+    return _on_host(call, work, shapes, floats, integers)
 
 
 def _chosen(items: Sequence[Any], wanted: Sequence[bool]) -> list[Any]:
@@ -95,7 +95,7 @@ _with_gradients.defvjp(_keep_inputs, _second_derivative)
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def evaluate(call: Call, floats: Arrays, integers: Arrays) -> jax.Array:
     """Each item's value. The floats and integers are those of a recursion's `Inputs`."""
-    return _evaluate(call, (False,) * len(floats), floats, integers)[0]  # type: ignore[no-any-return]
+    return _evaluate(call, (False,) * len(floats), floats, integers)[0]
 
 
 def _derivative(call: Call, primals: Any, tangents: Any) -> Any:

@@ -16,9 +16,8 @@ from gtnpy.jax.evaluation import Call, evaluate
 from gtnpy.recursions import transcripts, transducers
 from gtnpy.recursions.with_graphs import ForwardScore
 
-_WORTH_GATHERING = (
-    2  # XLA's scatter is slow, so gathering must leave at most one in this many classes.
-)
+# XLA's scatter is slow, so gathering must leave at most one in this many classes.
+_WORTH_GATHERING = 2
 
 
 def _as_array(value: Any) -> jax.Array:

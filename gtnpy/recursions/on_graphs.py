@@ -19,7 +19,7 @@ class Weights(Source):
     """Weights for a graph of each item. Even if they are shared, each item has its own gradient."""
 
     def __init__(self, rows: Array, batch: int, needs_gradient: bool) -> None:
-        self.rows = np.require(rows, requirements="CW")
+        self.rows = np.require(rows, requirements=["C", "W"])
         by_item = np.broadcast_to(self.rows[:, None], (batch, 1, rows.shape[1]))
         super().__init__(by_item, np.ones(batch, int), needs_gradient)
 
@@ -35,7 +35,7 @@ class Weights(Source):
 
 
 class GraphRecursion(Recursion):
-    """The floats are emissions and then any `Weights`, and the first integers are the frames' counts."""
+    """The floats are emissions and then any `Weights`, and the first integers count the frames."""
 
     lengths_name = "input_lengths"
 
@@ -50,7 +50,7 @@ class GraphRecursion(Recursion):
     def _expanded(self, inputs: Inputs, like_scores: Array) -> Array:
         columns = self.columns(inputs)
         if columns is None:
-            return np.require(like_scores, requirements="CW")
+            return np.require(like_scores, requirements=["C", "W"])
         return expanded(like_scores, *columns)
 
     def _record(self, inputs: Inputs, wanted: Sequence[bool]) -> tuple[list[Source], History]:

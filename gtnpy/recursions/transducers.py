@@ -128,7 +128,8 @@ class _Boundaries(NamedTuple):
     ranges: Array | None = None  # If the loss is pruned.
 
     def bounds(self, most_frames: int) -> Array:
-        return _checked_bounds(self.boundary, *self.symbols.shape, most_frames)
+        batch, most_labels = self.symbols.shape
+        return _checked_bounds(self.boundary, batch, most_labels, most_frames)
 
 
 class WithBoundaries(_OnGrid):

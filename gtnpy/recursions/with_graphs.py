@@ -1,4 +1,4 @@
-"""The recursions that own graphs: ASG, the word-piece transducer, MMI, and any graph's forward score."""
+"""The recursions that own graphs: ASG, the word-piece transducer, MMI and the forward score."""
 
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
@@ -129,7 +129,7 @@ class Mmi(GraphRecursion):
 
 
 class ForwardScore(GraphRecursion):
-    """For a graph of each item, or one for all. It takes the scores of `gathered`, unless that is None."""
+    """For a graph of each item, or one for all. It takes the scores of `gathered`, if there is one."""
 
     lengths_name = "lengths"
 

@@ -66,7 +66,9 @@ class Transcripts(NamedTuple):
 
 
 def or_the_most(lengths: Tensor | None, batch: int, most: int) -> Tensor:
-    return torch.full((batch,), most, device="cpu") if lengths is None else lengths.reshape(-1)
+    if lengths is None:
+        return torch.full((batch,), most, device="cpu")
+    return lengths if lengths.ndim == 1 else lengths.reshape(-1)
 
 
 def _target_lengths(targets: GivenTargets, lengths: Tensor | None, batch: int) -> Tensor:

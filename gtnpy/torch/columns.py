@@ -42,11 +42,9 @@ class _Spread(torch.autograd.Function):
 
     @staticmethod
     def forward(values: Tensor, index: Tensor, num_classes: int) -> Tensor:
-        shape = [*values.shape[:-1], num_classes]
-        zeros: Tensor = (
-            library.zeros(values, shape) if is_native(values) else values.new_zeros(shape)
-        )
-        return zeros.scatter_add_(-1, index, values)
+        if is_native(values):
+            return library.spread(values, index, num_classes)
+        return values.new_zeros((*values.shape[:-1], num_classes)).scatter_add_(-1, index, values)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Tensor) -> None:
@@ -63,7 +61,7 @@ class _Spread(torch.autograd.Function):
 
 @one_step
 def take(scores: Tensor, index: Tensor) -> Tensor:
-    return _Take.apply(scores, index)  # type: ignore[no-untyped-call, no-any-return]
+    return _Take.apply(scores, index)  # type: ignore[no-untyped-call]
 
 
 def take_columns(scores: Tensor, columns: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ from torch import Tensor
 from gtnpy.recursions.base import recursion_of
 from gtnpy.recursions.columns import NO_CLASS
 from gtnpy.torch import library
-from gtnpy.torch.modes import one_step, slices, stacked
+from gtnpy.torch.modes import one_step, quick_to_bind, slices, stacked
 
 
 class _Call:
@@ -60,6 +60,7 @@ class _Hvp(torch.autograd.Function):
         return stacked([_Hvp.apply(call, *each) for each in calls])  # type: ignore[no-untyped-call]
 
 
+@quick_to_bind
 class _Gradients(torch.autograd.Function):
     @staticmethod
     def forward(call: _Call, *tensors: Tensor) -> tuple[Tensor | None, ...]:
@@ -105,16 +106,17 @@ def _gradients(key: str, wanted: Sequence[bool], tensors: Sequence[Tensor]) -> A
     return _Gradients.apply(_Call(key, wanted), *tensors)  # type: ignore[no-untyped-call]
 
 
-def _scaled(gradient: Tensor, seeds: Tensor, is_shared: bool) -> Tensor:
-    by_item = seeds.reshape(-1, *[1] * (gradient.ndim - 1))
-    return _summed_if_shared(gradient * by_item, is_shared)
-
-
-def _counted(seeds: Tensor, values: Tensor) -> Tensor:
+def _scaled(gradient: Tensor, seeds: Tensor, values: Tensor, is_shared: bool) -> Tensor:
     """An impossible item's gradient is zero, and even an infinite seed must leave it so."""
-    return seeds.masked_fill(values.isinf(), 0)
+    if torch.is_grad_enabled():  # Only torch's own ops have a derivative.
+        factors = seeds.masked_fill(values.isinf(), 0)
+        scaled = gradient * factors.reshape(-1, *[1] * (gradient.ndim - 1))
+    else:
+        scaled = library.scaled(gradient, seeds, values)
+    return _summed_if_shared(scaled, is_shared)
 
 
+@quick_to_bind
 class _Values(torch.autograd.Function):
     """It takes the values, then the floats that have gradients, and then those gradients."""
 
@@ -133,9 +135,8 @@ class _Values(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *deltas: Tensor) -> Any:
         values, *gradients = ctx.saved_tensors
-        seeds = _counted(deltas[0], values)
         pairs = zip(gradients, ctx.are_shared, strict=True)
-        scaled = [_scaled(gradient, seeds, is_shared) for gradient, is_shared in pairs]
+        scaled = [_scaled(gradient, deltas[0], values, is_shared) for gradient, is_shared in pairs]
         return None, *scaled, *[None] * len(gradients)
 
 
@@ -182,9 +183,8 @@ def _setup_op(ctx: Any, inputs: Any, output: list[Tensor]) -> None:
 def _op_backward(ctx: Any, deltas: list[Tensor]) -> Any:
     """For the op when it is called directly, as an exported program does."""
     values, *found = ctx.saved_tensors
-    seeds = _counted(deltas[0], values)
     gradients = [
-        _scaled(found.pop(0), seeds, is_shared) if is_wanted else None
+        _scaled(found.pop(0), deltas[0], values, is_shared) if is_wanted else None
         for is_wanted, is_shared in zip(ctx.wanted, ctx.are_shared, strict=True)
     ]
     return None, gradients, [None] * ctx.num_integers, None, None
@@ -217,5 +217,5 @@ class _Plan(torch.autograd.Function):
 def plan(
     key: str, integers: list[Tensor], options: Tensor, shape: list[int], trim: bool = False
 ) -> Tensor:
-    """A recursion's plan. With `trim`, it is of columns, and may come without those that no item has."""
-    return _Plan.apply(key, trim, shape, *integers, options)  # type: ignore[no-untyped-call, no-any-return]
+    """A recursion's plan. With `trim`, it is of columns, and may lack those that no item has."""
+    return _Plan.apply(key, trim, shape, *integers, options)  # type: ignore[no-untyped-call]

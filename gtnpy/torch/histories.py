@@ -38,7 +38,7 @@ class Outputs:
 
     def tensor(self) -> Tensor:
         """On the CPU."""
-        return _Crossing.apply(self, *[source.entry for source in self.trained])  # type: ignore[no-untyped-call, no-any-return]
+        return _Crossing.apply(self, *[source.entry for source in self.trained])  # type: ignore[no-untyped-call]
 
     def gradients(self, deltas: Array) -> list[Tensor]:
         """For each tensor that is trained."""

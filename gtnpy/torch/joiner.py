@@ -90,7 +90,7 @@ class _Normalisers(torch.autograd.Function):
 
 @one_step
 def _normalisers(am: Tensor, lm: Tensor) -> Tensor:
-    return _Normalisers.apply(am, lm)  # type: ignore[no-untyped-call, no-any-return]
+    return _Normalisers.apply(am, lm)  # type: ignore[no-untyped-call]
 
 
 def _joined(am_at: Tensor, lm_at: Tensor, normalisers: Tensor) -> Tensor:
@@ -106,7 +106,7 @@ def smoothed_scores(
     lm = lm.to(torch.promote_types(full_precision(am), lm.dtype))
     batch, width, _ = lm.shape
     index = blank_and_label(labels, blank)
-    am_at = take_columns(am, index.flatten(1)).unflatten(2, (width, 2)).to(lm.dtype)
+    am_at = torch.unflatten(take_columns(am, index.flatten(1)), 2, (width, 2)).to(lm.dtype)
     rows = lm
     if am_only_scale:
         unigram = lm.softmax(-1).mean((0, 1))

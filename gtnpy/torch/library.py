@@ -14,6 +14,8 @@ from gtnpy.core.threads import pool
 from gtnpy.criterion.checks import LossInputError
 from gtnpy.engine import Rows
 from gtnpy.recursions.base import Inputs, recursion_of
+from gtnpy.tape.arc_maps import converted
+from gtnpy.torch.modes import slices
 
 Result = TypeVar("Result")
 
@@ -79,7 +81,7 @@ def _evaluate(
     inputs = _inputs(floats, integers, options)
     dtype = inputs.floats[0].dtype
     values, gradients = recursion_of(key).evaluate(inputs, wanted)
-    results = [torch.from_numpy(values).to(floats[0].dtype)]
+    results = [torch.from_numpy(converted(values, len(values), dtype))]
     for gradient, tensor in zip(gradients, floats, strict=True):
         if gradient is not None:
             results.append(_as_gradient(gradient, tensor, dtype))
@@ -145,12 +147,29 @@ def _scaled_softmax_shapes(logits: Tensor, log_sums: Tensor, factors: Tensor) ->
     return logits.new_empty(logits.shape)
 
 
-def _zeros(like: Tensor, shape: list[int]) -> Tensor:
-    return torch.from_numpy(np.zeros(shape, like.numpy(force=True).dtype))
+def _spread(values: Tensor, index: Tensor, num_classes: int) -> Tensor:
+    array, columns = _arrays([values, index])
+    result = np.zeros((*array.shape[:-1], num_classes), array.dtype)
+    starts = np.arange(result.size, step=max(num_classes, 1)).reshape(*array.shape[:-1], 1)
+    np.add.at(result.reshape(-1), (starts + columns).ravel(), array.ravel())
+    return torch.from_numpy(result)
 
 
-def _zeros_shapes(like: Tensor, shape: list[int]) -> Tensor:
-    return like.new_empty(shape)
+def _spread_shapes(values: Tensor, index: Tensor, num_classes: int) -> Tensor:
+    return values.new_empty((*values.shape[:-1], num_classes))
+
+
+def _scaled(gradient: Tensor, seeds: Tensor, values: Tensor) -> Tensor:
+    array, by_item, totals = _arrays([gradient, seeds, values])
+    factors = np.where(np.isinf(totals), 0, by_item).reshape(-1, *[1] * (array.ndim - 1))
+    result = torch.empty_like(gradient)
+    with np.errstate(over="ignore", invalid="ignore"):
+        np.multiply(array, factors, out=result.numpy())
+    return result
+
+
+def _scaled_shapes(gradient: Tensor, seeds: Tensor, values: Tensor) -> Tensor:
+    return torch.empty_like(gradient)
 
 
 _INPUTS = "str key, Tensor[] floats, Tensor[] integers, Tensor options"
@@ -178,5 +197,20 @@ scaled_softmax = _define(
     _scaled_softmax_shapes,
 )
 
-# NumPy's large arrays of zeros cost nothing until they are written, and then a tenth of torch's.
-zeros = _define("zeros", "(Tensor like, SymInt[] shape) -> Tensor", _zeros, _zeros_shapes)
+# The transpose of `gather` on the last axis. NumPy's large arrays of zeros cost a tenth of torch's.
+spread = _define(
+    "spread", "(Tensor values, Tensor index, SymInt num_classes) -> Tensor", _spread, _spread_shapes
+)
+
+# Each item's gradient times its seed, or 0 if its value is infinite. Torch's own product would leave
+# its threads spinning on the cores that the next sweep needs.
+scaled = _define(
+    "scaled", "(Tensor gradient, Tensor seeds, Tensor values) -> Tensor", _scaled, _scaled_shapes
+)
+
+
+def _scaled_for_each(info: Any, in_dims: Any, *tensors: Tensor) -> Any:
+    return torch.stack([scaled(*each) for each in slices(info.batch_size, in_dims, tensors)]), 0
+
+
+torch.library.register_vmap("gtnpy::scaled", _scaled_for_each)

@@ -1,5 +1,6 @@
 """How gtnpy behaves under torch's compiler and transforms, and at the end of a backward pass."""
 
+import inspect
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeVar, cast
@@ -19,6 +20,13 @@ def eager(function: Entry) -> Entry:
 def one_step(function: Entry) -> Entry:
     """Keeps a function of tensors whole in torch.compile's graph, with its own `autograd.Function`s."""
     return cast(Entry, torch.compiler.allow_in_graph(function))  # type: ignore[no-untyped-call]
+
+
+def quick_to_bind(function: type[Result]) -> type[Result]:
+    """At every call, torch binds a Function's arguments to the signature of its `forward`."""
+    anything = inspect.Parameter("arguments", inspect.Parameter.VAR_POSITIONAL)
+    function.forward.__signature__ = inspect.Signature([anything])  # type: ignore[attr-defined]
+    return function
 
 
 def slices(count: int, in_dims: Sequence[int | None], tensors: Sequence[Any]) -> list[list[Any]]:
@@ -85,7 +93,7 @@ def keep_state(ctx: Any, state: Any) -> None:
 
 
 def kept_state(ctx: Any) -> Any:
-    """Torch tells a Function nothing of `retain_graph`, so the state now lives as long as its keeper."""
+    """Torch tells a Function nothing of `retain_graph`, so the state lives as long as its keeper."""
     (keeper,) = ctx.saved_tensors
     state = ctx.state() if isinstance(ctx.state, weakref.ref) else ctx.state
     if getattr(keeper, "token", None) is ctx.token:  # A hook on saved tensors may have replaced it.

@@ -66,7 +66,7 @@ class Witness:
         self.sources = sources  # None in a copy, whose graph has lost its history.
         if sources is not None:
             # Torch refuses to give back a saved tensor that has been changed in place.
-            with torch.enable_grad():  # type: ignore[no-untyped-call]
+            with torch.enable_grad():
                 self.saver = _Saves.apply(*_leaves_behind([each.entry for each in sources]))  # type: ignore[no-untyped-call]
 
     def __reduce__(self) -> Any:

@@ -113,7 +113,7 @@ class _Gradient(torch.autograd.Function):
 def log_probs_at(logits: Tensor, index: Tensor, is_used: Tensor | None) -> Tensor:
     """`log_softmax_at`, unchecked. On the CPU it skips the rows that are not used, if it is told."""
     entries, tops, log_totals = _Normalised.apply(logits, index, is_used)  # type: ignore[no-untyped-call]
-    return _below(entries, tops) - log_totals  # type: ignore[no-any-return]
+    return _below(entries, tops) - log_totals
 
 
 @one_step
@@ -121,7 +121,7 @@ def log_sum_exp(logits: Tensor) -> Tensor:
     """Of each row, on a last axis of 1 and in full precision."""
     nowhere = logits.new_zeros((*logits.shape[:-1], 0), dtype=torch.int64)
     _, tops, log_totals = _Normalised.apply(logits, nowhere, None)  # type: ignore[no-untyped-call]
-    return tops + log_totals  # type: ignore[no-any-return]
+    return tops + log_totals
 
 
 @checked

@@ -53,7 +53,7 @@ def _sent_back(gradient: Tensor, is_fetched: Array, dtype: torch.dtype, device: 
 
 
 class _Entry(torch.autograd.Function):
-    """Stands for a tensor in torch's history, on the CPU, and holds neither its memory nor any other."""
+    """Stands for a tensor in torch's history, on the CPU, and holds no memory."""
 
     vmap = staticmethod(refuse_vmap)
 

@@ -65,7 +65,7 @@ def all_on_cpu(tensors: Sequence[Tensor]) -> list[Tensor]:
         kind = (tensor.device, tensor.dtype)
         places = [at for at, each in enumerate(tensors) if (each.device, each.dtype) == kind]
         joined = torch.cat([tensors[place].reshape(-1) for place in places]).cpu()
-        parts = joined.split([tensors[place].numel() for place in places])
+        parts = torch.split(joined, [tensors[place].numel() for place in places])
         for place, part in zip(places, parts, strict=True):
             results[place] = part.reshape(tensors[place].shape)
     return results

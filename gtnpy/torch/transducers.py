@@ -1,4 +1,4 @@
-"""RNN-T and TDT on the joiner's whole output, of which only a few numbers a cell leave its device."""
+"""RNN-T and TDT on the joiner's whole output, of which a few numbers a cell leave its device."""
 
 from typing import Any, Literal
 
@@ -53,7 +53,7 @@ def _cell_scores(
 
 
 class _Clamped(torch.autograd.Function):
-    """Bounds the gradient of the logits. The zeros are added to the losses, so as to learn their seeds."""
+    """Bounds the gradient of the logits. The zeros are added to the losses, to learn their seeds."""
 
     generate_vmap_rule = True
 
@@ -75,7 +75,7 @@ class _Clamped(torch.autograd.Function):
 
 @one_step
 def _clamped(logits: Tensor, limit: Tensor) -> tuple[Tensor, Tensor]:
-    return _Clamped.apply(logits, limit)  # type: ignore[no-untyped-call, no-any-return]
+    return _Clamped.apply(logits, limit)  # type: ignore[no-untyped-call]
 
 
 @checked

@@ -108,7 +108,7 @@ def test_a_hessian_by_func(name):
 
 
 def test_func_grad_through_graphs_of_ones_own():
-    _, scores, (targets, frames, _) = case("ctc", classes=3)
+    _, scores, (_, frames, _) = case("ctc", classes=3)
     bigram = gtn.criterion.ngram_graph(3, 2)
 
     def total(scores, weights):
