@@ -42,6 +42,8 @@ def test_page(page, tmp_path, monkeypatch, capsys):
     text = page.read_text("utf-8")
     if "import torch" in text:
         pytest.importorskip("torch")
+    if "import jax" in text:
+        pytest.importorskip("jax")
     if "--plot" in text:
         pytest.importorskip("matplotlib")
     if ("gtn.draw(" in text or "$ gtnpy draw" in text) and not shutil.which("dot"):

@@ -55,7 +55,7 @@ def _log_softmax_at(logits: jax.Array, index: jax.Array | None, is_used: jax.Arr
     """At all classes if there is no index. A row that is not used may hold anything."""
     logits = jnp.where(is_used[..., None], logits, 0)
     wide = _widened(logits)
-    tops = jax.lax.stop_gradient(wide.max(-1, keepdims=True).clip(min=jnp.finfo(wide.dtype).min))
+    tops = jax.lax.stop_gradient(wide.max(-1, keepdims=True).clip(min=np.finfo(wide.dtype).min))
     totals = jnp.exp(wide - tops).sum(-1, keepdims=True)
     if index is not None:
         wide = _widened(jnp.take_along_axis(logits, index, -1, mode="clip"))

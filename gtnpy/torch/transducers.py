@@ -121,8 +121,8 @@ def _duration_scores(duration_logits: Tensor, token_logits: Tensor, count: int) 
     expected = (*token_logits.shape[:3], count)
     if duration_logits.shape != expected or duration_logits.device != token_logits.device:
         problem = (
-            f"must have the shape {expected}, with a class for each duration, on {token_logits.device}, "
-            f"not {tuple(duration_logits.shape)} on {duration_logits.device}"
+            f"must have the shape {expected}, with a class for each duration, "
+            f"on {token_logits.device}, not {tuple(duration_logits.shape)} on {duration_logits.device}"
         )
         raise ArgumentError(LossInputError, problem, "duration_logits")
     index = torch.arange(count, device=duration_logits.device).expand(expected)
