@@ -21,4 +21,5 @@ Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 FLOAT32 = np.dtype(np.float32)
 FLOAT64 = np.dtype(np.float64)
 INT32 = np.dtype(np.int32)
+INT64 = np.dtype(np.int64)
 INT32_MAX = 2**31 - 1

@@ -1,4 +1,4 @@
-"""Reading and writing whole files, by name or as file objects, with errors that name them."""
+"""Reading and writing files, by name or as file objects, with errors that name them."""
 
 import codecs
 import contextlib
@@ -9,7 +9,7 @@ import os
 import re
 import shutil
 import zlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, BinaryIO, TypeAlias, TypeGuard
 
@@ -20,9 +20,9 @@ from gtnpy.formats.replacing import open_for_writing
 
 MOST_UNUSED_NODES = 10_000_000
 MOST_EXPANSION = 100  # Real files unpack to a few times their size.
+BLOCK_BYTES = 1 << 21
 
 _ALWAYS_UNPACKED = 1 << 26  # This many bytes are allowed, however small the packed file.
-_UNPACKING_STEP = 1 << 20
 _GZIP_MAGIC = b"\x1f\x8b"
 _MARK = "\ufeff"  # The byte-order mark.
 _MARKS_AT_LINE_STARTS = re.compile(f"^{_MARK}+", re.MULTILINE)
@@ -141,25 +141,73 @@ def read_stored(file: File) -> bytes:
         return Path(file).read_bytes()
 
 
-def unpacked(file: File, data: bytes) -> bytes:
-    """What `data` holds if it is gzipped, and otherwise `data`."""
-    if not data.startswith(_GZIP_MAGIC):
+class _StoredBytes:
+    """A file that is read once, in order. Its first bytes can be looked at, even in a pipe."""
+
+    def __init__(self, file: File, opened: BinaryIO) -> None:
+        self._file = file
+        self._opened = opened
+        self._unread = b""
+        self.count = 0
+
+    def read(self, size: int) -> bytes:
+        """Fewer only at the end."""
+        data = self._unread[:size]
+        self._unread = self._unread[size:]
+        with naming(self._file):
+            while len(data) < size and (more := self._opened.read(size - len(data))):
+                data += more
+                self.count += len(more)
         return data
-    most_bytes = max(MOST_EXPANSION * len(data), _ALWAYS_UNPACKED)
-    content = io.BytesIO()
+
+    def starts_with(self, magic: bytes) -> bool:
+        self._unread = self.read(len(magic))
+        return self._unread == magic
+
+
+def _blocks(file: File, opened: BinaryIO) -> Iterator[bytes]:
+    stored: Any = _StoredBytes(file, opened)
+    if not stored.starts_with(_GZIP_MAGIC):
+        yield from iter(lambda: stored.read(BLOCK_BYTES), b"")
+        return
     try:
-        with gzip.GzipFile(fileobj=io.BytesIO(data)) as packed:
-            while content.write(packed.read(_UNPACKING_STEP)):
-                if content.tell() > most_bytes:
+        with gzip.GzipFile(fileobj=stored) as packed:
+            while block := packed.read(BLOCK_BYTES):
+                if packed.tell() > max(MOST_EXPANSION * stored.count, _ALWAYS_UNPACKED):
                     raise ValueError(
                         f"{file}: the gzip file unpacks to over {MOST_EXPANSION} times its "
                         "size, unlike any real model; if you trust it, unpack it first"
                     )
-                if content.tell() > memory.limit() // 2:
-                    raise memory.exhausted("load", f"{file}, once unpacked,")
-    except (OSError, EOFError, zlib.error) as error:
+                yield block
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise ValueError(f"{file}: the gzip file is damaged or cut off ({error})") from None
-    return content.getvalue()
+
+
+def read_blocks(file: File) -> Generator[bytes, None, None]:
+    """The file's content, unpacked if it is gzipped. All blocks but the last have BLOCK_BYTES."""
+    if isinstance(file, Stream):
+        yield from _blocks(file, file.file)
+        return
+    with naming(file):
+        opened = open(file, "rb")  # noqa: SIM115 (only the opening needs its errors named)
+    with opened:
+        yield from _blocks(file, opened)
+
+
+def joined_blocks(file: File, blocks: Iterable[bytes]) -> io.BytesIO:
+    content = io.BytesIO()
+    for block in blocks:
+        content.write(block)
+        if content.tell() > memory.limit() // 2:
+            raise memory.exhausted("load", f"{file}, once unpacked,")
+    return content
+
+
+def unpacked(file: File, data: bytes) -> bytes:
+    """What `data` holds if it is gzipped, and otherwise `data`."""
+    if not data.startswith(_GZIP_MAGIC):
+        return data
+    return joined_blocks(file, _blocks(file, io.BytesIO(data))).getvalue()
 
 
 def read_bytes(file: File) -> bytes:

@@ -1,6 +1,6 @@
 """Kernels that print lines of integers and a float32 weight, 35 times as fast as Python does.
 
-Each `_put` function writes at out[at] and returns the place after what it wrote.
+Each `put` function writes at out[at] and returns the place after what it wrote.
 """
 
 import numpy as np
@@ -30,7 +30,7 @@ _ROUNDING_MARGIN = 4e-16  # A few units in the last place of a float64.
 
 
 @inline
-def _put_digits(out: Array, at: int, number: int, width: int) -> int:
+def put_digits(out: Array, at: int, number: int, width: int) -> int:
     """Writes a number that is not negative, with zeros in front to fill `width`."""
     length = 1
     limit = 10
@@ -70,7 +70,7 @@ def _shortest_decimal(value: float) -> tuple[int, int, int]:
 
 
 @inline
-def _put_float(out: Array, at: int, value: float) -> int:
+def put_float(out: Array, at: int, value: float) -> int:
     """Writes a float32 as C's %g would, but with as many digits as it takes to read it back."""
     if np.signbit(value) and not np.isnan(value):
         out[at] = MINUS
@@ -81,7 +81,7 @@ def _put_float(out: Array, at: int, value: float) -> int:
             out[at + i] = NAN_LETTERS[i] if np.isnan(value) else INFINITY_LETTERS[i]
         return at + 3
     if value < 1e6 and value == np.floor(value):
-        return _put_digits(out, at, int(value), 1)
+        return put_digits(out, at, int(value), 1)
 
     digits, num_digits, exponent = _shortest_decimal(value)
     is_positional = -4 <= exponent < max(num_digits, 6)
@@ -89,14 +89,14 @@ def _put_float(out: Array, at: int, value: float) -> int:
     if is_positional:
         num_decimals -= exponent
     unit = int(POWERS_OF_TEN[num_decimals])
-    at = _put_digits(out, at, digits // unit, 1)
+    at = put_digits(out, at, digits // unit, 1)
     if num_decimals:
         out[at] = POINT
-        at = _put_digits(out, at + 1, digits % unit, num_decimals)
+        at = put_digits(out, at + 1, digits % unit, num_decimals)
     if not is_positional:
         out[at] = LETTER_E
         out[at + 1] = MINUS if exponent < 0 else PLUS
-        at = _put_digits(out, at + 2, abs(exponent), 2)
+        at = put_digits(out, at + 2, abs(exponent), 2)
     return at
 
 
@@ -114,10 +114,10 @@ def write_rows(columns: Array, weights: Array, first: int, last: int, out: Array
             out[at] = MINUS
             if number < 0:
                 at += 1
-            at = _put_digits(out, at, abs(number), 1)
+            at = put_digits(out, at, abs(number), 1)
             out[at] = SPACE
             at += 1
-        at = _put_float(out, at, np.float64(weights[line]))
+        at = put_float(out, at, np.float64(weights[line]))
         out[at] = NEWLINE
         at += 1
     return at

@@ -4,7 +4,6 @@ import functools
 from typing import Annotated, Any, NamedTuple, TypeAlias
 
 from gtnpy.core.arguments import ArgumentError, Count, Flag, as_int, checked, convert_argument
-from gtnpy.formats.files import is_source
 from gtnpy.graph import Graph, snapshot
 from gtnpy.ops.beam.lattice import extract_lattice
 from gtnpy.ops.beam.memory import Options
@@ -21,23 +20,14 @@ from gtnpy.speech.decoding.token_table import token_table
 from gtnpy.speech.decoding.transcript import Hypothesis, Transcript, writes_plain_words
 from gtnpy.speech.decoding.vocabulary import UNKNOWN_NAME, Vocabulary
 from gtnpy.speech.emissions import Emissions, Frames, TokensWithBlank, as_matrix, read_frames
-from gtnpy.speech.lm.ngram import NgramLM
+from gtnpy.speech.lm.ngram import AnyLM
 from gtnpy.speech.text.pronunciations import AnyLexicon
 
 # A path of the lattice may score above `decode`'s by this much, from rounding alone.
 _ROUNDING = 1e-6
 
 
-def _as_lm(value: Any) -> NgramLM:
-    if isinstance(value, NgramLM):
-        return value
-    if not is_source(value):
-        raise ArgumentError(TypeError, f"must be an NgramLM or a file, not {type(value).__name__}")
-    return NgramLM.load(value)
-
-
 Weight: TypeAlias = Annotated[float, as_finite]
-AnyLM: TypeAlias = Annotated[Any, _as_lm]
 MaxActive: TypeAlias = Annotated[int, lambda n: as_int(n, 1)]
 
 

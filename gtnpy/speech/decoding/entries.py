@@ -28,17 +28,12 @@ class Entry(NamedTuple):
     cost: int = AS_UNSEEN
 
 
-def marker_labels(lm: NgramLM) -> tuple[int, int, int]:
-    """Those of <s>, </s> and <unk>, which are no words."""
-    return lm.begin_label, lm.end_label, lm.unknown_label
-
-
 def lm_label_of(word: str, lm: NgramLM | None) -> int:
     """NOTHING if the model lacks the word."""
     if lm is None:
         return NOTHING
     label = lm.label_of(word)
-    if label is None or label in marker_labels(lm):
+    if label is None or label in lm.vocabulary.markers:
         return NOTHING
     return label
 
@@ -62,7 +57,7 @@ def entries_of_lm(
     Each of the `twins` must begin in its own case. Any other word may begin in either.
     """
     readings = tokens.alphabet.readings
-    markers = marker_labels(lm)
+    markers = lm.vocabulary.markers
     either_case = (ROOT, CAPITAL_ROOT) if twins else (ROOT,)
     entries = []
     for label, word in lm.words.items():

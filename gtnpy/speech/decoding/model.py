@@ -3,7 +3,7 @@
 A *symbol* is what words are spelt in: a token if there is a lexicon, and otherwise a caseless letter.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gtnpy.core.constants import Array
 
@@ -33,8 +33,7 @@ class LanguageModel(NamedTuple):
     """An NgramLM."""
 
     exists: bool  # If not, the arrays are empty.
-    links: Array
-    scores: Array
+    trie: Any  # The arrays of its Trie, as a plain tuple.
     start_state: int
     state_after_unknown: int
     end_label: int

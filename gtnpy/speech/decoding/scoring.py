@@ -12,7 +12,7 @@ from gtnpy.speech.decoding import token_roles as roles
 from gtnpy.speech.decoding import word_trie as trie
 from gtnpy.speech.decoding.model import UNKNOWN_WORD, Model
 from gtnpy.speech.decoding.trie import as_float
-from gtnpy.speech.lm.ngram_kernels import NEXT_STATE, find
+from gtnpy.speech.lm.ngram_kernels import Trie, find, state_after
 
 
 class Draft(NamedTuple):
@@ -40,8 +40,9 @@ def with_label(draft: Draft, label: int) -> Draft:
 
 @inline
 def _after_lm_word(model: Model, draft: Draft, lm_label: int) -> Draft:
-    score, ngram = find(model.lm.links, model.lm.scores, draft.lm_state, lm_label)
-    lm_state = i64(model.lm.links[u32(ngram), NEXT_STATE])
+    ngrams = Trie(*model.lm.trie)
+    score, ngram = find(ngrams, draft.lm_state, lm_label)
+    lm_state = state_after(ngrams, ngram)
     gain = draft.gain + model.weights.lm_weight * score
     lm_score = draft.lm_score + score
     return Draft(lm_state, draft.node, draft.hotword_state, draft.label, gain, lm_score)

@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from gtnpy.core.constants import INT32
+from gtnpy.core.constants import FLOAT32, INT32
 from gtnpy.ops.beam.interface import NOTHING
 from gtnpy.ops.beam.memory import HYPOTHESIS, Options
 from gtnpy.ops.beam.search import Search
@@ -15,15 +15,13 @@ from gtnpy.speech.decoding.token_model import TokenModel
 from gtnpy.speech.decoding.token_roles import TOKEN_SHIFT
 from gtnpy.speech.decoding.word_trie import ROOT
 from gtnpy.speech.lm.ngram import NgramLM
-from gtnpy.speech.lm.ngram_kernels import FIRST_UNIGRAM, LINK_COLUMNS, NEXT_STATE, SCORE_COLUMNS
 
 
 def lm_arrays(lm: NgramLM | None, token_lm: TokenModel | None) -> LanguageModel:
     if lm is None:
         return LanguageModel(
             exists=False,
-            links=np.zeros((0, LINK_COLUMNS), INT32),
-            scores=np.zeros((0, SCORE_COLUMNS), np.float32),
+            trie=(np.zeros(0, INT32), np.zeros(0, FLOAT32)) * 2,
             start_state=0,
             state_after_unknown=0,
             end_label=0,
@@ -32,10 +30,9 @@ def lm_arrays(lm: NgramLM | None, token_lm: TokenModel | None) -> LanguageModel:
         )
     return LanguageModel(
         exists=True,
-        links=lm.links,
-        scores=lm.scores,
-        start_state=lm.start_state,
-        state_after_unknown=int(lm.links[FIRST_UNIGRAM + lm.unknown_label, NEXT_STATE]),
+        trie=tuple(lm.trie),
+        start_state=lm.state_after(lm.begin_label),
+        state_after_unknown=lm.state_after(lm.unknown_label),
         end_label=lm.end_label,
         is_over_tokens=token_lm is not None,
         pause_label=NOTHING if token_lm is None else token_lm.pause_label,

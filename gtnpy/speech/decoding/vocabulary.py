@@ -16,14 +16,12 @@ from gtnpy.speech.decoding.entries import (
     case_twins,
     entries_of_lexicon,
     entries_of_lm,
-    marker_labels,
 )
 from gtnpy.speech.decoding.model import UNKNOWN_WORD, Words
 from gtnpy.speech.decoding.phrase_trie import WORD_END
 from gtnpy.speech.decoding.token_table import Usage
 from gtnpy.speech.decoding.trie import SYMBOL, empty_table
 from gtnpy.speech.lm.ngram import NgramLM
-from gtnpy.speech.lm.ngram_kernels import FIRST_UNIGRAM, SCORE
 from gtnpy.speech.text.letters import KEEP_CASE, case_of, is_all_punctuation
 from gtnpy.speech.text.lexicon import Lexicon
 from gtnpy.speech.text.tokens import Tokens
@@ -52,11 +50,6 @@ class NewWordScores(NamedTuple):
     rare: float  # For a hotword.
 
 
-def _unigram_scores(lm: NgramLM) -> Array:
-    """By label."""
-    return lm.scores[FIRST_UNIGRAM : FIRST_UNIGRAM + len(lm.words), SCORE]
-
-
 def _scores_of_new_words(
     lm: NgramLM | None, lexicon: Lexicon | None, unknown_score: float
 ) -> NewWordScores:
@@ -64,8 +57,7 @@ def _scores_of_new_words(
         return NewWordScores(unknown=0.0, letter=0.0, rare=0.0)
     if lm is None:
         return NewWordScores(unknown_score, _UNKNOWN_LETTER, rare=0.0)
-    unigrams = _unigram_scores(lm)
-    rarest = np.delete(unigrams, marker_labels(lm)).min(initial=0)
+    rarest = np.delete(lm.unigram_scores, lm.vocabulary.markers).min(initial=0)
     rare = max(float(rarest) + _RARER, unknown_score)
     return NewWordScores(unknown_score, _UNKNOWN_LETTER, rare)
 
@@ -173,7 +165,7 @@ class Vocabulary:
             return np.where(costs == trie.AS_UNKNOWN, -np.inf, 0.0)
         scores = np.where(costs == trie.AS_RARE, self.scores.rare, -np.inf)
         is_in_lm = labels != NOTHING
-        scores[is_in_lm] = _unigram_scores(self.lm)[labels[is_in_lm]]
+        scores[is_in_lm] = self.lm.unigram_scores[labels[is_in_lm]]
         return scores
 
     def _max_homophones(self) -> int:

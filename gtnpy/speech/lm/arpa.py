@@ -1,4 +1,4 @@
-r"""Reading the ARPA format for back-off n-gram models, plain or gzipped.
+r"""Reading the ARPA format for back-off n-gram models, a block at a time.
 
 After a `\data\` line come the counts, as in `ngram 2=5000`. Each order then has a section, under a
 heading such as `\2-grams:`, and `\end\` closes the file. A section's lines hold a log10
@@ -6,22 +6,26 @@ probability, the words, and perhaps a log10 back-off weight.
 """
 
 import codecs
+import itertools
+import math
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from gtnpy.core.constants import Array
+from gtnpy.core.constants import FLOAT32, INT32, Array
 from gtnpy.formats.fields import split_fields
-from gtnpy.formats.files import File, decode_text, read_bytes
+from gtnpy.formats.files import BLOCK_BYTES, File, joined_blocks
 from gtnpy.formats.words import encoding_advice, has_undecoded_bytes, warn_of_undecoded
 from gtnpy.speech.lm import arpa_kernels
-from gtnpy.speech.lm.arpa_kernels import Vocabulary
+from gtnpy.speech.lm.arpa_kernels import WordTable
+from gtnpy.speech.lm.ngram_kernels import Trie
+from gtnpy.speech.lm.trie import HIGHEST_ORDER, Ngrams, TrieBuilder
+from gtnpy.speech.lm.vocabulary import BEGIN, END, UNKNOWN, Markers, Vocabulary
 
-HIGHEST_ORDER = 64
-
+_LOG10_IF_MISSING = {BEGIN: -99.0, END: 0.0, UNKNOWN: -100.0}
 _COUNT_LINE = rb"[ \t\r\n]*ngram[ \t]*(\d{1,9})[ \t]*=[ \t]*(\d{1,18})[ \t\r]*\n"
 _HEADER = re.compile(rb"\\data\\[ \t\r]*\n(?:%s)+" % _COUNT_LINE, re.IGNORECASE)
 # The heading of a section, or the end, which has no order.
@@ -40,152 +44,181 @@ _PROBLEMS = {
 }
 
 
-class Section(NamedTuple):
-    """The n-grams of one order."""
+def _in_utf8(file: File, blocks: Iterable[bytes], encoding: str) -> Iterator[bytes]:
+    codec = codecs.lookup(encoding)
+    if codec.name == "utf-8":
+        yield from blocks
+        return
+    try:
+        for text in codecs.iterdecode(blocks, encoding, "surrogateescape"):
+            yield text.encode(errors="surrogateescape")
+    except UnicodeError:
+        raise ValueError(f"{file}: this is not {codec.name.upper()} text") from None
 
-    words: Array  # Labels, with a row for each place in the n-gram and a column for each n-gram.
-    scores: Array  # A row for each n-gram: its score and its back-off, as natural logarithms.
 
-    @classmethod
-    def empty(cls, order: int, size: int) -> "Section":
-        return cls(np.empty((order, size), np.int32), np.empty((size, 2), np.float32))
+def _in_whole_lines(file: File, blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """Blocks that end with a line feed."""
+    returns_end_lines = None
+    rest = b""
+    for block in blocks:
+        if returns_end_lines is None:
+            # Carriage returns end lines only where they far outnumber line feeds. Elsewhere they
+            # separate fields, since a model made from Windows text has them after some words.
+            returns_end_lines = block.count(b"\r") > 2 * block.count(b"\n")
+        if returns_end_lines:
+            block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        lines, last_line_feed, rest = (rest + block).rpartition(b"\n")
+        if last_line_feed:
+            yield lines + last_line_feed
+        if len(rest) > BLOCK_BYTES:
+            raise ValueError(f"{file}: not an ARPA model, as a line has over {BLOCK_BYTES:,} bytes")
+    yield rest + b"\n"
 
 
-class _Span(NamedTuple):
-    """The bytes of the file that hold one section's lines."""
+class _Lines(NamedTuple):
+    """Whole lines of one section. The order is 0 before the first section."""
 
     order: int
-    begin: int
-    end: int
+    text: bytes
+    first_line: int
 
 
-def _read_as_utf8(file: File, encoding: str) -> bytes:
-    """The kernel parses bytes, so a UTF-8 model, which may take gigabytes, is not decoded whole."""
-    data = read_bytes(file)
-    if codecs.lookup(encoding).name != "utf-8":
-        text = decode_text(file, data, encoding=encoding, errors="surrogateescape")
-        data = text.encode(errors="surrogateescape")
-    elif b"\r" in data and data.count(b"\r") > 2 * data.count(b"\n"):
-        # Carriage returns end lines only where they far outnumber line feeds. Elsewhere they
-        # separate fields, since a model made from Windows text has them after some words.
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    if not data.endswith(b"\n"):
-        data += b"\n"
-    return data
+def _headings(text: bytes) -> Iterator[tuple[int, re.Match[bytes]]]:
+    """Each heading that has a line to itself, after the first byte of that line."""
+    backslash = text.find(b"\\")
+    while backslash >= 0:
+        heading = _HEADING.match(text, backslash)
+        if heading:
+            line_begin = text.rfind(b"\n", 0, backslash) + 1
+            if not text[line_begin:backslash].strip():
+                yield line_begin, heading
+        backslash = text.find(b"\\", backslash + 1)
 
 
 class _Reader:
-    def __init__(self, file: File, encoding: str) -> None:
+    def __init__(self, file: File) -> None:
         self.file = file
-        self.data = _read_as_utf8(file, encoding)
+        self.line = 1  # The next to be read.
+        self.counts: dict[int, int] = {}  # Of the lines that were found, by order.
 
-    def error(self, byte: int, problem: str) -> ValueError:
-        line = self.data.count(b"\n", 0, byte) + 1
+    def error(self, line: int, problem: str) -> ValueError:
         return ValueError(f"{self.file}, line {line}: {problem}")
 
-    def refuse_other_kinds(self) -> None:
-        first_bytes = self.data[:16].removeprefix(codecs.BOM_UTF8)
-        if first_bytes.startswith((b"iARPA", b"qARPA")):
-            kind = first_bytes[:5].decode()
+    def _refuse_other_kinds(self, start: bytes) -> None:
+        start = start.removeprefix(codecs.BOM_UTF8)
+        if start.startswith((b"iARPA", b"qARPA")):
+            kind = start[:5].decode()
             problem = f"this is IRSTLM's {kind}, not ARPA; convert it with compile-lm --text"
-            raise self.error(0, problem)
+            raise self.error(1, problem)
         for magic, kind in _OTHER_KINDS.items():
-            if self.data.startswith(magic):
+            if start.startswith(magic):
                 problem = f"this is {kind}; give the ARPA text, plain or gzipped"
                 raise ValueError(f"{self.file}: {problem}")
 
-    def header(self) -> tuple[dict[int, int], int]:
-        """The stated count for each order, and the byte after the last.
+    def header(self, block: bytes) -> tuple[dict[int, int], bytes]:
+        """The stated count for each order, and the rest of the first block.
 
         Any prose may come before the header, and may mention its keywords.
         """
-        header = _HEADER.search(self.data)
+        self._refuse_other_kinds(block[:16])
+        header = _HEADER.search(block)
         if header is None:
             problem = "not an ARPA model, as no \\data\\ line has n-gram counts after it"
-            if b"\0" in self.data[:100]:  # As in UTF-16.
+            if b"\0" in block[:100]:  # As in UTF-16.
                 problem += f"; {encoding_advice('model')}"
             raise ValueError(f"{self.file}: {problem}")
+        self.line += block.count(b"\n", 0, header.end())
         count_lines = re.findall(_COUNT_LINE, header[0], re.IGNORECASE)
-        return {int(order): int(count) for order, count in count_lines}, header.end()
+        return {int(order): int(count) for order, count in count_lines}, block[header.end() :]
 
-    def _headings(self, first_byte: int) -> Iterator[tuple[int, re.Match[bytes]]]:
-        """Each heading that has a line to itself, after the first byte of that line."""
-        backslash = self.data.find(b"\\", first_byte)
-        while backslash >= 0:
-            heading = _HEADING.match(self.data, backslash)
-            if heading:
-                line_begin = self.data.rfind(b"\n", 0, backslash) + 1
-                if not self.data[line_begin:backslash].strip():
-                    yield line_begin, heading
-            backslash = self.data.find(b"\\", backslash + 1)
+    def _taken(self, order: int, text: bytes) -> Iterator[_Lines]:
+        if order > 0:
+            yield _Lines(order, text, self.line)
+        elif text.strip():
+            raise self.error(
+                self.line, "only n-gram counts can come between \\data\\ and \\1-grams:"
+            )
+        self.line += text.count(b"\n")
 
-    def spans(self, header_end: int) -> list[_Span]:
-        """Where the sections are."""
-        spans = []
-        order = 0  # Of the section that is open, and 0 before the first.
-        begin = header_end
-        for line_begin, heading in self._headings(header_end):
-            if order > 0:
-                spans.append(_Span(order, begin, line_begin))
-            elif self.data[begin : heading.start()].strip():
-                problem = "only n-gram counts can come between \\data\\ and \\1-grams:"
-                raise self.error(begin, problem)
-            if heading["order"] is None:
-                return spans
-            next_order = int(heading["order"])
-            highest = HIGHEST_ORDER if order > 0 else 1
-            if not order < next_order <= highest:
-                problem = f"sections must rise from 1-grams to at most {HIGHEST_ORDER}-grams"
-                raise self.error(heading.start(), problem)
-            order = next_order
-            begin = heading.end()
-        raise self.error(len(self.data) - 1, "the file is cut off: it has no \\end\\ line")
+    def sections(self, blocks: Iterable[bytes]) -> Iterator[_Lines]:
+        """Each section comes in one part or more."""
+        order = 0
+        for block in blocks:
+            begin = 0
+            for line_begin, heading in _headings(block):
+                yield from self._taken(order, block[begin:line_begin])
+                if heading["order"] is None:
+                    return
+                highest = HIGHEST_ORDER if order > 0 else 1
+                if not order < int(heading["order"]) <= highest:
+                    problem = f"sections must rise from 1-grams to at most {HIGHEST_ORDER}-grams"
+                    raise self.error(self.line, problem)
+                order = int(heading["order"])
+                begin = heading.end()
+                self.line += 1
+            yield from self._taken(order, block[begin:])
+        raise self.error(self.line - 1, "the file is cut off: it has no \\end\\ line")
 
-    def capacity(self, span: _Span) -> int:
-        """Room for the section's n-grams and for a faulty line. The header's count may be wrong."""
-        num_lines = self.data.count(b"\n", span.begin, span.end)
-        shortest_line = 2 * (span.order + 1)
-        return min(num_lines, (span.end - span.begin) // shortest_line) + 1
-
-    def section(self, span: _Span, capacity: int, vocabulary: Vocabulary) -> Section:
-        text = np.frombuffer(self.data, np.uint8)
-        words, scores = Section.empty(span.order, capacity)
+    def parsed(self, lines: _Lines, table: WordTable) -> Ngrams:
+        order, text, first_line = lines
+        capacity = _capacity(lines)
+        words = np.empty((order, capacity), INT32)
+        scores, back_off_scores = np.empty((2, capacity), FLOAT32)
         count, outcome, stop = arpa_kernels.read_section(
-            text, span.begin, span.end, vocabulary, words, scores
+            np.frombuffer(text, np.uint8), table, words, scores, back_off_scores
         )
         if outcome != arpa_kernels.FINE:
-            fields = split_fields(self.data[stop : stop + 40].decode(errors="replace"))
-            field = fields[0] if fields else ""
-            raise self.error(stop, _PROBLEMS[outcome].format(order=span.order, field=repr(field)))
-        return Section(words[:, :count], scores[:count])
+            fields = split_fields(text[stop : stop + 40].decode(errors="replace"))
+            problem = _PROBLEMS[outcome].format(
+                order=order, field=repr(fields[0] if fields else "")
+            )
+            raise self.error(first_line + text.count(b"\n", 0, stop), problem)
+        self.counts[order] = self.counts.get(order, 0) + count
+        return Ngrams(words[:, :count].copy(), scores[:count], back_off_scores[:count])
 
-    def sections(self, spans: list[_Span]) -> tuple[list[str], list[Section]]:
-        """The words by label, and a section for each order, which is empty if the file lacks it."""
-        if not spans:
-            return [], []
-        capacity = self.capacity(spans[0])
-        num_slots = 4 << capacity.bit_length()  # So at most a quarter of them are taken.
-        vocabulary = Vocabulary(
-            slots=np.full(num_slots, arpa_kernels.EMPTY, np.int32),
-            spans=np.empty((capacity, 2), np.int64),
+    def unigrams(self, parts: Iterator[_Lines]) -> tuple[WordTable, Ngrams]:
+        """The table, cut to size, and an n-gram for each of its labels."""
+        first = next(parts, _Lines(1, b"", self.line))
+        texts = (part.text for part in itertools.chain([first], parts))
+        lines = first._replace(text=joined_blocks(self.file, texts).getvalue())
+        capacity = _capacity(lines)
+        table = WordTable(
+            slots=np.full(2 << capacity.bit_length(), arpa_kernels.EMPTY, INT32),
+            letters=np.empty(len(lines.text), np.uint8),
+            starts=np.zeros(capacity + 1, np.int64),
         )
-        unigrams = self.section(spans[0], capacity, vocabulary)
-        sections = [unigrams]
-        for span in spans[1:]:
-            for missing_order in range(len(sections) + 1, span.order):
-                sections.append(Section.empty(missing_order, 0))
-            sections.append(self.section(span, self.capacity(span), vocabulary))
-        num_words = unigrams.words.max(initial=-1) + 1
-        words = [
-            self.data[begin:end].decode(errors="surrogateescape")
-            for begin, end in vocabulary.spans[:num_words].tolist()
-        ]
-        return words, sections
+        listed = self.parsed(lines, table)
+        if not len(listed.scores):
+            raise self.error(lines.first_line, "the model has no 1-grams")
+        _, first_lines = np.unique(listed.words[0], return_index=True)
+        table = table._replace(letters=table.letters[: table.starts[len(first_lines)]])
+        return table, listed.chosen(first_lines)
 
 
-def _check_counts(file: File, stated_counts: dict[int, int], sections: list[Section]) -> None:
+def _capacity(lines: _Lines) -> int:
+    """Room for the n-grams and for a faulty line."""
+    shortest_line = 2 * (lines.order + 1)
+    return min(lines.text.count(b"\n"), len(lines.text) // shortest_line) + 1
+
+
+def _with_markers(text: bytes, unigrams: Ngrams) -> tuple[Vocabulary, Array, Array]:
+    """The vocabulary and its two scores, with any marker that the file lacks at the end."""
+    _, scores, back_off_scores = unigrams
+    labels = []
+    for marker, log10 in _LOG10_IF_MISSING.items():
+        # Some toolkits write the markers in capitals.
+        places = [(b"\n" + text).find(f"\n{name}\n".encode()) for name in (marker, marker.upper())]
+        place = next((place for place in places if place >= 0), len(text))
+        labels.append(text.count(b"\n", 0, place))
+        if place == len(text):
+            text += f"{marker}\n".encode()
+            scores = np.append(scores, np.float32(log10 * math.log(10)))
+            back_off_scores = np.append(back_off_scores, np.float32(0))
+    return Vocabulary(text, Markers(*labels)), scores, back_off_scores
+
+
+def _check_counts(file: File, stated_counts: dict[int, int], found_counts: dict[int, int]) -> None:
     """A header that is slightly off gets a warning, and one that is far too high an error."""
-    found_counts = {order: len(section.scores) for order, section in enumerate(sections, 1)}
     for order in sorted(stated_counts.keys() | found_counts.keys()):
         stated = stated_counts.get(order, 0)
         found = found_counts.get(order, 0)
@@ -197,14 +230,34 @@ def _check_counts(file: File, stated_counts: dict[int, int], sections: list[Sect
         warnings.warn(message, stacklevel=6)
 
 
-def read_arpa(file: File, encoding: str) -> tuple[list[str], list[Section]]:
-    """The words in order of label, and a section for each order from 1 up."""
-    reader = _Reader(file, encoding)
-    reader.refuse_other_kinds()
-    stated_counts, header_end = reader.header()
-    words, sections = reader.sections(reader.spans(header_end))
-    _check_counts(file, stated_counts, sections)
-    if not words:
-        raise reader.error(header_end, "the model has no 1-grams")
-    warn_of_undecoded(file, "model", encoding, list(filter(has_undecoded_bytes, words)))
-    return words, sections
+def read_arpa(file: File, blocks: Iterator[bytes], encoding: str) -> tuple[Vocabulary, Trie]:
+    """From the blocks of the file's unpacked bytes."""
+    reader = _Reader(file)
+    texts = _in_whole_lines(file, _in_utf8(file, blocks, encoding))
+    stated_counts, rest = reader.header(next(texts))
+    sections = itertools.groupby(reader.sections(itertools.chain([rest], texts)), lambda s: s.order)
+
+    _, unigram_parts = next(sections, (1, iter(())))
+    table, unigrams = reader.unigrams(unigram_parts)
+    vocabulary, *unigram_scores = _with_markers(table.letters.tobytes(), unigrams)
+    builder = TrieBuilder(str(file), *unigram_scores)
+    last_order = 1
+    for order, parts in sections:
+        for _missing_order in range(last_order + 1, order):
+            builder.end_order()
+        for lines in parts:
+            builder.add(reader.parsed(lines, table))
+        builder.end_order()
+        last_order = order
+    for _ in blocks:  # Only at its end is a gzip file checked.
+        pass
+
+    _check_counts(file, stated_counts, reader.counts)
+    num_repeats = reader.counts[1] - len(unigrams.scores) + builder.num_repeats
+    if num_repeats:
+        message = f"{file}: {num_repeats} n-grams are listed again; the first of each counts"
+        warnings.warn(message, stacklevel=5)
+    if has_undecoded_bytes(vocabulary.text.decode(errors="surrogateescape")):
+        undecoded = list(filter(has_undecoded_bytes, vocabulary.words()))
+        warn_of_undecoded(file, "model", encoding, undecoded)
+    return vocabulary, builder.finish()

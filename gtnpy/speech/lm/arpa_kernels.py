@@ -1,4 +1,4 @@
-"""The kernel that parses the lines of one section of an ARPA file."""
+"""The kernels that parse and print the lines of one section of an ARPA file."""
 
 from typing import NamedTuple
 
@@ -6,27 +6,31 @@ import numpy as np
 
 from gtnpy.core.constants import Array
 from gtnpy.core.index import mix
-from gtnpy.formats.fields import NEWLINE, is_separator
-from gtnpy.formats.text_kernels import WORD, parse_number
+from gtnpy.formats.fields import NEWLINE, SPACE, TAB, is_separator
+from gtnpy.formats.printing_kernels import put_digits, put_float
+from gtnpy.formats.text_kernels import MINUS, POINT, WORD, parse_number
 from gtnpy.jit.decorators import i64, inline, kernel, u32
-from gtnpy.speech.lm.ngram_kernels import BACK_OFF_SCORE, SCORE
 
 FINE, WRONG_WIDTH, NOT_A_NUMBER, UNKNOWN_WORD = range(4)  # The outcomes of `read_section`.
 EMPTY = -1  # A slot that holds no word.
-BEGIN, END = range(2)  # The columns of `Vocabulary.spans`.
 
-_HIGHEST_LOG10 = 1e30  # Sums of scores must stay below float32's +inf.
+HIGHEST_LOG10 = 1e30  # Sums of scores must stay below float32's +inf.
+
+_DECIMALS = 7
+_UNIT = 10**_DECIMALS
+_LARGEST_IN_FULL = 90  # So that the customary -99 is written as just that.
 _HASH_MULTIPLIER = np.uint64(1099511628211)  # The 64-bit prime of the FNV hash.
 
 
-class Vocabulary(NamedTuple):
+class WordTable(NamedTuple):
     """A hash table, with linear probing, from a word's bytes to its label.
 
     A dict alone takes 0.5 s over a million n-grams, which is longer than all of loading them does.
     """
 
     slots: Array  # Labels, or EMPTY. The size is a power of two.
-    spans: Array  # For each label, where its word first stands in the text.
+    letters: Array  # In order of label, each word and then a line feed.
+    starts: Array  # Where each word begins among the letters.
 
 
 @inline
@@ -40,31 +44,39 @@ def _scan_field(text: Array, at: int) -> tuple[int, np.uint64]:
 
 
 @inline
-def _find_slot(
-    vocabulary: Vocabulary, text: Array, begin: int, end: int, word_hash: np.uint64
-) -> int:
+def _find_slot(table: WordTable, text: Array, begin: int, end: int, word_hash: np.uint64) -> int:
     """The slot that holds the label of text[begin:end], or else the empty slot for it."""
     slot = i64(mix(word_hash) >> np.uint64(1))
     while True:
-        slot &= vocabulary.slots.size - 1
-        label = vocabulary.slots[slot]
-        if label < 0:
+        slot &= table.slots.size - 1
+        label = table.slots[slot]
+        if label == EMPTY:
             return slot
-        other = vocabulary.spans[u32(label), BEGIN]
-        if vocabulary.spans[u32(label), END] - other == end - begin:
+        other = table.starts[u32(label)]
+        if table.starts[u32(label + 1)] - other == end - begin + 1:
             same = True
             for i in range(end - begin):
-                same &= text[np.uint64(other + i)] == text[np.uint64(begin + i)]
+                same &= table.letters[np.uint64(other + i)] == text[np.uint64(begin + i)]
             if same:
                 return slot
         slot += 1
 
 
+@inline
+def _add_word(table: WordTable, slot: int, label: int, text: Array, begin: int, end: int) -> None:
+    table.slots[slot] = label
+    start = table.starts[label]
+    for i in range(end - begin):
+        table.letters[start + i] = text[begin + i]
+    table.letters[start + end - begin] = NEWLINE
+    table.starts[label + 1] = start + end - begin + 1
+
+
 @kernel
 def read_section(
-    text: Array, at: int, end: int, vocabulary: Vocabulary, words: Array, scores: Array
+    text: Array, table: WordTable, words: Array, scores: Array, back_off_scores: Array
 ) -> tuple[int, int, int]:
-    """Reads the whole lines text[at:end] into a `Section`'s arrays. Unigrams enter the vocabulary.
+    """Reads whole lines into the arrays of `Ngrams`. Unigrams, which come at once, enter the table.
 
     A line has a score, len(words) words and perhaps a back-off. Returns the count of n-grams, the
     outcome, and the byte at which reading stopped.
@@ -73,31 +85,30 @@ def read_section(
     num_ngrams = 0
     num_new_words = 0
     field = 0  # Within its line.
-    while at < end:
+    at = 0
+    while at < text.size:
         begin = at
         at, field_hash = _scan_field(text, at)
         if at > begin:
             if field > order + 1:
                 return num_ngrams, WRONG_WIDTH, begin
             if 1 <= field <= order:
-                slot = _find_slot(vocabulary, text, begin, at, field_hash)
-                if vocabulary.slots[slot] < 0:
+                slot = _find_slot(table, text, begin, at, field_hash)
+                if table.slots[slot] == EMPTY:
                     if order > 1:
                         return num_ngrams, UNKNOWN_WORD, begin
-                    vocabulary.slots[slot] = num_new_words
-                    vocabulary.spans[num_new_words, BEGIN] = begin
-                    vocabulary.spans[num_new_words, END] = at
+                    _add_word(table, slot, num_new_words, text, begin, at)
                     num_new_words += 1
-                words[field - 1, num_ngrams] = vocabulary.slots[slot]
+                words[field - 1, num_ngrams] = table.slots[slot]
             else:
                 log10, kind = parse_number(text, begin, at)
-                if kind == WORD or not log10 < _HIGHEST_LOG10:
+                if kind == WORD or not log10 < HIGHEST_LOG10:
                     return num_ngrams, NOT_A_NUMBER, begin
                 if field == 0:
-                    scores[num_ngrams, SCORE] = log10 * np.log(10.0)
-                    scores[num_ngrams, BACK_OFF_SCORE] = 0  # In case the line has none.
+                    scores[num_ngrams] = log10 * np.log(10.0)
+                    back_off_scores[num_ngrams] = 0  # In case the line has none.
                 else:
-                    scores[num_ngrams, BACK_OFF_SCORE] = log10 * np.log(10.0)
+                    back_off_scores[num_ngrams] = log10 * np.log(10.0)
             field += 1
         if text[np.uint64(at)] == NEWLINE and field > 0:
             if field <= order:
@@ -106,3 +117,41 @@ def read_section(
             field = 0
         at += 1
     return num_ngrams, FINE, at
+
+
+@inline
+def _put_log10(out: Array, at: int, score: float) -> int:
+    log10 = np.float64(score) / np.log(10.0)
+    if log10 == 0 or not abs(log10) < _LARGEST_IN_FULL:
+        return put_float(out, at, np.float64(np.float32(log10)))
+    # A fixed number of decimals is several times as fast to find as the fewest that would do.
+    out[at] = MINUS
+    if log10 < 0:
+        at += 1
+    digits = i64(abs(log10) * _UNIT + 0.5)
+    at = put_digits(out, at, digits // _UNIT, 1)
+    out[at] = POINT
+    return put_digits(out, at + 1, digits % _UNIT, _DECIMALS)
+
+
+@kernel
+def write_section(
+    letters: Array, starts: Array, words: Array, scores: Array, back_off_scores: Array, out: Array
+) -> int:
+    """Writes a line for each n-gram, and counts the bytes. The highest order has no back-off scores."""
+    at = 0
+    for line in range(scores.size):
+        at = _put_log10(out, at, scores[line])
+        for place in range(len(words)):
+            out[at] = SPACE if place else TAB
+            at += 1
+            word = u32(words[place, line])
+            for i in range(starts[word], starts[word + 1] - 1):
+                out[np.uint64(at)] = letters[np.uint64(i)]
+                at += 1
+        if back_off_scores.size:
+            out[at] = TAB
+            at = _put_log10(out, at + 1, back_off_scores[line])
+        out[at] = NEWLINE
+        at += 1
+    return at

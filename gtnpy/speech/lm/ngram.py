@@ -1,8 +1,9 @@
 """Back-off n-gram language models."""
 
+import contextlib
 import functools
-import math
-from typing import Annotated, Any
+import itertools
+from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -10,88 +11,160 @@ from gtnpy.core.arguments import (
     ArgumentError,
     Flag,
     Label,
+    as_count,
+    as_float,
+    as_int,
+    as_ints,
     checked,
     instance_of,
     list_of,
     wrong_type,
 )
-from gtnpy.core.constants import FAILURE
-from gtnpy.formats.files import Encoding, Source
+from gtnpy.core.constants import FAILURE, INT32, Array
+from gtnpy.formats.files import Encoding, Source, Target, is_source, read_blocks, writing
 from gtnpy.graph import Graph
-from gtnpy.speech.lm.arpa import Section, read_arpa
+from gtnpy.speech.lm import kneser_ney, mapped, mixing
+from gtnpy.speech.lm.arpa import read_arpa
+from gtnpy.speech.lm.arpa_writing import write_arpa
+from gtnpy.speech.lm.corpus import read_corpus
 from gtnpy.speech.lm.ngram_graph import GraphBuilder
-from gtnpy.speech.lm.ngram_kernels import FIRST_UNIGRAM, NEXT_STATE, SCORE, score_words
-from gtnpy.speech.lm.trie import build_trie
+from gtnpy.speech.lm.ngram_kernels import FIRST_UNIGRAM, Trie, score_words, states_after
+from gtnpy.speech.lm.trie import HIGHEST_ORDER, levels
+from gtnpy.speech.lm.vocabulary import Vocabulary
 from gtnpy.speech.text.letters import WordFinder
-
-# The three special words, and the log10 scores that they get if a file lacks them.
-_SPECIAL = {"<s>": -99.0, "</s>": 0.0, "<unk>": -100.0}
 
 
 def _as_words(value: Any) -> list[str]:
-    """A model's words are whatever stood between the spaces of its text."""
+    """A model's words are whatever stood between the spaces of its text, or its labels' digits."""
     if isinstance(value, str):
         return value.split()
-    if isinstance(value, list | tuple):
-        return list_of(instance_of(str))(value)
-    raise wrong_type("a string or a list of words", value)
+    if not isinstance(value, list | tuple) and not hasattr(value, "__array__"):
+        raise wrong_type("a string, or a list of words or labels", value)
+    if len(value) and isinstance(value[0], str):
+        return list_of(instance_of(str))(list(value))
+    return list(map(str, as_ints(value).tolist()))
 
 
-Sentence = Annotated[Any, _as_words]
+def _as_thresholds(value: Any) -> list[int]:
+    """One number leaves the unigrams alone."""
+    if not isinstance(value, list | tuple):
+        return [0, as_count(value)]
+    thresholds = list_of(as_count)(value)
+    if thresholds != sorted(thresholds):
+        raise ArgumentError(ValueError, f"must not fall from one order to the next: {thresholds}")
+    return thresholds
 
 
-def _special_label(vocabulary: list[str], word: str) -> int | None:
-    """Some toolkits write the special words in capitals."""
-    for spelling in (word, word.upper()):
-        if spelling in vocabulary:
-            return vocabulary.index(spelling)
-    return None
+def _as_share(value: Any) -> float:
+    share = as_float(value)
+    if not 0 <= share <= 1:
+        raise ArgumentError(ValueError, f"must be from 0 to 1, not {share}")
+    return share
 
 
-def _with_unigram(unigrams: Section, label: int, log10: float) -> Section:
-    """The section with one more word, which has no back-off score."""
-    scores = np.array([[log10 * math.log(10), 0]], np.float32)
-    return Section(
-        words=np.append(unigrams.words, [[label]], axis=1),
-        scores=np.vstack((unigrams.scores, scores)),
-    )
+def as_lm(value: Any) -> "NgramLM":
+    """A model, or its file."""
+    if isinstance(value, NgramLM):
+        return value
+    if not is_source(value):
+        raise wrong_type("an NgramLM or a file", value)
+    return NgramLM.load(value)
+
+
+AnyLM: TypeAlias = Annotated[Any, as_lm]
+Sentence: TypeAlias = Annotated[Any, _as_words]
+Order: TypeAlias = Annotated[int, lambda order: as_int(order, 1, HIGHEST_ORDER)]
+Thresholds: TypeAlias = Annotated[Any, _as_thresholds]
+Share: TypeAlias = Annotated[float, _as_share]
 
 
 class NgramLM:
-    """A back-off n-gram model in compact arrays. Make one with `load`.
+    """A back-off n-gram model in compact arrays. Make one with `estimate` or `load`.
 
-    `words` maps each label to its word, `labels` does the reverse, and `order` is the longest n-gram.
+    `words` maps each label to its word, and `labels` does the reverse. `counts` has the number of
+    n-grams of each order, and `order` is the length of the longest.
     """
 
-    def __init__(self, name: str, vocabulary: list[str], sections: list[Section]) -> None:
-        vocabulary = list(vocabulary)
-        sections = list(sections)
-        special_labels = {}
-        for word, log10 in _SPECIAL.items():
-            label = _special_label(vocabulary, word)
-            if label is None:
-                label = len(vocabulary)
-                vocabulary.append(word)
-                sections[0] = _with_unigram(sections[0], label, log10)
-            special_labels[word] = label
-        self.begin_label = special_labels["<s>"]
-        self.end_label = special_labels["</s>"]
-        self.unknown_label = special_labels["<unk>"]
-        self.words = dict(enumerate(vocabulary))
-        self.order = len(sections)
-        self.labels = {word: label for label, word in self.words.items()}
-        self.links, self.scores = build_trie(name, len(vocabulary), sections)
-        self.start_state = int(self.links[FIRST_UNIGRAM + self.begin_label, NEXT_STATE])
+    def __init__(self, vocabulary: Vocabulary, trie: Trie) -> None:
+        self.vocabulary = vocabulary
+        self.trie = trie
+        self.begin_label, self.end_label, self.unknown_label = vocabulary.markers
+        self.counts = [len(level) for level in levels(trie) if level]
+        self.order = len(self.counts)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The tables of words are quicker to make again than to send."""
+        return NgramLM, (self.vocabulary, self.trie)
+
+    def __repr__(self) -> str:
+        return f"<NgramLM of order {self.order} with {sum(self.counts):,} n-grams>"
 
     @staticmethod
     @checked
     def load(path: Source, *, encoding: Encoding = "utf-8") -> "NgramLM":
-        """Reads an ARPA file of any order, plain or gzipped, by name or from a binary file object.
+        """Reads an ARPA file or one in the mapped format, by name or from a binary file object.
 
-        Bytes that do not fit the `encoding` stay in their words as surrogate escapes, with a warning.
+        Either may be gzipped. In ARPA, bytes that do not fit the `encoding` stay in their words as
+        surrogate escapes, with a warning. A damaged file is a ValueError.
         """
-        vocabulary, sections = read_arpa(path, encoding)
-        return NgramLM(str(path), vocabulary, sections)
+        with contextlib.closing(read_blocks(path)) as rest:
+            first = next(rest, b"")
+            blocks = itertools.chain([first], rest)
+            if first.startswith(mapped.MAGIC):
+                return NgramLM(*mapped.read_mapped(path, blocks))
+            return NgramLM(*read_arpa(path, blocks, encoding))
+
+    @staticmethod
+    @checked
+    def estimate(
+        sentences: Any, order: Order = 3, *, prune: Thresholds | None = None, verbatim: Flag = False
+    ) -> "NgramLM":
+        """A model with interpolated modified Kneser-Ney smoothing, as KenLM's lmplz makes it.
+
+        `sentences` is a text, a `pathlib.Path`, or any iterable of strings, of lists of words or of
+        lists of integer labels. Strings are read as prose: they are parted into sentences, lose their
+        punctuation, and are put in lower case if they have both cases. With `verbatim`, each line is a
+        sentence and its fields are its words. Integer labels stay the model's labels.
+
+        `prune` leaves out the n-grams of two words or more that occur at most that many times. A list
+        gives a count for each order from 1 up, and its last serves for the higher ones.
+        """
+        thresholds = prune or [0]
+        thresholds = (thresholds + thresholds[-1:] * order)[:order]
+        return NgramLM(*kneser_ney.estimate(read_corpus(sentences, verbatim), thresholds))
+
+    @checked
+    def save(self, path: Target, *, format: Literal["arpa", "mapped"] | None = None) -> None:
+        """Writes ARPA if the name ends in .arpa or .arpa.gz, and otherwise the mapped format.
+
+        `format` overrides the name, which a file object may lack. `load` reads both.
+        """
+        name = str(path).lower()
+        if format is None:
+            format = "arpa" if name.endswith((".arpa", ".arpa.gz")) else "mapped"
+        with writing(path) as file:
+            if format == "arpa":
+                write_arpa(file, self.vocabulary, self.trie, is_gzipped=name.endswith(".gz"))
+            else:
+                mapped.write_mapped(file, self.vocabulary, self.trie)
+
+    @checked
+    def mix(self, other: AnyLM, weight: Share) -> "NgramLM":
+        """A model that gives `1 - weight` times this one's probability plus `weight` times the other's.
+
+        That is exact for the n-grams that either lists, and the rest back off. A model gives nothing
+        to a word that only the other has. This model's words keep their labels and letter case.
+        """
+        models = [(each.vocabulary, each.trie) for each in (self, other)]
+        return NgramLM(*mixing.mix(models[0], models[1], weight))
+
+    @functools.cached_property
+    def words(self) -> dict[int, str]:
+        return dict(enumerate(self.vocabulary.words()))
+
+    @functools.cached_property
+    def labels(self) -> dict[str, int]:
+        return dict(zip(self.words.values(), self.words, strict=True))
 
     def __contains__(self, word: object) -> bool:
         return word in self.labels
@@ -100,25 +173,35 @@ class NgramLM:
     def finder(self) -> WordFinder:
         return WordFinder(self.labels)
 
+    @property
+    def unigram_scores(self) -> Array:
+        """By label."""
+        return self.trie.scores[FIRST_UNIGRAM : FIRST_UNIGRAM + self.counts[0]]
+
+    def state_after(self, label: int) -> int:
+        """The trie's state for a history of one word."""
+        return states_after(tuple(self.trie), np.array([FIRST_UNIGRAM + label], INT32)).item()
+
     def label_of(self, word: str) -> int | None:
         """The word's label, or else that of the likeliest word that differs in case or form."""
+        if word in self.labels:
+            return self.labels[word]
         labels = [self.labels[match] for match in self.finder.find(word)]
-        return max(
-            labels, key=lambda label: self.scores[FIRST_UNIGRAM + label, SCORE], default=None
-        )
+        return max(labels, key=self.unigram_scores.item, default=None)
 
     @checked
     def score(self, words: Sentence) -> float:
         """A sentence's natural-log probability, between <s> and </s>. Unknown words are <unk>.
 
-        A word that the model has only in another letter case is read in that case.
+        A word that the model has only in another letter case is read in that case. A model of
+        integer labels takes a list of those.
         """
         found = map(self.label_of, words)
         labels = [self.unknown_label if label is None else label for label in found]
-        sentence = np.array([*labels, self.end_label], np.int32)
-        start = np.array([self.start_state], np.int32)
-        word_scores = score_words(self.links, self.scores, start, sentence, is_sentence=True)
-        return float(word_scores.sum())
+        sentence = np.array([*labels, self.end_label], INT32)
+        sentence[self.unigram_scores[sentence] == -np.inf] = self.unknown_label
+        start = np.array([self.state_after(self.begin_label)], INT32)
+        return float(score_words(tuple(self.trie), start, sentence).sum())
 
     @checked
     def graph(self, backoff: Label = FAILURE, *, calc_grad: Flag = False) -> Graph:
@@ -129,8 +212,7 @@ class NgramLM:
         high. Any other label, which must be no word's, is the input of the back-off arcs.
         Pass `calc_grad=True` to train the model's weights.
         """
-        if backoff in self.words:
+        if 0 <= backoff < self.counts[0]:
             problem = f"is the label of {self.words[backoff]!r}; use {len(self.words)}"
             raise ArgumentError(ValueError, problem, "backoff")
-        builder = GraphBuilder(self.links, self.scores, self.begin_label, self.end_label)
-        return builder.graph(self.start_state, backoff, calc_grad)
+        return GraphBuilder(self.trie, self.vocabulary.markers).graph(backoff, calc_grad)

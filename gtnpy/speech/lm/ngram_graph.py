@@ -10,15 +10,9 @@ import numpy as np
 
 from gtnpy.core.constants import EPSILON, FAILURE, Array
 from gtnpy.graph import Graph
-from gtnpy.speech.lm.ngram_kernels import (
-    BACK_OFF,
-    BACK_OFF_SCORE,
-    FIRST_CHILD,
-    NEXT_STATE,
-    SCORE,
-    WORD_OF,
-    score_words,
-)
+from gtnpy.speech.lm.ngram_kernels import FIRST_UNIGRAM, Trie, score_words, states_after
+from gtnpy.speech.lm.trie import Listing
+from gtnpy.speech.lm.vocabulary import Markers
 
 
 class _Arcs(NamedTuple):
@@ -37,32 +31,34 @@ def _joined(*groups: _Arcs) -> _Arcs:
 
 
 class GraphBuilder:
-    """Makes the graph of a trie. The labels are those of <s> and </s>."""
+    """Makes the graph of a trie."""
 
-    def __init__(self, links: Array, scores: Array, begin_label: int, end_label: int) -> None:
-        self.links = links
-        self.scores = scores
-        self.begin_label = begin_label
-        self.end_label = end_label
+    def __init__(self, trie: Trie, markers: Markers) -> None:
+        self.trie = trie
+        self.markers = markers
 
-        entries = np.arange(len(links) - 1, dtype=np.int32)
-        is_state = links[:-1, NEXT_STATE] == entries
+        entries = np.arange(len(trie.scores), dtype=np.int32)
+        self.next_states = states_after(tuple(trie), entries)
+        is_state = self.next_states == entries
         self.states = entries[is_state]
         self.node_of = is_state.cumsum(dtype=np.int32) - 1  # For the entries that are states.
         self.accept_node = len(self.states)
 
         # The n-grams are all the entries but the empty history. Each leaves its parent's node.
-        self.ngram_src = self.node_of.repeat(np.diff(links[:, FIRST_CHILD]))
-        self.ngram_words = links[1:-1, WORD_OF]
-        self.ngram_next_states = links[1:-1, NEXT_STATE]
-        self.ngram_scores = scores[1:-1, SCORE]
+        num_children = np.diff(trie.first_children)
+        self.ngram_src = self.node_of[: len(num_children)].repeat(num_children)
+        self.ngram_words = Listing(trie).last_words[FIRST_UNIGRAM:]
+        self.ngram_scores = trie.scores[FIRST_UNIGRAM:]
 
     def _word_arcs(self) -> _Arcs:
-        is_word = (self.ngram_words != self.begin_label) & (self.ngram_words != self.end_label)
-        labels = self.ngram_words[is_word]
+        words = self.ngram_words
+        is_word = (words != self.markers.begin) & (words != self.markers.end)
+        # A label that a model of integers never saw. A longer n-gram of -inf stops backing off.
+        is_word &= (self.ngram_scores > -np.inf) | (self.ngram_src != 0)
+        labels = words[is_word]
         return _Arcs(
             src=self.ngram_src[is_word],
-            dst=self.node_of[self.ngram_next_states[is_word]],
+            dst=self.node_of[self.next_states[FIRST_UNIGRAM:][is_word]],
             ilabels=labels,
             olabels=labels,
             weights=self.ngram_scores[is_word],
@@ -72,10 +68,10 @@ class GraphBuilder:
         states = self.states[1:]  # The empty history has nothing to back off to.
         return _Arcs(
             src=self.node_of[states],
-            dst=self.node_of[self.links[states, BACK_OFF]],
+            dst=self.node_of[self.next_states[self.trie.suffixes[states]]],
             ilabels=label,
             olabels=FAILURE if label == FAILURE else EPSILON,
-            weights=self.scores[states, BACK_OFF_SCORE],
+            weights=self.trie.back_off_scores[states],
         )
 
     def _end_arcs(self, back_off_label: int) -> _Arcs:
@@ -83,21 +79,21 @@ class GraphBuilder:
         if back_off_label == FAILURE:
             # No path takes a failure arc to reach an epsilon arc, so every state needs its own.
             src = self.node_of[self.states]
-            ends = np.full(len(self.states), self.end_label, np.int32)
-            weights = score_words(self.links, self.scores, self.states, ends, is_sentence=False)
+            ends = np.full(len(self.states), self.markers.end, np.int32)
+            weights = score_words(tuple(self.trie), self.states.copy(), ends)
         else:
-            is_end = self.ngram_words == self.end_label
+            is_end = self.ngram_words == self.markers.end
             src = self.ngram_src[is_end]
             weights = self.ngram_scores[is_end]
         return _Arcs(src, self.accept_node, EPSILON, EPSILON, weights)
 
-    def graph(self, start_state: int, back_off_label: int, calc_grad: bool) -> Graph:
+    def graph(self, back_off_label: int, calc_grad: bool) -> Graph:
         arcs = _joined(
             self._word_arcs(), self._back_off_arcs(back_off_label), self._end_arcs(back_off_label)
         )
         return Graph.from_arrays(
             *arcs,
-            start=[self.node_of[start_state]],
+            start=[self.node_of[self.next_states[FIRST_UNIGRAM + self.markers.begin]]],
             accept=[self.accept_node],
             calc_grad=calc_grad,
             dtype=np.float32,

@@ -4,89 +4,141 @@ An *entry* of the trie is an n-gram, whose parent is the same n-gram without its
 is the empty history, and entry 1 + w is the word with label w. Longer n-grams follow, sorted by
 order, then parent, then last word. So an entry's children are consecutive and sorted by word.
 
+An entry does not store its last word, since its suffixes lead to that word's entry. That leaves 8
+bytes for an n-gram of the highest order, and 16 for any other.
+
 A *state* is an entry that is worth remembering as a history, because it has children or a back-off
-score. Each entry has a row of `links` and a row of `scores`, and one more row ends both arrays.
+score. Scores are natural logarithms.
 """
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gtnpy.core.constants import Array
+from gtnpy.core.index import at
 from gtnpy.jit.decorators import i64, inline, kernel, u32
 
 EMPTY_HISTORY = 0
 FIRST_UNIGRAM = 1
+NO_ENTRY = -1
 
-# The columns of `links`.
-WORD_OF = 0  # The n-gram's last word.
-FIRST_CHILD = 1  # Its children run from this entry up to the next row's first child.
-NEXT_STATE = 2  # The longest suffix of the n-gram that is a state, which may be itself.
-BACK_OFF = 3  # The longest such suffix other than itself.
-LINK_COLUMNS = 4
 
-# The columns of `scores`, which are natural logarithms.
-SCORE = 0
-BACK_OFF_SCORE = 1
-SCORE_COLUMNS = 2
+class Trie(NamedTuple):
+    """The last two arrays leave out the entries of the highest order."""
+
+    suffixes: Array  # The entry of the longest proper suffix that has one.
+    scores: Array
+    first_children: Array  # An entry's children run from its item here to the next.
+    back_off_scores: Array
 
 
 @inline
-def find(links: Array, scores: Array, state: int, word: int) -> tuple[float, int]:
+def _last_unigram(trie: Trie, entry: int, first_bigram: int) -> int:
+    """The entry of the last word of an n-gram that has two words or more."""
+    entry = at(trie.suffixes, entry)
+    while entry >= first_bigram:
+        entry = at(trie.suffixes, entry)
+    return entry
+
+
+@inline
+def _child(trie: Trie, parent: int, word: int) -> int:
+    """NO_ENTRY if there is none. The parent is not the empty history."""
+    first_bigram = trie.first_children[FIRST_UNIGRAM]
+    unigram = FIRST_UNIGRAM + word
+    child = i64(at(trie.first_children, parent))
+    count = at(trie.first_children, parent + 1) - child
+    while count > 1:  # A binary search whose choice compiles without a branch.
+        half = count >> 1
+        child += half if _last_unigram(trie, child + half, first_bigram) <= unigram else 0
+        count -= half
+    if count and _last_unigram(trie, child, first_bigram) == unigram:
+        return child
+    return NO_ENTRY
+
+
+@inline
+def find(trie: Trie, state: int, word: int) -> tuple[float, int]:
     """A word's score after a state, backing off as far as it must, and the entry that gives it."""
     back_off_total = 0.0
     while state != EMPTY_HISTORY:
-        # A binary search among the state's children, which compiles without a branch.
-        child = i64(links[u32(state), FIRST_CHILD])
-        count = links[u32(state + 1), FIRST_CHILD] - child
-        while count > 1:
-            half = count >> 1
-            child += half if links[u32(child + half), WORD_OF] <= word else 0
-            count -= half
-        if count and links[u32(child), WORD_OF] == word:
-            return back_off_total + scores[u32(child), SCORE], child
-        back_off_total += scores[u32(state), BACK_OFF_SCORE]
-        state = links[u32(state), BACK_OFF]
+        child = _child(trie, state, word)
+        if child != NO_ENTRY:
+            return back_off_total + at(trie.scores, child), child
+        back_off_total += at(trie.back_off_scores, state)
+        state = i64(at(trie.suffixes, state))
     unigram = i64(FIRST_UNIGRAM + word)
-    return back_off_total + scores[u32(unigram), SCORE], unigram
+    return back_off_total + at(trie.scores, unigram), unigram
+
+
+@inline
+def _is_state(trie: Trie, entry: int) -> bool:
+    if entry >= trie.back_off_scores.size:
+        return False
+    has_children = at(trie.first_children, entry + 1) > at(trie.first_children, entry)
+    return has_children or at(trie.back_off_scores, entry) != 0
+
+
+@inline
+def state_after(trie: Trie, entry: int) -> int:
+    """The longest suffix of an n-gram that is a state, which may be itself."""
+    while not _is_state(trie, entry):
+        entry = i64(at(trie.suffixes, entry))
+    return entry
 
 
 @kernel
-def link_states(links: Array, scores: Array, first_longest: int) -> None:
-    """Fills in NEXT_STATE and BACK_OFF, as Aho and Corasick's algorithm finds failure links.
+def states_after(trie_fields: Any, entries: Array) -> Array:
+    trie = Trie(*trie_fields)
+    states = np.empty(entries.size, np.int32)
+    for i in range(entries.size):
+        states[i] = state_after(trie, i64(entries[i]))
+    return states
+
+
+@kernel
+def find_entries(trie_fields: Any, words: Array, length: int) -> Array:
+    """The entry of the first `length` words of each column, or NO_ENTRY."""
+    trie = Trie(*trie_fields)
+    entries = np.empty(words.shape[1], np.int32)
+    for column in range(entries.size):
+        entries[column] = FIRST_UNIGRAM + words[0, column]
+    # A word at a time for all columns, so that the processor can overlap their waits for memory.
+    for place in range(1, length):
+        for column in range(entries.size):
+            if entries[column] != NO_ENTRY:
+                entries[column] = _child(trie, entries[column], words[place, column])
+    return entries
+
+
+@kernel
+def link_suffixes(trie_fields: Any) -> None:
+    """Moves each suffix from the last word alone to the longest, as Aho and Corasick's algorithm does.
 
     A prefix that the file does not list has the score NaN, and gets the one that backing off gives.
-    The entries from `first_longest` on are of the highest order, so none of them is a state.
     """
-    links[EMPTY_HISTORY, NEXT_STATE] = EMPTY_HISTORY
-    links[EMPTY_HISTORY, BACK_OFF] = EMPTY_HISTORY
-    for parent in range(len(links) - 1):
-        for entry in range(links[parent, FIRST_CHILD], links[parent + 1, FIRST_CHILD]):
-            back_off = EMPTY_HISTORY
-            if parent != EMPTY_HISTORY:
-                score, suffix = find(links, scores, links[parent, BACK_OFF], links[entry, WORD_OF])
-                back_off = links[suffix, NEXT_STATE]
-                if np.isnan(scores[entry, SCORE]):
-                    scores[entry, SCORE] = scores[parent, BACK_OFF_SCORE] + score
-            links[entry, BACK_OFF] = back_off
-            has_children = links[entry + 1, FIRST_CHILD] > links[entry, FIRST_CHILD]
-            if entry < first_longest and (has_children or scores[entry, BACK_OFF_SCORE] != 0):
-                links[entry, NEXT_STATE] = entry
-            else:
-                links[entry, NEXT_STATE] = back_off
+    trie = Trie(*trie_fields)
+    for parent in range(FIRST_UNIGRAM, trie.back_off_scores.size):
+        shorter_history = i64(trie.suffixes[parent])
+        for entry in range(trie.first_children[parent], trie.first_children[parent + 1]):
+            word = trie.suffixes[u32(entry)] - FIRST_UNIGRAM
+            score, suffix = find(trie, shorter_history, word)
+            trie.suffixes[u32(entry)] = suffix
+            if np.isnan(trie.scores[u32(entry)]):
+                trie.scores[u32(entry)] = trie.back_off_scores[parent] + score
 
 
 @kernel
-def score_words(
-    links: Array, scores: Array, states: Array, words: Array, is_sentence: bool
-) -> Array:
-    """The score of words[i] after states[i].
+def score_words(trie_fields: Any, states: Array, words: Array) -> Array:
+    """Each word's score after its state, which it then moves on.
 
-    If `is_sentence`, only the first word has a state, and each other follows the word before it.
+    `states` has one for each word, or one that goes through all the words in turn.
     """
+    trie = Trie(*trie_fields)
     word_scores = np.empty(words.size)
-    state = EMPTY_HISTORY
     for i in range(words.size):
-        if i == 0 or not is_sentence:
-            state = states[i]
-        word_scores[i], entry = find(links, scores, state, words[i])
-        state = links[entry, NEXT_STATE]
+        place = min(i, states.size - 1)
+        word_scores[i], entry = find(trie, i64(states[place]), words[i])
+        states[place] = state_after(trie, entry)
     return word_scores

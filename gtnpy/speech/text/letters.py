@@ -9,7 +9,8 @@ APOSTROPHE = "'"
 DOTLESS_I = "\u0131"
 DOTTED_CAPITAL_I = "\u0130"
 
-_SAME_LETTER = str.maketrans({DOTTED_CAPITAL_I: "i"} | dict.fromkeys("\u2018\u2019\u02bc`", "'"))
+_APOSTROPHES = str.maketrans(dict.fromkeys("\u2018\u2019\u02bc`", APOSTROPHE))
+_SAME_LETTER = _APOSTROPHES | str.maketrans({DOTTED_CAPITAL_I: "i"})
 _SPOKEN_SIGNS = "%&@#\uff05\uff06\uff20\uff03\u066a"  # Unicode calls these punctuation.
 _SIGMA = "\u03c3"
 _FINAL_SIGMA = "\u03c2"
@@ -36,6 +37,10 @@ def caseless(text: str, dotless: bool = False) -> str:
         text = text.replace("I", DOTLESS_I)
     lowered = unicodedata.normalize("NFD", text.lower())
     return lowered.replace(_FINAL_SIGMA, _SIGMA).replace("i" + _DOT_ABOVE, "i")
+
+
+def with_plain_apostrophes(text: str) -> str:
+    return text.translate(_APOSTROPHES)
 
 
 def case_folded(text: str) -> str:
@@ -153,6 +158,18 @@ def case_of(words: Iterable[str]) -> Callable[[str], str]:
     if text.islower():
         return _turkic_lower if DOTLESS_I in text else _lower
     return KEEP_CASE
+
+
+def common_case(words: list[str]) -> tuple[Callable[[str], str], bool]:
+    """What puts these words in one case, which is lower if they have both, and whether they do."""
+    if case_of(words) is not KEEP_CASE:
+        return KEEP_CASE, False
+    return _turkic_lower if _is_mostly_turkic(words) else _lower, True
+
+
+def _is_mostly_turkic(words: list[str]) -> bool:
+    """One Turkish name in an English text must not turn every I into a dotless one."""
+    return 20 * sum(map(is_turkic, words)) > len(words)
 
 
 class WordFinder:
