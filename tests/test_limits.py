@@ -116,7 +116,10 @@ def test_no_frames_need_no_room_for_their_classes():
 
 def test_a_gzip_bomb_is_refused(tmp_path):
     path = tmp_path / "model.arpa.gz"
-    path.write_bytes(gzip.compress(bytes(1 << 20)) * 500)
+    path.write_bytes(
+        gzip.compress(b"\\data\\\nngram 1=1\n\\1-grams:\n" + b"\n" * (1 << 20))
+        + gzip.compress(b"\n" * (1 << 20)) * 500
+    )
     with pytest.raises(ValueError, match=r"model\.arpa\.gz.*over 100 times"):
         NgramLM.load(path)
 

@@ -161,6 +161,7 @@ def _files_and_speech(dtype: Any) -> None:
         gtn.load_k2(path, zero="epsilon", dtype=dtype)
         path.write_text(_MODEL, "utf-8")
         lm = speech.NgramLM.load(path)
+        lm.save(path, format="arpa")
     lm.score("a ab")
     lm.graph()
     for exact in (False, True):

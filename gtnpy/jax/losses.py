@@ -143,6 +143,8 @@ def _weight_rows(graphs: Sequence[Graph], weights: Any) -> jax.Array:
         )
     if len(graphs) == 1 and not (isinstance(weights, list | tuple) and len(weights) == 1):
         weights = [weights]
+    if not isinstance(weights, list | tuple) and jnp.ndim(weights) == 0:
+        raise ArgumentError(TypeError, "must be a list with an array for each graph", "weights")
     if len(weights) != len(graphs):
         problem = f"has {len(weights)} entries for {len(graphs)} graphs"
         raise ArgumentError(LossInputError, problem, "weights")

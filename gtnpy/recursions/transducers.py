@@ -20,6 +20,8 @@ from gtnpy.engine.kernels.grid import FIRST_FRAME, FIRST_LABEL, LAST_FRAME, LAST
 from gtnpy.recursions.base import Evaluation, Inputs, Recursion
 from gtnpy.recursions.batches import Targets, as_int64, checked_lengths, checked_targets
 
+_FRAMES_UNKNOWN = INT32_MAX  # A plan is made without the scores.
+
 
 class Options(NamedTuple):
     batch: float
@@ -63,7 +65,7 @@ class WithLengths(_OnGrid):
         """Each item's next label at each position, or the blank where it has none."""
         given = _Lengths(*integers)
         targets = self._targets(given, options, width)
-        checked_lengths(given.logit_lengths, len(targets.lengths), INT32_MAX, "logit_lengths")
+        checked_lengths(given.logit_lengths, len(targets.lengths), _FRAMES_UNKNOWN, "logit_lengths")
         return targets.padded(width, int(Options(*options).blank))
 
     def _targets(self, given: _Lengths, options: Sequence[float], width: int) -> Targets:
@@ -105,8 +107,10 @@ def _checked_bounds(boundary: Array, batch: int, most_labels: int, most_frames: 
         item = int(wrong.argmax())
         problem = (
             f"is {bounds[item].tolist()}, but must be [0, 0, labels, frames] "
-            f"with at most {most_labels} labels and {most_frames} frames"
+            f"with at most {most_labels} labels"
         )
+        if most_frames != _FRAMES_UNKNOWN:
+            problem += f" and {most_frames} frames"
         raise ArgumentError(LossInputError, problem, "boundary").at(item)
     return bounds
 
@@ -140,7 +144,7 @@ class WithBoundaries(_OnGrid):
         given = _Boundaries(*integers)
         batch, num_classes, blank = map(int, options[:3])
         check_blank(blank, num_classes, "termination_symbol")
-        num_labels = given.bounds(INT32_MAX)[:, LAST_LABEL]
+        num_labels = given.bounds(_FRAMES_UNKNOWN)[:, LAST_LABEL]
         symbols = checked_targets(given.symbols, num_labels, batch, num_classes, blank, "symbols")
         labels = symbols.padded(given.symbols.shape[1] + 1, blank)
         if given.ranges is None:

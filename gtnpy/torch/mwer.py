@@ -7,7 +7,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gtnpy.core.arguments import ArgumentError, Items, as_int, as_ints, checked, wrong_type
+from gtnpy.core.arguments import (
+    ArgumentError,
+    Items,
+    as_float,
+    as_int,
+    as_ints,
+    as_items,
+    as_numbers,
+    checked,
+    convert_argument,
+    wrong_type,
+)
 from gtnpy.criterion.checks import LossInputError
 from gtnpy.graph import Graph
 from gtnpy.ops.best import viterbi_path
@@ -51,8 +62,8 @@ def _as_hypotheses(value: Any, n: int) -> list[Graph]:
     return list(value)
 
 
-def _padded(rows: Sequence[Any], filler: float) -> np.ndarray[Any, Any]:
-    matrix = np.full((len(rows), max(map(len, rows), default=0)), filler)
+def _padded(rows: Sequence[Any]) -> np.ndarray[Any, Any]:
+    matrix = np.zeros((len(rows), max(map(len, rows), default=0)))
     for own, row in zip(matrix, rows, strict=True):
         own[: len(row)] = row
     return matrix
@@ -73,12 +84,16 @@ def _each(function: Any, name: str, *lists: Sequence[Any]) -> list[Any]:
     return results
 
 
+def _as_errors(value: Any) -> Any:
+    return value if isinstance(value, Tensor) else as_items(value)
+
+
 def _own_errors(hypotheses: list[Graph], errors: Any) -> Any:
-    if len(errors) != len(hypotheses):
-        raise ArgumentError(
-            LossInputError, f"has {len(errors)} counts for {len(hypotheses)} hypotheses"
-        )
-    return [float(count) for count in errors]
+    counts = list(map(as_float, as_items(errors)))
+    if len(counts) != len(hypotheses):
+        problem = f"has {len(counts)} counts for {len(hypotheses)} hypotheses"
+        raise ArgumentError(LossInputError, problem)
+    return counts
 
 
 @eager
@@ -97,8 +112,9 @@ def _scores_and_errors(
             references,
         )
     scores = to_tensor(forward_score([hypothesis for own in lists for hypothesis in own]))
-    matrix = torch.from_numpy(_padded(counts, np.nan)).to(scores)
-    return torch.full_like(matrix, -torch.inf).masked_scatter(~matrix.isnan(), scores), matrix
+    matrix = torch.from_numpy(_padded(counts)).to(scores)
+    is_present = torch.from_numpy(_padded([[1] * len(own) for own in lists]) > 0).to(scores.device)
+    return torch.full_like(matrix, -torch.inf).masked_scatter(is_present, scores), matrix
 
 
 @checked
@@ -106,7 +122,7 @@ def mwer_loss(
     hypotheses: Any,
     references: Items | None = None,
     *,
-    errors: Any = None,
+    errors: Annotated[Any, _as_errors] | None = None,
     words: Any = None,
     n: Annotated[int, lambda count: as_int(count, 1)] = 8,
     reduction: Reduction = "mean",
@@ -132,6 +148,8 @@ def mwer_loss(
     if errors is None:
         raise ArgumentError(TypeError, "must be given for a tensor of scores", "errors")
     scores = hypotheses.to(full_precision(hypotheses))
+    if not (isinstance(errors, Tensor) or torch.compiler.is_compiling()):
+        errors = convert_argument("mwer_loss", 3, "errors", as_numbers, errors)
     counts = torch.as_tensor(errors, device=scores.device).to(scores.dtype)
     if counts.shape != scores.shape:
         problem = f"must have the scores' shape, {tuple(scores.shape)}, not {tuple(counts.shape)}"

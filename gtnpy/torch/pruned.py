@@ -148,6 +148,7 @@ def get_rnnt_prune_ranges(
 
     There are at most labels + 1 of them. The windows have a path through them if any windows of that
     width do, which for the "regular" type needs an item to have at most `s_range - 1` labels a frame.
+    A "constrained" label reads the next position too, so it has no path if `s_range` is 1.
     """
     check_shape(py_grad.shape, "py_grad", "batch x (labels + 1) x frames", None, None, None)
     batch, num_positions, num_frames = py_grad.shape

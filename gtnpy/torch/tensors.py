@@ -31,6 +31,8 @@ def as_integers(value: Any) -> Tensor:
     if isinstance(value, Tensor):
         return value.detach().float() if value.is_floating_point() else value.long()
     if torch.compiler.is_compiling():
+        if isinstance(value, list | tuple) and value and isinstance(value[0], int):
+            return as_options(value).long()  # `as_tensor` would be compiled again for other values.
         return torch.as_tensor(value, device="cpu")
     array = as_numbers(value)
     return torch.from_numpy(

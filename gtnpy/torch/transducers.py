@@ -141,7 +141,7 @@ def tdt_loss(
     sigma: Finite = 0.0,
     reduction: TdtReduction = "mean",
 ) -> Tensor:
-    """The token-and-duration transducer's loss, with the arguments of transformers' `tdt_loss`.
+    """The token-and-duration transducer's loss, with arguments in the order of transformers'.
 
     Both logits are batch x frames x (labels + 1) x classes, and may be slices of one tensor. Each
     blank or label also skips one of `durations` frames, which for a blank is not 0, and a path ends

@@ -207,3 +207,14 @@ def test_gtnpys_own_no_grad_does_not_stop_a_ready_made_loss():
 def test_no_private_part_of_torch_is_used():
     source = "".join(path.read_text("utf-8") for path in Path(gt.__file__).parent.glob("*.py"))
     assert not re.findall(r"\btorch(?:\.\w+)*\._\w+|\._(?:version|base)\b", source)
+
+
+@noisy
+def test_lengths_as_lists_are_not_compiled_in():
+    torch.compiler.reset()
+    compiled = torch.compile(gt.ctc_loss, fullgraph=True, backend="aot_eager")
+    scores = torch.randn(20, 2, 40, generator=torch.Generator().manual_seed(0))
+    targets = torch.arange(1, 21).reshape(2, 10)
+    for step in range(12):
+        batch = (scores, targets, [20 - step, 19], [2 + step % 5, 3])
+        close(compiled(*batch), gt.ctc_loss(*batch))

@@ -135,3 +135,10 @@ def test_mwer_with_missing_hypotheses():
         gt.mwer_loss(ragged, errors=[[1], [1], []])
     with pytest.raises(TypeError, match="item 0, is a text, which needs words="):
         gt.mwer_loss(ragged, ["a", "b", "c"])
+
+
+def test_a_count_that_is_nan_spoils_only_its_own_item():
+    graphs = [gtn.scalar_graph(weight) for weight in (0.0, -1.0, -2.0, -2.0)]
+    errors = [[float("nan"), 1], [0, 3]]
+    losses = gt.mwer_loss([graphs[:2], graphs[2:]], errors=errors, reduction="none")
+    assert losses[0].isnan() and losses[1] == 1.5
