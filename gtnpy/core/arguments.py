@@ -69,6 +69,7 @@ __all__ = [
     "as_callable",
     "as_count",
     "as_dtype",
+    "as_finite",
     "as_flag",
     "as_float",
     "as_int",

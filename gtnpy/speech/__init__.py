@@ -5,21 +5,26 @@ from gtnpy.speech.alignment.result import Alignment
 from gtnpy.speech.decoding.decoder import Decoder
 from gtnpy.speech.decoding.stream import Stream
 from gtnpy.speech.decoding.transcript import Hypothesis
+from gtnpy.speech.decoding.word_lattice import WordArc, WordLattice
 from gtnpy.speech.lm.ngram import NgramLM
 from gtnpy.speech.spans import Span
-from gtnpy.speech.text.error_rates import word_errors
+from gtnpy.speech.text.error_rates import ErrorCounts, error_counts, word_errors
 from gtnpy.speech.text.lexicon import Lexicon
 from gtnpy.speech.text.tokens import Tokens
 
 __all__ = [
     "Alignment",
     "Decoder",
+    "ErrorCounts",
     "Hypothesis",
     "Lexicon",
     "NgramLM",
     "Span",
     "Stream",
     "Tokens",
+    "WordArc",
+    "WordLattice",
     "align",
+    "error_counts",
     "word_errors",
 ]

@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+from gtnpy.jit.decorators import inline
+
 
 class Span(NamedTuple):
     """A word or a token over frames [start, end).
@@ -21,6 +23,7 @@ class Span(NamedTuple):
     joined: bool = False
 
 
+@inline
 def confidence(log_probability: float, frames: int) -> float:
     """The geometric mean of some frames' probabilities."""
     return min(math.exp(log_probability / frames), 1.0)

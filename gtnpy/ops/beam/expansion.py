@@ -29,6 +29,7 @@ from gtnpy.ops.beam.memory import (
     Progress,
     Scratch,
 )
+from gtnpy.ops.beam.pruning import with_higher_floor
 
 _SKIPS_PER_WORK = 512  # Passing over this many possible moves counts as the work of making one.
 
@@ -67,6 +68,7 @@ def _write_arc(
     arc.frame = counts.frame
     arc.score = gain.score
     arc.lm_score = gain.lm_score
+    arc.bonus = gain.bonus
 
 
 @inline
@@ -81,7 +83,7 @@ def _take_moves(
     kind: int,
 ) -> Progress:
     """Makes or improves a candidate for each move from row `source` that is within the beam."""
-    num_candidates, num_arcs, best, best_with_credit = progress
+    num_candidates, num_arcs, best, best_with_credit, floor = progress
     before = memory.totals[source]
     score_before = before.score
     for move in range(num_moves):
@@ -91,7 +93,7 @@ def _take_moves(
         score = score_before + acoustic_score + gain.score
         priority = score + gain.look_ahead
         with_credit = priority + gain.credit
-        if priority == -np.inf:
+        if priority == -np.inf or with_credit < floor:
             continue
         if priority < best - options.beam and with_credit < best_with_credit - options.beam:
             continue
@@ -111,14 +113,14 @@ def _take_moves(
             totals.priority = priority
             totals.credit = gain.credit
             totals.acoustic_score = before.acoustic_score + acoustic_score
-    return Progress(num_candidates, num_arcs, best, best_with_credit)
+    return Progress(num_candidates, num_arcs, best, best_with_credit, floor)
 
 
 @inline
 def _put_initial_move(start: Record, moves: Moves) -> int:
     """The move that makes a start state a candidate, at no cost."""
     state = State(start.lm_state, start.node, start.last_token, start.hotword_state)
-    return put_move(moves, 0, state, start.token, start.label, Gain(0.0, 0.0, 0.0, 0.0, 0.0))
+    return put_move(moves, 0, state, start.token, start.label, Gain(0.0, 0.0, 0.0, 0.0, 0.0, 0.0))
 
 
 @inline
@@ -134,14 +136,15 @@ def expand(
 ) -> tuple[int, int, Progress]:
     """Makes a frame's candidates. Returns an outcome, the work done and the progress made."""
     capacity = len(memory.hypotheses) // 2
-    progress = Progress(0, memory.counts[0].num_arcs, -np.inf, -np.inf)
+    progress = Progress(0, memory.counts[0].num_arcs, -np.inf, -np.inf, -np.inf)
+    crowd = options.max_active  # With more candidates than this, the floor is raised.
     work = 0
     for source in range(memory.counts[0].num_active):
         hypothesis = memory.hypotheses[source]
         if kind == INITIAL:
             num_moves = _put_initial_move(hypothesis, scratch.moves)
         else:
-            cutoff = progress.best - options.beam - memory.totals[source].score
+            cutoff = max(progress.best - options.beam, progress.floor) - memory.totals[source].score
             num_moves = list_moves(model, hypothesis, kind, frame, cutoff, scratch.moves)
 
         if progress.num_candidates + num_moves > capacity:
@@ -149,5 +152,8 @@ def expand(
         if options.keeps_lattice and progress.num_arcs + num_moves > len(memory.arcs):
             return NEEDS_ARCS, work, progress
         progress = _take_moves(memory, scratch, options, frame, progress, source, num_moves, kind)
+        if progress.num_candidates > crowd and kind == EMITTING:
+            progress = with_higher_floor(memory.totals, scratch, options, progress)
+            crowd = progress.num_candidates + options.max_active // 2
         work += num_moves + traits.max_moves // _SKIPS_PER_WORK
     return FINISHED if progress.num_candidates else STUCK, work, progress

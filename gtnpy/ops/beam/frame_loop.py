@@ -7,6 +7,7 @@ import numpy as np
 from gtnpy.core.index import filled_ints
 from gtnpy.jit.decorators import inline, routine, u32
 from gtnpy.jit.gil import POLL_EVERY, interrupted
+from gtnpy.jit.lanes import LANES
 from gtnpy.ops.beam.back_pointers import back_pointer_for, collect_garbage
 from gtnpy.ops.beam.expansion import expand
 from gtnpy.ops.beam.interface import EMITTING, FINAL, INITIAL, NOTHING, Frame, Traits, copy_step
@@ -38,7 +39,7 @@ def _begin_frame(
     for token in range(chunk.scores.shape[1]):
         frame.scores[token] = chunk.scores[row, token] - chunk.shifts[row]
     beam = max(options.beam, traits.min_token_beam)
-    list_likely_tokens(frame, traits.usable_tokens, beam, options.max_active, scratch.sort_keys)
+    list_likely_tokens(frame, traits.is_usable, beam, options.max_active, scratch.sort_keys)
     return EMITTING
 
 
@@ -77,14 +78,14 @@ def _end_frame(
     num_survivors = choose_survivors(memory.totals, scratch, options, progress)
     # Back-pointers are made from the parents, so all are made before any parent is overwritten.
     for rank in range(num_survivors):
-        row = u32(scratch.survivors[rank])
+        row = u32(scratch.ranked[rank])
         survivor = memory.hypotheses[row]
         if options.keeps_lattice:
             survivor.history = counts.num_nodes + row - capacity
         else:
             survivor.history = back_pointer_for(memory, survivor, kind)
     for rank in range(num_survivors):
-        _activate(memory, u32(scratch.survivors[rank]), rank)
+        _activate(memory, u32(scratch.ranked[rank]), rank)
 
     counts.frame += 1
     counts.num_active = num_survivors
@@ -104,8 +105,8 @@ def search_frames(list_moves: Any, model: Any, traits: Traits, request: Any) -> 
     options = Options(*option_fields)
     memory = Memory(*memory_fields)
     scratch = make_scratch(traits, len(memory.hypotheses) // 2)
-    likely_tokens = filled_ints(traits.usable_tokens.size + 1, NOTHING)
-    frame = Frame(np.empty(chunk.scores.shape[1]), likely_tokens)
+    likely_tokens = filled_ints(traits.is_usable.size + 1, NOTHING)
+    frame = Frame(np.full(chunk.scores.shape[1] + LANES, -np.inf), likely_tokens)
 
     end = chunk.first_frame + len(chunk.scores)
     if chunk.is_last:

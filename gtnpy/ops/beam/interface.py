@@ -42,6 +42,7 @@ class Gain(NamedTuple):
 
     score: float
     lm_score: float  # The language model's part of `score`, before it is weighted.
+    bonus: float  # The part of `score` that another language model would leave as it is.
     look_ahead: float  # An estimate of what the new state is bound to add later.
     # A share of a bonus that is not won yet. It can save this hypothesis, but prunes no other.
     credit: float
@@ -63,7 +64,7 @@ class Moves(NamedTuple):
 
 
 class Frame(NamedTuple):
-    scores: Array  # Each token's acoustic score.
+    scores: Array  # Each token's acoustic score, and then a vector's worth of -inf.
     likely_tokens: Array  # Best first, and ending with NOTHING.
 
 
@@ -71,7 +72,7 @@ class Traits(NamedTuple):
     """What the search must know of a model."""
 
     max_moves: int  # From one state.
-    usable_tokens: Array  # Those that may be among a frame's likely tokens.
+    is_usable: Array  # For each token, whether it may be among a frame's likely tokens.
     min_token_beam: float  # A token this near a frame's best is likely, even beyond the beam.
 
 
@@ -89,6 +90,7 @@ def put_move(moves: Moves, count: int, state: State, token: int, label: int, gai
     stored = moves.gains[count]
     stored.score = gain.score
     stored.lm_score = gain.lm_score
+    stored.bonus = gain.bonus
     stored.look_ahead = gain.look_ahead
     stored.credit = gain.credit
     stored.doubt = gain.doubt

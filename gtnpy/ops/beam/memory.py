@@ -62,6 +62,7 @@ LATTICE_ARC = np.dtype(
         ("frame", np.int32),
         ("score", np.float64),  # The move's gain, which leaves out the acoustic score.
         ("lm_score", np.float64),
+        ("bonus", np.float64),
     ],
     align=True,
 )
@@ -112,6 +113,7 @@ class Scratch(NamedTuple):
     table: Array  # A hash table from a state to its candidate's row. An empty slot holds 0.
     slots: Array  # Each candidate's slot in the table.
     survivors: Array  # The rows of the candidates that pruning leaves.
+    ranked: Array  # The same, roughly from the best down.
     sort_keys: Array
     histogram: Array
 
@@ -123,6 +125,7 @@ class Progress(NamedTuple):
     num_arcs: int  # In the whole lattice.
     best: float  # The highest priority less doubt. The beam is measured from here.
     best_with_credit: float  # The highest priority plus credit.
+    floor: float  # Enough candidates lie above this for the frame to need none below it.
 
 
 @routine
@@ -132,6 +135,7 @@ def make_scratch(traits: Traits, capacity: int) -> Scratch:
         table=filled_ints(2 * capacity, 0),
         slots=empty_ints(capacity),
         survivors=empty_ints(capacity),
-        sort_keys=np.empty(traits.usable_tokens.size, np.int64),
-        histogram=empty_ints(HISTOGRAM_BINS + 1),
+        ranked=empty_ints(capacity),
+        sort_keys=np.empty(traits.is_usable.size, np.int64),
+        histogram=empty_ints(HISTOGRAM_BINS + 2),
     )

@@ -37,7 +37,7 @@ def table(name: str, alignment: Alignment, frame_seconds: float) -> str:
     )
 
 
-def json_line(name: str, alignment: Alignment, frame_seconds: float) -> str:
+def json_line(name: str, alignment: Alignment, frame_seconds: float, **more: Any) -> str:
     def described(span: Span) -> dict[str, Any]:
         return {
             "text": span.text,
@@ -58,6 +58,7 @@ def json_line(name: str, alignment: Alignment, frame_seconds: float) -> str:
         "words": list(map(described, alignment.words)),
         "tokens": list(map(described, alignment.tokens)),
         "unmatched": list(map(described, alignment.unmatched)),
+        **more,
     }
     return json.dumps(content, ensure_ascii=False) + "\n"
 

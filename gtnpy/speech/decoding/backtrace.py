@@ -6,10 +6,12 @@ from gtnpy.core.constants import Array
 from gtnpy.jit.decorators import inline, kernel
 from gtnpy.ops.beam.interface import NOTHING
 from gtnpy.speech.decoding.token_roles import KIND, LETTERS, UNUSED
+from gtnpy.speech.decoding.word_trie import WORD
+from gtnpy.speech.spans import confidence
 
 TRACED_WORD = np.dtype(
     [
-        ("label", np.int64),  # An entry, UNKNOWN_WORD, or NOTHING for a word that has not ended.
+        ("word", np.int64),  # Its label, UNKNOWN_WORD, or NOTHING for a word that has not ended.
         ("first_token", np.int64),  # With the next, its slice of the path's tokens.
         ("end_token", np.int64),
         # The rest count only the tokens that write letters.
@@ -17,6 +19,7 @@ TRACED_WORD = np.dtype(
         ("end", np.int64),
         ("num_frames", np.int64),
         ("acoustic_score", np.float64),
+        ("confidence", np.float64),
     ],
     align=True,
 )
@@ -32,9 +35,18 @@ def _count_labels(back_pointers: Array, number: int) -> int:
     return count
 
 
+@inline
+def _word_of(entries: Array, label: int) -> int:
+    return entries[label, WORD] if label >= 0 else label
+
+
 @kernel
 def trace_words(
-    back_pointers: Array, path_end: tuple[int, int, int, float], roles: Array, tokens: Array
+    back_pointers: Array,
+    path_end: tuple[int, int, int, float],
+    roles: Array,
+    entries: Array,
+    tokens: Array,
 ) -> Array:
     """A TRACED_WORD for each word of a path, in order, with the tokens since the word before it.
 
@@ -45,7 +57,7 @@ def trace_words(
     words = np.zeros(_count_labels(back_pointers, number) + 1, TRACED_WORD)
     index = len(words) - 1
     position = tokens.size
-    words[index].label = last_label
+    words[index].word = _word_of(entries, last_label)
     words[index].end_token = position
     while number != NOTHING:
         pointer = back_pointers[number]
@@ -59,10 +71,11 @@ def trace_words(
             word.end = max(word.end, end)
             word.num_frames += end - pointer.frame
             word.acoustic_score += score_at_end - pointer.acoustic_score
+            word.confidence = confidence(word.acoustic_score, word.num_frames)
         if pointer.label != NOTHING:  # A word's label comes with the next word's first token.
             word.first_token = position
             index -= 1
-            words[index].label = pointer.label
+            words[index].word = _word_of(entries, pointer.label)
             words[index].end_token = position
         end = pointer.frame
         score_at_end = pointer.acoustic_score

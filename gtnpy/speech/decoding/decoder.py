@@ -1,34 +1,60 @@
 """Beam search over a CTC model's output, with a lexicon, an n-gram model and hotwords."""
 
+import copy
 import functools
+from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple, TypeAlias
 
-from gtnpy.core.arguments import ArgumentError, Count, Flag, as_int, checked, convert_argument
+from gtnpy.core.arguments import (
+    ArgumentError,
+    Count,
+    Finite,
+    Flag,
+    Items,
+    as_int,
+    checked,
+    convert_argument,
+    list_of,
+)
 from gtnpy.graph import Graph, snapshot
 from gtnpy.ops.beam.lattice import extract_lattice
 from gtnpy.ops.beam.memory import Options
 from gtnpy.ops.beam.search import Search
 from gtnpy.ops.creations import emissions_graph
 from gtnpy.ops.reweight import Beam
-from gtnpy.speech.decoding import defaults, lattices
-from gtnpy.speech.decoding.hotwords import Bonuses, Favoured, Hotwords, as_finite, favour
-from gtnpy.speech.decoding.model import Model, Weights
+from gtnpy.speech.decoding import defaults, lattices, pipelines, tuning
+from gtnpy.speech.decoding.grammar import Acceptor, AnyGrammar, Names, as_acceptor
+from gtnpy.speech.decoding.hotwords import Bonuses, Favoured, Hotwords, favour
+from gtnpy.speech.decoding.model import Model, Weights, Words
+from gtnpy.speech.decoding.rescoring import Fusion
 from gtnpy.speech.decoding.start import lm_arrays, start_search
 from gtnpy.speech.decoding.stream import Stream, best_hypothesis
 from gtnpy.speech.decoding.token_model import as_token_model
 from gtnpy.speech.decoding.token_table import token_table
 from gtnpy.speech.decoding.transcript import Hypothesis, Transcript, writes_plain_words
+from gtnpy.speech.decoding.tuning import Tuning
 from gtnpy.speech.decoding.vocabulary import UNKNOWN_NAME, Vocabulary
+from gtnpy.speech.decoding.word_arcs import WordPaths
+from gtnpy.speech.decoding.word_lattice import WordLattice
 from gtnpy.speech.emissions import Emissions, Frames, TokensWithBlank, as_matrix, read_frames
-from gtnpy.speech.lm.ngram import AnyLM
+from gtnpy.speech.lm.ngram import AnyLM, NgramLM
+from gtnpy.speech.text.error_rates import without_punctuation
+from gtnpy.speech.text.lexicon import Lexicon
 from gtnpy.speech.text.pronunciations import AnyLexicon
+from gtnpy.speech.text.words import as_words
 
 # A path of the lattice may score above `decode`'s by this much, from rounding alone.
 _ROUNDING = 1e-6
 
 
-Weight: TypeAlias = Annotated[float, as_finite]
 MaxActive: TypeAlias = Annotated[int, lambda n: as_int(n, 1)]
+
+
+class _Words(NamedTuple):
+    """The vocabulary with some hotwords, as the search reads it."""
+
+    favoured: Favoured
+    arrays: Words
 
 
 class _Settings(NamedTuple):
@@ -37,7 +63,30 @@ class _Settings(NamedTuple):
     beam: float
     lm_weight: float
     word_score: float
-    hotwords: Favoured
+    hotwords: _Words
+
+
+def _each(convert: Callable[[Any], Any], items: list[Any], name: str) -> list[Any]:
+    try:
+        return list_of(convert)(items)
+    except ArgumentError as error:
+        error.name = name
+        raise
+
+
+def _checked_grammar(
+    grammar: Any, words: dict[int, str] | None, lm: NgramLM | None, lexicon: Lexicon | None
+) -> Acceptor | None:
+    if words is not None and not isinstance(grammar, Graph):
+        raise ArgumentError(ValueError, "names the labels of a graph given as grammar=", "words")
+    if grammar is None:
+        return None
+    if lm is not None:
+        problem = "takes the place of lm; for both, make it from lm.graph() and give words=lm.words"
+        raise ArgumentError(ValueError, problem, "grammar")
+    if words is None and lexicon is not None:
+        words = dict(enumerate(lexicon))
+    return as_acceptor(grammar, words)
 
 
 class Decoder:
@@ -47,6 +96,10 @@ class Decoder:
     spelt with the tokens. With neither, the result is the best path's text. A word outside the
     vocabulary has the log-probability `unknown_score`, less 1 for each letter, unless that is
     `closed`, as it is for a lexicon of phones.
+
+    A `grammar` takes the model's place, and allows only its own sentences. It is a list of them, or a
+    graph whose input labels are named by `words`, or else are those of `lexicon.graph`. The graph may
+    have epsilon and failure arcs, and its weights count as the model's scores.
 
     `hotwords` are phrases that gain `hotword_score`, or a dict from phrase to bonus. `beam` is how far
     behind the best a hypothesis may fall, and `max_active`, by default 8 + beam**3 / 20 up to 5,000,
@@ -61,44 +114,51 @@ class Decoder:
         lm: AnyLM | None = None,
         lexicon: AnyLexicon | None = None,
         beam: Beam | None = None,
-        lm_weight: Weight | None = None,
-        word_score: Weight | None = None,
+        lm_weight: Finite | None = None,
+        word_score: Finite | None = None,
         hotwords: Hotwords | None = None,
-        hotword_score: Weight = 6.0,
-        unknown_score: Weight = -15.0,
+        hotword_score: Finite = 6.0,
+        unknown_score: Finite = -15.0,
         closed: Flag = False,
         max_active: MaxActive | None = None,
+        grammar: AnyGrammar | None = None,
+        words: Names | None = None,
     ) -> None:
+        acceptor = _checked_grammar(grammar, words, lm, lexicon)
         token_lm = None if lm is None else as_token_model(lm, tokens, lexicon)
         word_lm = lm if token_lm is None else None
-        vocabulary = Vocabulary(tokens, word_lm, lexicon, unknown_score)
+        vocabulary = Vocabulary(tokens, word_lm, lexicon, unknown_score, acceptor)
         if closed and not vocabulary.usage.has_words:
             problem = "needs a lexicon, or a model over words, to give the vocabulary"
             raise ArgumentError(ValueError, problem, "closed")
         can_spell = lexicon is None or tokens.has_boundaries or tokens.are_letters
-        self._is_open = can_spell and not closed
+        self._is_open = can_spell and not closed and grammar is None
 
         self.tokens = tokens
         self.lm = lm
-        self.beam = defaults.beam(self._is_open) if beam is None else beam
+        self.beam = (
+            defaults.beam(self._is_open, vocabulary.grammar, tokens) if beam is None else beam
+        )
         self.lm_weight = defaults.lm_weight(tokens) if lm_weight is None else lm_weight
         self.word_score = defaults.word_score(lm is not None) if word_score is None else word_score
         self.hotword_score = hotword_score
         self.unknown_score = unknown_score
         self.max_active = max_active
+        self.tuning: Tuning | None = None
 
         self._vocabulary = vocabulary
+        self._most_active = defaults.most_active(vocabulary.grammar, tokens)
         self._model = lm_arrays(lm, token_lm)
         lm_labels = None if token_lm is None else token_lm.labels
         self._tokens = token_table(tokens, vocabulary.usage, lm_labels)
         self._is_plain = writes_plain_words(tokens, self._tokens.rows, vocabulary)
-        self._own_hotwords = favour(hotwords or (), hotword_score, vocabulary)
+        self._own_hotwords = self._with_hotwords(hotwords or ())
         self._last_hotwords = self._own_hotwords
 
     @functools.cached_property
     def words(self) -> dict[int, str]:
         """The word for each output label of a lattice. Unknown words share that of <unk>."""
-        return dict(enumerate(self._own_hotwords.vocabulary.words))
+        return dict(enumerate(self._own_hotwords.favoured.vocabulary.words))
 
     def _settings(
         self,
@@ -114,13 +174,17 @@ class Decoder:
             self._own_hotwords if hotwords is None else self._favoured(hotwords),
         )
 
-    def _favoured(self, hotwords: Bonuses) -> Favoured:
+    def _with_hotwords(self, hotwords: Bonuses) -> _Words:
+        favoured = favour(hotwords, self.hotword_score, self._vocabulary)
+        return _Words(favoured, favoured.vocabulary.arrays(self._tokens, self._is_open))
+
+    def _favoured(self, hotwords: Bonuses) -> _Words:
         """Calls in a row mostly bring the same hotwords, so the last ones are kept ready."""
-        favoured = self._last_hotwords
-        if favoured.bonuses != hotwords:
-            favoured = favour(hotwords, self.hotword_score, self._vocabulary)
-            self._last_hotwords = favoured
-        return favoured
+        words = self._last_hotwords
+        if words.favoured.bonuses != hotwords:
+            words = self._with_hotwords(hotwords)
+            self._last_hotwords = words
+        return words
 
     def _search(self, settings: _Settings, keeps_lattice: bool = False) -> Search:
         lm_weight = settings.lm_weight
@@ -133,13 +197,20 @@ class Decoder:
             unknown_word=lm_weight * new_words.unknown,
             unknown_symbol=lm_weight * new_words.letter,
         )
-        words = settings.hotwords.vocabulary.arrays(self._is_open)
-        model = Model(words, self._tokens, self._model, settings.hotwords.phrases, weights)
-        max_active = self.max_active or defaults.max_active(settings.beam)
+        favoured, words = settings.hotwords
+        model = Model(
+            words,
+            self._tokens,
+            self._model,
+            self._vocabulary.grammar,
+            favoured.phrases,
+            weights,
+        )
+        max_active = self.max_active or defaults.max_active(settings.beam, self._most_active)
         return start_search(model, Options(settings.beam, max_active, keeps_lattice))
 
     def _transcript(self, settings: _Settings) -> Transcript:
-        return Transcript(settings.hotwords.vocabulary, self._tokens.rows, self._is_plain)
+        return Transcript(settings.hotwords.favoured.vocabulary, self._tokens.rows, self._is_plain)
 
     def _decode(self, frames: Frames, settings: _Settings) -> Hypothesis:
         search = self._search(settings)
@@ -152,8 +223,8 @@ class Decoder:
         emissions: Emissions,
         *,
         beam: Beam | None = None,
-        lm_weight: Weight | None = None,
-        word_score: Weight | None = None,
+        lm_weight: Finite | None = None,
+        word_score: Finite | None = None,
         hotwords: Hotwords | None = None,
     ) -> Hypothesis:
         """The best sentence for frames x tokens of log-probabilities or logits.
@@ -168,8 +239,8 @@ class Decoder:
         self,
         *,
         beam: Beam | None = None,
-        lm_weight: Weight | None = None,
-        word_score: Weight | None = None,
+        lm_weight: Finite | None = None,
+        word_score: Finite | None = None,
         hotwords: Hotwords | None = None,
     ) -> Stream:
         """A decoding that takes its frames a chunk at a time."""
@@ -182,8 +253,8 @@ class Decoder:
         emissions: Any,
         *,
         beam: Beam | None = None,
-        lm_weight: Weight | None = None,
-        word_score: Weight | None = None,
+        lm_weight: Finite | None = None,
+        word_score: Finite | None = None,
         hotwords: Hotwords | None = None,
     ) -> Graph:
         """The paths that the search kept, from each frame's token to labels of `words`.
@@ -202,17 +273,42 @@ class Decoder:
         search = self._search(settings, keeps_lattice=True)
         search.advance(frames.scores, frames.shifts, finish=True)
         lattice = extract_lattice(search)
-        words = settings.hotwords.vocabulary.word_labels(lattice.arcs["label"])
+        words = settings.hotwords.favoured.vocabulary.word_labels(lattice.arcs["label"])
         if settings.hotwords is not self._own_hotwords:
             words[words >= len(self._vocabulary.words)] = self._vocabulary.labels[UNKNOWN_NAME]
         return lattices.token_lattice(lattice, snapshot(graph), frames, self._tokens.blank, words)
+
+    @checked
+    def word_lattice(
+        self,
+        emissions: Emissions,
+        *,
+        beam: Beam | None = None,
+        lm_weight: Finite | None = None,
+        word_score: Finite | None = None,
+        hotwords: Hotwords | None = None,
+    ) -> WordLattice:
+        """The words on the paths that score within `beam` of the best, with their times and scores.
+
+        Its best sentence is that of `decode`. A wider beam gives more alternatives to rescore.
+        """
+        frames = read_frames(emissions, self.tokens)
+        settings = self._settings(beam, lm_weight, word_score, hotwords)
+        search = self._search(settings, keeps_lattice=True)
+        complete = search.advance(frames.scores, frames.shifts, finish=True)
+        transcript = self._transcript(settings)
+        lattice = extract_lattice(search)
+        width = min(settings.beam, defaults.WIDEST_LATTICE) if beam is None else beam
+        paths = WordPaths(lattice, frames, width, self._tokens, transcript, complete)
+        fusion = Fusion(settings.lm_weight, settings.word_score, self.unknown_score)
+        return WordLattice(*paths.arcs_and_words(), paths, fusion)
 
     def _best_sentences(self, frames: Frames, settings: _Settings, n: int) -> list[Hypothesis]:
         search = self._search(settings, keeps_lattice=True)
         if not search.advance(frames.scores, frames.shifts, finish=True):
             return []
         lattice = extract_lattice(search)
-        words = settings.hotwords.vocabulary.word_labels(lattice.arcs["label"])
+        words = settings.hotwords.favoured.vocabulary.word_labels(lattice.arcs["label"])
         transcript = self._transcript(settings)
         return lattices.best_sentences(lattice, frames, self._tokens.blank, words, transcript, n)
 
@@ -223,8 +319,8 @@ class Decoder:
         n: Count,
         *,
         beam: Beam | None = None,
-        lm_weight: Weight | None = None,
-        word_score: Weight | None = None,
+        lm_weight: Finite | None = None,
+        word_score: Finite | None = None,
         hotwords: Hotwords | None = None,
     ) -> list[Hypothesis]:
         """Up to `n` different sentences, ranked by their best paths. The first is `decode`'s.
@@ -244,3 +340,37 @@ class Decoder:
             if len(others) >= n - 1 or len(found) >= n:
                 break
         return [best, *others][:n]
+
+    @checked
+    def tune(self, emissions: Items, references: Items) -> "Decoder":
+        """A copy with the `lm_weight`, `word_score` and `beam` that suit a development set best.
+
+        The lists have the emissions and the true text of each utterance. Errors are counted as by
+        `error_counts`, and the copy's `tuning` has those `before` and `after`.
+        """
+        if len(references) != len(emissions):
+            problem = f"has {len(references)} texts for {len(emissions)} utterances"
+            raise ArgumentError(ValueError, problem, "references")
+        frames = _each(
+            lambda each: read_frames(as_matrix(each), self.tokens), emissions, "emissions"
+        )
+        wanted = _each(lambda text: without_punctuation(as_words(text)), references, "references")
+        if not any(wanted):
+            raise ArgumentError(ValueError, "has no words", "references")
+
+        def decode(trial: tuning.Settings, item: int) -> str:
+            settings = self._settings(trial.beam, trial.lm_weight, trial.word_score, None)
+            return self._decode(frames[item], settings).text
+
+        tuned = copy.copy(self)
+        own = tuning.Settings(self.lm_weight, self.word_score, self.beam)
+        best, tuned.tuning = tuning.tune(decode, wanted, own)
+        tuned.lm_weight, tuned.word_score, tuned.beam = best
+        return tuned
+
+    def decode_beams(self, logits: Any, **options: Any) -> list[pipelines.OutputBeam]:
+        """`nbest` in the form that transformers' speech recognition pipeline asks a decoder for.
+
+        The options are those of `decode` and `n_best`, or pyctcdecode's `hotword_weight`.
+        """
+        return pipelines.output_beams(self.nbest, logits, options)

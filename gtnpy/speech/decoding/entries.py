@@ -1,4 +1,4 @@
-"""Where the decoder's words come from: a lexicon, or a language model's words spelt out."""
+"""Where the decoder's words come from: a lexicon, or a language model's or grammar's words."""
 
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
@@ -11,6 +11,7 @@ from gtnpy.speech.text.letters import caseless
 from gtnpy.speech.text.lexicon import Lexicon
 from gtnpy.speech.text.pieces import is_special
 from gtnpy.speech.text.pronunciations import pronunciations
+from gtnpy.speech.text.spelling import Speller
 from gtnpy.speech.text.tokens import Tokens
 
 # With a lexicon they are tokens. Otherwise they are letters, so that any split into pieces serves.
@@ -73,6 +74,30 @@ def entries_of_lm(
         problem = "has no word that these tokens can spell; phones need a lexicon"
         raise ArgumentError(ValueError, problem, "lm")
     return entries
+
+
+def entries_of_grammar(
+    words: list[str], tokens: Tokens, lexicon: Lexicon | None, recased: Callable[[str], str]
+) -> list[Entry]:
+    """In order of spelling, with each word's place in the list as its `lm_label`."""
+    listed = None if lexicon is None else pronunciations(tokens, lexicon)
+    speller = Speller(tokens, None)
+    entries = []
+    for label, word in enumerate(words):
+        if listed is None and is_special(word):
+            continue
+        if listed is None:
+            spellings = tokens.alphabet.readings(word)
+            entries += [Entry(recased(word), symbols, label) for symbols in spellings]
+        elif matches := listed.matches(word):
+            for match in matches:
+                entries += [Entry(match, p.tokens, label, p.score) for p in listed.listed[match]]
+        elif tokens.are_letters and (spelling := speller.shortest(word)):
+            entries.append(Entry(recased(word), spelling, label))
+    if not entries:
+        problem = "has no word that these tokens can spell; phones need a lexicon"
+        raise ArgumentError(ValueError, problem, "grammar")
+    return sorted(entries, key=lambda entry: entry.symbols)
 
 
 def entries_of_lexicon(lexicon: Lexicon, tokens: Tokens, lm: NgramLM | None) -> list[Entry]:

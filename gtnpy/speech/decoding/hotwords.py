@@ -1,13 +1,12 @@
 """Contextual biasing: making phrases that the decoder should favour ready for its search."""
 
 import itertools
-import math
 from collections.abc import Mapping
 from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gtnpy.core.arguments import ArgumentError, as_float, as_items, instance_of, list_of
+from gtnpy.core.arguments import as_finite, as_items, instance_of, list_of
 from gtnpy.core.constants import INT32
 from gtnpy.ops.beam.interface import NOTHING
 from gtnpy.speech.decoding import phrase_trie
@@ -21,13 +20,6 @@ from gtnpy.speech.decoding.word_trie import AS_RARE, AS_UNKNOWN
 from gtnpy.speech.text.letters import APOSTROPHE, is_unspaced
 
 Bonuses: TypeAlias = tuple[tuple[str, float | None], ...]  # None stands for `hotword_score`.
-
-
-def as_finite(value: Any) -> float:
-    number = as_float(value)
-    if not math.isfinite(number):
-        raise ArgumentError(ValueError, f"must be finite, not {number}")
-    return number
 
 
 def _as_bonuses(value: Any) -> Bonuses:

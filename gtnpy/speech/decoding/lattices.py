@@ -1,5 +1,7 @@
 """The decoder's lattice: as a graph from tokens to words, and as its best different sentences."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from gtnpy.core.constants import EPSILON, INT32, INT32_MAX, Array
@@ -70,7 +72,7 @@ def _distinct_outputs(lattice: Lattice, blank: int, words: Array) -> Array:
     return outputs
 
 
-def _acoustic_scores(arcs: Array, frames: Frames) -> Array:
+def acoustic_scores(arcs: Array, frames: Frames) -> Array:
     emits = arcs["token"] != NOTHING
     times = arcs["frame"][emits]
     scores = np.zeros(len(arcs))
@@ -78,7 +80,7 @@ def _acoustic_scores(arcs: Array, frames: Frames) -> Array:
     return scores
 
 
-def _as_back_pointers(path: Array, acoustic_scores: Array) -> Array:
+def _as_back_pointers(path: Array, acoustic: Array) -> Array:
     """Those that a search for the best path would have left. The path has an arc for each frame."""
     is_marked = path["label"] != NOTHING
     is_marked[0] = True
@@ -89,14 +91,14 @@ def _as_back_pointers(path: Array, acoustic_scores: Array) -> Array:
     pointers["frame"] = times
     pointers["token"] = path["token"][times]
     pointers["label"] = path["label"][times]
-    pointers["acoustic_score"] = np.append(0, acoustic_scores.cumsum())[times]
+    pointers["acoustic_score"] = np.append(0, acoustic.cumsum())[times]
     return pointers
 
 
-def _sentence(transcript: Transcript, path: Array, acoustic_scores: Array) -> Hypothesis:
+def sentence_of(transcript: Transcript, path: Array, acoustic: Array) -> Hypothesis:
     """From the arcs of one complete path."""
-    pointers = _as_back_pointers(path, acoustic_scores)
-    acoustic_score = float(acoustic_scores.sum())
+    pointers = _as_back_pointers(path, acoustic)
+    acoustic_score = float(acoustic.sum())
     end = PathEnd(len(pointers) - 1, NOTHING, len(path) - 1, acoustic_score)
     text, words = transcript.ending_with(pointers, end)
     score = acoustic_score + float(path["score"].sum())
@@ -104,22 +106,33 @@ def _sentence(transcript: Transcript, path: Array, acoustic_scores: Array) -> Hy
     return Hypothesis(text, words, score, acoustic_score, lm_score, complete=True)
 
 
+def distinct_sentences(
+    scored: Value, sentence: Callable[[Array], Hypothesis], n: int
+) -> list[tuple[Array, Hypothesis]]:
+    """The arcs and the sentence of at least `n` paths, best first, unless there are fewer texts."""
+    num_paths = n
+    while True:
+        by_text: dict[str, tuple[Array, Hypothesis]] = {}
+        paths = best_arcs(scored, num_paths, unique=True)
+        for path in paths:
+            found = sentence(path)
+            by_text.setdefault(found.text, (path, found))
+        is_exhausted = len(paths) < num_paths
+        if len(by_text) >= n or is_exhausted or num_paths >= _MAX_PATHS_PER_SENTENCE * n:
+            return list(by_text.values())
+        num_paths = min(4 * num_paths, INT32_MAX)
+
+
 def best_sentences(
     lattice: Lattice, frames: Frames, blank: int, words: Array, transcript: Transcript, n: int
 ) -> list[Hypothesis]:
     """At least `n` different ones, best first, unless the lattice has fewer."""
     arcs = lattice.arcs
-    acoustic_scores = _acoustic_scores(arcs, frames)
+    acoustic = acoustic_scores(arcs, frames)
     topology = lattice.topology(arcs["token"], _distinct_outputs(lattice, blank, words))
-    scored = Value(topology, acoustic_scores + arcs["score"], None)
-    num_paths = n
-    while True:
-        by_text: dict[str, Hypothesis] = {}
-        paths = best_arcs(scored, num_paths, unique=True)
-        for path in paths:
-            sentence = _sentence(transcript, arcs.take(path), acoustic_scores[path])
-            by_text.setdefault(sentence.text, sentence)
-        is_exhausted = len(paths) < num_paths
-        if len(by_text) >= n or is_exhausted or num_paths >= _MAX_PATHS_PER_SENTENCE * n:
-            return list(by_text.values())
-        num_paths = min(4 * num_paths, INT32_MAX)
+    scored = Value(topology, acoustic + arcs["score"], None)
+
+    def sentence(path: Array) -> Hypothesis:
+        return sentence_of(transcript, arcs.take(path), acoustic[path])
+
+    return [found for _, found in distinct_sentences(scored, sentence, n)]

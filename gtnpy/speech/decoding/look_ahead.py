@@ -21,6 +21,18 @@ def look_ahead(model: Model, node: int) -> float:
 
 
 @inline
+def best_beginning(model: Model, token: int) -> float:
+    """The most that a word's first token can add to a priority, apart from hotwords."""
+    weights = model.weights
+    node = model.words.first_nodes[u32(token)]
+    if node == NOTHING:
+        return max(weights.word_score, 0.0)
+    if node == UNKNOWN:
+        return weights.word_score + weights.unknown_word + weights.unknown_symbol
+    return look_ahead(model, node)
+
+
+@inline
 def credit(model: Model, hotword_state: int) -> float:
     """The share that a partly matched hotword holds of what it would earn."""
     values = model.phrases.values

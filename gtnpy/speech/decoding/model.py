@@ -1,4 +1,4 @@
-"""All that the decoder's search kernel reads: the words, tokens, language model and hotwords.
+"""All that the decoder's search kernel reads: words, tokens, a model or grammar, and hotwords.
 
 A *symbol* is what words are spelt in: a token if there is a lexicon, and otherwise a caseless letter.
 """
@@ -16,6 +16,7 @@ class Words(NamedTuple):
     nodes: Array
     table: Array
     entries: Array
+    first_nodes: Array  # Where each token leads from the root, or NOTHING if it has several ways.
     max_homophones: int
     is_open: bool  # Whether words outside it may be spelt.
 
@@ -23,7 +24,7 @@ class Words(NamedTuple):
 class TokenTable(NamedTuple):
     rows: Array  # One for each token. `token_roles.py` names the columns.
     symbols: Array  # Those of all tokens, end to end.
-    usable: Array  # The blank, and the tokens that write something.
+    is_usable: Array  # True for the blank, and for the tokens that write something.
     blank: int
     are_symbols: bool  # Whether the tokens are themselves the symbols, as with a lexicon.
     total_splits: int  # The sum of the column MAX_SPLITS.
@@ -39,6 +40,17 @@ class LanguageModel(NamedTuple):
     end_label: int
     is_over_tokens: bool
     pause_label: int  # The delimiter's, in a model over tokens, or NOTHING.
+
+
+class Grammar(NamedTuple):
+    """A graph over the vocabulary's entries, in place of an NgramLM. See `grammar_walk.py`."""
+
+    exists: bool  # If not, the arrays are empty.
+    states: Array
+    arcs: Array
+    members: Array
+    below: Array  # For each node of the trie, the first entry at or below it, and the end of those.
+    max_choices: int  # How many states one word can lead to from one state.
 
 
 class Phrases(NamedTuple):
@@ -66,5 +78,6 @@ class Model(NamedTuple):
     words: Words
     tokens: TokenTable
     lm: LanguageModel
+    grammar: Grammar
     phrases: Phrases
     weights: Weights

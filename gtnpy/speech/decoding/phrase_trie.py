@@ -15,11 +15,10 @@ NUM_ROOTS = 2
 WORD_END = 0x110000  # This symbol, past Unicode's, and all above it end a word.
 UNCHANGED = -1  # From `next_state`, for a word end that the automaton passes over.
 
-# Columns of `nodes`, after PARENT and SYMBOL.
-FAILURE = 2  # The node of the longest proper suffix that is in the trie.
-IS_BETWEEN = 3  # Whether it lies between words, so that a word may end here freely.
-DEPTH = 4
-CHILD_BITS = 5  # A bit for each child's symbol, which spares most look-ups that would fail.
+# Columns of `nodes`, after those of any trie.
+FAILURE = 3  # The node of the longest proper suffix that is in the trie.
+IS_BETWEEN = 4  # Whether it lies between words, so that a word may end here freely.
+DEPTH = 5
 NODE_COLUMNS = 6
 
 # Columns of `values`.
@@ -31,18 +30,12 @@ VALUE_COLUMNS = 4
 
 
 @inline
-def _bit(symbol: int) -> int:
-    return 1 << u32(symbol) % 31
-
-
-@inline
 def next_state(nodes: Array, table: Array, state: int, symbol: int) -> int:
     """The state after a symbol, or UNCHANGED."""
     while True:
-        if nodes[u32(state), CHILD_BITS] & _bit(symbol):
-            child = child_of(nodes, table, state, symbol)
-            if child != NO_CHILD:
-                return child
+        child = child_of(nodes, table, state, symbol)
+        if child != NO_CHILD:
+            return child
         if symbol >= WORD_END and nodes[u32(state), IS_BETWEEN]:
             return UNCHANGED
         if state == ANYWHERE:
@@ -99,7 +92,6 @@ def build(
         bonus = rewards[phrase, BONUS]
         refund = rewards[phrase, REFUND]
         for position in range(begin, ends[phrase]):
-            nodes[node, CHILD_BITS] |= _bit(symbols[position])
             node = add_child(nodes, table, count, node, symbols[position])
             if node == count:
                 count += 1

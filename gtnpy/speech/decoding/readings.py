@@ -47,6 +47,12 @@ class Reader:
         choices = []
         for word in self._words(split_words(phrase)):
             found = self._word_readings(word)
+            if found and self.vocabulary.grammar.exists:
+                found = list(filter(self._is_in_grammar, found))
+                if not found:
+                    raise ArgumentError(
+                        ValueError, f"has {word!r}, which is not in the grammar", "hotwords"
+                    )
             if not found:
                 has_lexicon = self.lexicon is not None
                 why = "is not in the lexicon" if has_lexicon else "these tokens cannot spell"
@@ -56,6 +62,11 @@ class Reader:
             return []
         combinations = itertools.islice(itertools.product(*choices), _MAX_READINGS)
         return [tuple(itertools.chain.from_iterable(each)) for each in combinations]
+
+    def _is_in_grammar(self, reading: Reading) -> bool:
+        if self.lexicon is None:
+            return not any(spelt.is_new for spelt in reading)
+        return all(spelt.word in self.vocabulary.labels for spelt in reading)
 
     def _words(self, units: list[Word]) -> Iterator[str]:
         """Letters without spaces make one word, or as many as the lexicon needs."""
@@ -98,7 +109,8 @@ class Reader:
         if listed or not self.vocabulary.tokens.are_letters:
             return listed
         spelling = self.speller.shortest(word)
-        return [SpeltWord(written, spelling, is_new=True)] if spelling else []
+        is_new = written not in self.vocabulary.labels
+        return [SpeltWord(written, spelling, is_new)] if spelling else []
 
     def _is_spoken(self, letter: str) -> bool:
         if caseless(letter) == APOSTROPHE:

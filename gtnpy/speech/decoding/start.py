@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from gtnpy.core.constants import FLOAT32, INT32
-from gtnpy.ops.beam.interface import NOTHING
+from gtnpy.ops.beam.interface import NOTHING, State
 from gtnpy.ops.beam.memory import HYPOTHESIS, Options
 from gtnpy.ops.beam.search import Search
 from gtnpy.speech.decoding.model import LanguageModel, Model
@@ -42,13 +42,7 @@ def lm_arrays(lm: NgramLM | None, token_lm: TokenModel | None) -> LanguageModel:
 def start_search(model: Model, options: Options) -> Search:
     """A search whose one hypothesis stands between words, as if after a blank."""
     blank = model.tokens.blank
-    start = np.zeros(1, HYPOTHESIS)
-    start["lm_state"] = model.lm.start_state
-    start["node"] = ROOT
-    start["last_token"] = blank << TOKEN_SHIFT
-    start["hotword_state"] = WORD_START
-    start["token"] = blank
-    start["label"] = NOTHING
-    start["history"] = NOTHING
+    state = State(model.lm.start_state, ROOT, blank << TOKEN_SHIFT, WORD_START)
+    start = np.array([(*state, blank, NOTHING, NOTHING, NOTHING)], HYPOTHESIS)
     model_fields = tuple(map(tuple, model))
     return Search(functools.partial(search_words, model_fields), start, options)

@@ -28,6 +28,7 @@ class Usage(NamedTuple):
     lexicon_tokens: Container[int] | None  # Those that its lexicon uses, if it has one.
     tells_case: bool  # Whether a word's first letter must be in the entry's own case.
     has_elisions: bool  # Whether words end at an apostrophe, with no space, as French l' does.
+    spellings: str | None  # If only these can be written: all their symbols, as characters.
 
 
 class _Role(NamedTuple):
@@ -144,11 +145,16 @@ def token_table(tokens: Tokens, usage: Usage, lm_labels: list[int] | None) -> To
     rows[:, roles.LM_LABEL] = roles.UNSCORED if lm_labels is None else lm_labels
 
     is_usable = rows[:, roles.KIND] != roles.UNUSED
+    if usage.spellings is not None:  # A small grammar needs few of a model's pieces.
+        can_occur = ["".join(map(chr, own)) in usage.spellings for own in symbols]
+        is_usable &= (
+            can_occur | (rows[:, roles.KIND] != roles.LETTERS) | (rows[:, roles.MAX_SPLITS] > 1)
+        )
     is_usable[tokens.blank] = True
     return TokenTable(
         rows=all_rows,
         symbols=np.fromiter(itertools.chain.from_iterable(symbols), np.int32),
-        usable=np.flatnonzero(is_usable).astype(np.int32),
+        is_usable=is_usable,
         blank=tokens.blank or 0,
         are_symbols=usage.lexicon_tokens is not None,
         total_splits=int(rows[:, roles.MAX_SPLITS].sum()),

@@ -1,6 +1,7 @@
 """From a search's back-pointers to a sentence with times."""
 
 import copy
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +10,12 @@ from gtnpy.core.constants import Array
 from gtnpy.speech.decoding import token_roles as roles
 from gtnpy.speech.decoding.backtrace import trace_words
 from gtnpy.speech.decoding.vocabulary import Vocabulary
-from gtnpy.speech.decoding.word_trie import WORD
-from gtnpy.speech.spans import Span, confidence
+from gtnpy.speech.spans import Span
 from gtnpy.speech.text.letters import KEEP_CASE, caseless
 from gtnpy.speech.text.tokens import Tokens
 from gtnpy.speech.text.writing import Timing, Writer, parted
+
+_new_span = functools.partial(tuple.__new__, Span)  # Three times as fast as Span's own constructor.
 
 
 class Hypothesis(NamedTuple):
@@ -56,7 +58,7 @@ class Transcript:
     """A sentence that grows by stretches of a path. Only `write` changes it."""
 
     def __init__(self, vocabulary: Vocabulary, token_rows: Array, is_plain: bool) -> None:
-        self._vocabulary = vocabulary
+        self.vocabulary = vocabulary
         self._token_rows = token_rows
         # Most models write plain words, which need no Writer. That halves the time for each.
         self._is_plain = is_plain
@@ -76,7 +78,7 @@ class Transcript:
 
     def ending_with(self, back_pointers: Array, end: PathEnd) -> tuple[str, list[Span]]:
         """The text and the words, if the rest of the path is this."""
-        writer = copy.copy(self._writer)
+        writer = self._writer if self._is_plain else copy.copy(self._writer)
         spans = self._spans(writer, back_pointers, end) + writer.finish()
         return self._with_text_of(spans), self._words + spans
 
@@ -86,21 +88,38 @@ class Transcript:
         return self._text + more if self._text else more.removeprefix(space)
 
     def _spans(self, writer: Writer, back_pointers: Array, path_end: PathEnd) -> list[Span]:
-        vocabulary = self._vocabulary
+        vocabulary = self.vocabulary
         tokens = np.empty(len(back_pointers), np.int32)
-        words = trace_words(back_pointers, path_end[:], self._token_rows, tokens)
+        words = trace_words(
+            back_pointers, path_end[:], self._token_rows, vocabulary.entries, tokens
+        )
+        if self._is_plain:
+            return self._plain_spans(writer, words, tokens)
         spans = []
-        for entry, first_token, end_token, start, end, num_frames, score in words.tolist():
-            known = ""
-            if entry >= 0:
-                known = vocabulary.words[vocabulary.entries.item(entry, WORD)]
-            if not self._is_plain:
-                timing = Timing(start, end, num_frames, score)
-                spans += self._write_word(writer, tokens[first_token:end_token], known, timing)
-            elif num_frames:
-                text = known or self._unknown_text(writer, tokens[first_token:end_token])
-                spans.append(Span(text, start, end, confidence(score, num_frames)))
+        for word, first_token, end_token, start, end, num_frames, score, _ in words.tolist():
+            known = vocabulary.words[word] if word >= 0 else ""
+            timing = Timing(start, end, num_frames, score)
+            spans += self._write_word(writer, tokens[first_token:end_token], known, timing)
         return spans
+
+    def _plain_spans(self, writer: Writer, words: Array, tokens: Array) -> list[Span]:
+        names = self.vocabulary.words
+        spans = []
+        for word, first_token, end_token, start, end, num_frames, _, confidence in words.tolist():
+            if num_frames:
+                text = (
+                    names[word]
+                    if word >= 0
+                    else self._unknown_text(writer, tokens[first_token:end_token])
+                )
+                spans.append(_new_span((text, start, end, confidence, False, True, False)))
+        return spans
+
+    def spelt_out(self, tokens: Array) -> str:
+        """The letters of one word's tokens, without the punctuation round them."""
+        written = tokens[self._token_rows[tokens, roles.KIND] != roles.UNUSED]
+        text = self._writer.text_of(written.tolist())
+        return self._written(text.strip() if self._has_phones else parted(text)[1], known="")
 
     def _unknown_text(self, writer: Writer, tokens: Array) -> str:
         letters = writer.text_of(tokens.tolist()).strip()
@@ -126,7 +145,7 @@ class Transcript:
 
     def _written(self, letters: str, known: str) -> str:
         """The tokens' own letters, unless a lexicon has the word or it has letters that they lack."""
-        vocabulary = self._vocabulary
+        vocabulary = self.vocabulary
         if vocabulary.lexicon is not None:
             return known or vocabulary.recased(letters)
         if not known or caseless(parted(known)[1]) == caseless(letters):

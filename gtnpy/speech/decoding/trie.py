@@ -6,13 +6,22 @@ from gtnpy.core.constants import Array
 from gtnpy.core.index import at, mix
 from gtnpy.jit.decorators import i64, inline, u32
 
-PARENT, SYMBOL = range(2)  # The first columns of any trie's nodes.
+# The first columns of any trie's nodes.
+PARENT = 0
+SYMBOL = 1
+CHILD_BITS = 2  # A bit for each child's symbol, which spares most look-ups that would fail.
+
 NO_CHILD = 0  # An empty slot of the table. Node 0 is a root, and so is no node's child.
 
 
 def empty_table(max_nodes: int) -> Array:
     """Its size is a power of two, and it will be at most half full."""
     return np.zeros(2 << max_nodes.bit_length(), np.int32)
+
+
+@inline
+def symbol_bit(symbol: int) -> int:
+    return 1 << u32(symbol) % 31
 
 
 @inline
@@ -32,6 +41,8 @@ def child_slot(nodes: Array, table: Array, node: int, symbol: int) -> int:
 @inline
 def child_of(nodes: Array, table: Array, node: int, symbol: int) -> int:
     """NO_CHILD if there is none."""
+    if not nodes[u32(node), CHILD_BITS] & symbol_bit(symbol):
+        return NO_CHILD
     return i64(at(table, child_slot(nodes, table, node, symbol)))
 
 
@@ -43,6 +54,7 @@ def add_child(nodes: Array, table: Array, count: int, node: int, symbol: int) ->
         table[slot] = count
         nodes[count, PARENT] = node
         nodes[count, SYMBOL] = symbol
+        nodes[node, CHILD_BITS] |= symbol_bit(symbol)
     return i64(table[slot])
 
 

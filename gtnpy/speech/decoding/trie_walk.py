@@ -8,6 +8,7 @@ from gtnpy.core.index import at
 from gtnpy.jit.decorators import i64, inline, u32
 from gtnpy.ops.beam.interface import NOTHING
 from gtnpy.speech.decoding import token_roles as roles
+from gtnpy.speech.decoding.grammar_walk import allows_word_below
 from gtnpy.speech.decoding.model import Model
 from gtnpy.speech.decoding.phrase_trie import WORD_END
 from gtnpy.speech.decoding.scoring import (
@@ -19,7 +20,7 @@ from gtnpy.speech.decoding.scoring import (
     with_label,
 )
 from gtnpy.speech.decoding.trie import NO_CHILD, child_of
-from gtnpy.speech.decoding.word_trie import CAPITAL_ROOT, FIRST_ENTRY, ROOT, UNKNOWN
+from gtnpy.speech.decoding.word_trie import CAPITAL_ROOT, FIRST_ENTRY, NUM_ROOTS, ROOT, UNKNOWN
 
 UNSPLIT = 0  # The first split to try.
 _MAX_CUT_POINTS = 62  # A split must fit in a positive int64.
@@ -28,10 +29,9 @@ _MAX_CUT_POINTS = 62  # A split must fit in a positive int64.
 @inline
 def _after_symbol(model: Model, draft: Draft, symbol: int, may_leave: bool) -> Draft:
     """Goes down the trie, or on with an unknown word. The node is NOTHING if neither is possible."""
-    if draft.node != UNKNOWN:
-        child = child_of(model.words.nodes, model.words.table, draft.node, symbol)
-        if child != NO_CHILD:
-            return moved_to(draft, child, 0.0)
+    child = child_of(model.words.nodes, model.words.table, draft.node, symbol)
+    if child != NO_CHILD:
+        return moved_to(draft, child, 0.0)
     if not may_leave:
         return moved_to(draft, NOTHING, 0.0)
     if draft.node != UNKNOWN:
@@ -43,7 +43,7 @@ def _after_symbol(model: Model, draft: Draft, symbol: int, may_leave: bool) -> D
 def after_token(model: Model, draft: Draft, token: int, split: int) -> tuple[Draft, int]:
     """The draft after a token's symbols, and how many cut points were met.
 
-    Its node is NOTHING if the symbols lead out of the trie, and may not.
+    Its node is NOTHING if the symbols lead out of the trie, and may not, or out of the grammar.
     """
     rows = model.tokens.rows
     row = u32(token)
@@ -62,13 +62,18 @@ def after_token(model: Model, draft: Draft, token: int, split: int) -> tuple[Dra
             entry = i64(model.words.nodes[u32(draft.node), FIRST_ENTRY])
             if entry != NOTHING:
                 if (split >> num_cut_points) & 1:
-                    draft = with_label(after_word(model, draft, entry), draft.label)
+                    draft = with_label(after_word(model, draft, entry, 0), draft.label)
                 num_cut_points += 1
+                if draft.node == NOTHING:
+                    break
         symbol = at(model.tokens.symbols, position)
         draft = _after_symbol(model, draft, symbol, may_leave)
         if draft.node == NOTHING:
             break
         draft = after_hotword_symbol(model, draft, WORD_END if ends_hotword else symbol)
+    if model.grammar.exists and draft.node >= NUM_ROOTS:
+        is_allowed = allows_word_below(model.grammar, draft.lm_state, draft.node)
+        draft = moved_to(draft, draft.node if is_allowed else NOTHING, 0.0)
     return draft, num_cut_points
 
 

@@ -14,10 +14,13 @@ from gtnpy.speech.decoding.entries import (
     Entry,
     Symbols,
     case_twins,
+    entries_of_grammar,
     entries_of_lexicon,
     entries_of_lm,
 )
-from gtnpy.speech.decoding.model import UNKNOWN_WORD, Words
+from gtnpy.speech.decoding.grammar import NO_GRAMMAR, Acceptor, grammar_arrays, warn_of_unspelt
+from gtnpy.speech.decoding.grammar_walk import entries_below
+from gtnpy.speech.decoding.model import UNKNOWN_WORD, TokenTable, Words
 from gtnpy.speech.decoding.phrase_trie import WORD_END
 from gtnpy.speech.decoding.token_table import Usage
 from gtnpy.speech.decoding.trie import SYMBOL, empty_table
@@ -50,7 +53,7 @@ class NewWordScores(NamedTuple):
     rare: float  # For a hotword.
 
 
-def _scores_of_new_words(
+def scores_of_new_words(
     lm: NgramLM | None, lexicon: Lexicon | None, unknown_score: float
 ) -> NewWordScores:
     if lm is None and lexicon is None:
@@ -66,18 +69,27 @@ class Vocabulary:
     """`words` are in the letter case of the lexicon, or else of the tokens. `lm` is over words."""
 
     def __init__(
-        self, tokens: Tokens, lm: NgramLM | None, lexicon: Lexicon | None, unknown_score: float
+        self,
+        tokens: Tokens,
+        lm: NgramLM | None,
+        lexicon: Lexicon | None,
+        unknown_score: float,
+        grammar: Acceptor | None,
     ) -> None:
         self.tokens = tokens
         self.lm = lm
         self.lexicon = lexicon
-        self.scores = _scores_of_new_words(lm, lexicon, unknown_score)
+        self.scores = scores_of_new_words(lm, lexicon, unknown_score)
         self.recased = case_of(tokens.texts if lexicon is None else lexicon)
         # Tokens in both cases can tell a model's "may" from its "May".
         is_cased = lexicon is None and self.recased is KEEP_CASE
         twins = case_twins(lm) if lm is not None and is_cased else set()
         self.tells_case = bool(twins)
-        if lexicon is not None:
+        self._unigram_scores = None if lm is None else lm.unigram_scores
+        if grammar is not None:
+            self._unigram_scores = grammar.worst_weights()
+            entries = entries_of_grammar(grammar.words, tokens, lexicon, self.recased)
+        elif lexicon is not None:
             entries = entries_of_lexicon(lexicon, tokens, lm)
         elif lm is not None:
             entries = entries_of_lm(lm, tokens, self.recased, twins)
@@ -92,9 +104,19 @@ class Vocabulary:
         self.table = empty_table(0)
         self._add(entries)
         self._label([UNKNOWN_NAME])
-        self.usage = self._usage()
+        self.usage = self._usage(entries if grammar is not None else None)
+        self.grammar = NO_GRAMMAR
+        if grammar is not None:
+            entry_words = self.entries[:, trie.LM_LABEL]
+            warn_of_unspelt(grammar.words, entry_words)
+            self.grammar = grammar_arrays(
+                grammar, entry_words, entries_below(self.nodes, self.entries)
+            )
 
-    def _usage(self) -> Usage:
+    def _usage(self, only: list[Entry] | None) -> Usage:
+        spellings = None
+        if only is not None:
+            spellings = "".join(map(chr, _joined([entry.symbols for entry in only]).tolist()))
         lexicon_tokens = None
         if self.lexicon is not None:
             lexicon_tokens = set(np.unique(self.nodes[trie.NUM_ROOTS :, SYMBOL]).tolist())
@@ -104,6 +126,7 @@ class Vocabulary:
             lexicon_tokens=lexicon_tokens,
             tells_case=self.tells_case,
             has_elisions=any(word in self.labels for word in _ELIDED_ARTICLES),
+            spellings=spellings,
         )
 
     def roots(self) -> tuple[int, ...]:
@@ -161,11 +184,11 @@ class Vocabulary:
         """Each entry's unigram score, or -inf where it will score as an unknown word."""
         labels = rows[:, trie.LM_LABEL]
         costs = rows[:, trie.COST]
-        if self.lm is None:
+        if self._unigram_scores is None:
             return np.where(costs == trie.AS_UNKNOWN, -np.inf, 0.0)
         scores = np.where(costs == trie.AS_RARE, self.scores.rare, -np.inf)
         is_in_lm = labels != NOTHING
-        scores[is_in_lm] = self.lm.unigram_scores[labels[is_in_lm]]
+        scores[is_in_lm] = self._unigram_scores[labels[is_in_lm]]
         return scores
 
     def _max_homophones(self) -> int:
@@ -201,5 +224,8 @@ class Vocabulary:
         table[NOTHING] = NOTHING
         return table[labels]
 
-    def arrays(self, is_open: bool) -> Words:
-        return Words(self.nodes, self.table, self.entries, self.most_homophones, is_open)
+    def arrays(self, tokens: TokenTable, is_open: bool) -> Words:
+        first_nodes = trie.first_nodes(self.nodes, self.table, tokens.rows, tokens.symbols)
+        return Words(
+            self.nodes, self.table, self.entries, first_nodes, self.most_homophones, is_open
+        )

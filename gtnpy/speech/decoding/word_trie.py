@@ -8,6 +8,7 @@ import numpy as np
 from gtnpy.core.constants import Array
 from gtnpy.jit.decorators import i64, kernel
 from gtnpy.ops.beam.interface import NOTHING
+from gtnpy.speech.decoding import token_roles as roles
 from gtnpy.speech.decoding.trie import (
     NO_CHILD,
     PARENT,
@@ -24,11 +25,11 @@ UNKNOWN = 1  # Inside a word that the trie lacks.
 CAPITAL_ROOT = 2  # Of the words that begin with a capital, where case tells words apart.
 NUM_ROOTS = 3
 
-# Columns of `nodes`, after PARENT and SYMBOL.
-DEPTH = 2
-FIRST_ENTRY = 3  # Or NOTHING.
-BEST_UNIGRAM = 4  # A float: the best score of any word at or below the node.
-NODE_COLUMNS = 5
+# Columns of `nodes`, after those of any trie.
+DEPTH = 3
+FIRST_ENTRY = 4  # Or NOTHING.
+BEST_UNIGRAM = 5  # A float: the best score of any word at or below the node.
+NODE_COLUMNS = 6
 
 # Columns of `entries`.
 NEXT_ENTRY = 0  # The next homophone, or NOTHING.
@@ -97,3 +98,19 @@ def has_entry(nodes: Array, table: Array, symbols: Array) -> bool:
         if node == NO_CHILD:
             return False
     return nodes[node, FIRST_ENTRY] != NOTHING
+
+
+@kernel
+def first_nodes(nodes: Array, table: Array, token_rows: Array, symbols: Array) -> Array:
+    """For each token, the node that its symbols reach at the start of a word."""
+    reached = np.empty(len(token_rows) - 1, np.int32)
+    for token in range(reached.size):
+        node = i64(CAPITAL_ROOT if token_rows[token, roles.IS_CAPITAL] else ROOT)
+        for i in range(
+            token_rows[token, roles.FIRST_SYMBOL], token_rows[token + 1, roles.FIRST_SYMBOL]
+        ):
+            child = child_of(nodes, table, node, symbols[i])
+            node = UNKNOWN if child == NO_CHILD else child
+        is_plain = token_rows[token, roles.KIND] == roles.LETTERS
+        reached[token] = node if is_plain and token_rows[token, roles.MAX_SPLITS] == 1 else NOTHING
+    return reached

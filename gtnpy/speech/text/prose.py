@@ -18,7 +18,7 @@ from gtnpy.speech.text.letters import (
     with_plain_apostrophes,
     without_outer_punctuation,
 )
-from gtnpy.speech.text.words import ends_sentence, split_words
+from gtnpy.speech.text.words import DASH, ends_sentence, split_words
 from gtnpy.speech.text.writing import parted
 
 SENTENCE_END = "</s>"
@@ -26,7 +26,6 @@ LINE_BREAK = "\0"
 
 _MARKERS = ("<s>", SENTENCE_END, "<unk>")
 _NOTE = re.compile(r"\[[^\[\]\n\0]{1,60}\]")  # Such as [laughs] or [12], which nobody says.
-_DASH = re.compile(r"--+|\.\.\.+|[\u2013\u2014\u2015\u2026]")
 _WORDS_A_STOP = 200  # A text with fewer full stops than one in this many words has no punctuation.
 
 
@@ -61,7 +60,7 @@ def _words(chunk: str, style: _Style) -> list[str]:
     if chunk == APOSTROPHE and not style.has_quotes:
         return [chunk]
     words = []
-    for place, word in enumerate(split_words(_DASH.sub(" ", chunk))):
+    for place, word in enumerate(split_words(DASH.sub(" ", chunk))):
         if place and word.starts_sentence:
             words.append(SENTENCE_END)
         letters = _bare(word.text, style.has_quotes)
