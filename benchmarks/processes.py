@@ -89,30 +89,15 @@ result.minimize()
 print(f"{time.time() - began:.1f} s, {peak():.0f} MB, {result.num_states():,} nodes")
 """
 
-LOAD_MODEL = """
-import os, time
-from gtnpy.speech import NgramLM
-began = time.time()
-NgramLM.load(os.environ["MODEL"])
-print(f"{time.time() - began:.2f} s, {peak():.0f} MB")
-"""
-
 REAL_SPEECH = """
 import os, time
 began = time.time()
 import numpy as np
-from gtnpy.speech import Decoder, align
+from gtnpy.speech import Decoder
 os.chdir(os.environ["SPEECH"])
 lines = [line.split() for line in open("transcripts.txt")]
 once = np.concatenate([np.load(f"{os.environ['KIND']}/{line[0]}.npy") for line in lines])
 words, hour = [word for line in lines for word in line[1:]], 82
-"""
-
-ALIGN_AN_HOUR = """
-align(once, words, "vocab.json")
-began = time.time()
-found = align(np.tile(once, (hour, 1)), words * hour, "vocab.json")
-print(f"{len(found.words):,} words in {time.time() - began:.1f} s and {peak():.0f} MB")
 """
 
 DECODE_AN_HOUR = """
@@ -149,25 +134,21 @@ def decoding_graph():
     return f"gtnpy {ours}; OpenFst {theirs}"
 
 
-def model_loading():
-    """The larger model is ten copies of the real one, each with words of its own."""
-    real = speech("lm_72k.arpa.gz")
-    _, *sections = re.split(
-        r"\\\d-grams:\n", gzip.decompress(real.read_bytes()).decode().split("\\end")[0]
-    )
-    with tempfile.TemporaryDirectory() as folder:
-        with gzip.open(larger := Path(folder, "lm.gz"), "wt", compresslevel=1) as file:
-            file.write("\\data\\\n")
-            file.writelines(
-                f"ngram {n}={10 * len(s.strip().splitlines())}\n" for n, s in enumerate(sections, 1)
-            )
-            for order, section in enumerate(sections, 1):
-                file.write(f"\\{order}-grams:\n")
-                marked = re.sub(r"(?<=[ \t])(?=[^-\d\s])", "@", section)
-                file.writelines(marked.replace("@", letter) for letter in "ABCDEFGHIJ")
-            file.write("\\end\\\n")
-        figures = [run(PEAK + LOAD_MODEL, MODEL=str(model)) for model in (real, real, larger)]
-    return f"{figures[1]} for a million n-grams; {figures[2]} for ten million"
+def ten_times_larger(folder):
+    """Writes a gzipped ARPA model that is ten copies of the real one, each with words of its own."""
+    text = gzip.decompress(speech("lm_72k.arpa.gz").read_bytes()).decode()
+    _, *sections = re.split(r"\\\d-grams:\n", text.split("\\end")[0])
+    larger = Path(folder, "larger.arpa.gz")
+    with gzip.open(larger, "wt", compresslevel=1) as file:
+        file.write("\\data\\\n")
+        for order, section in enumerate(sections, 1):
+            file.write(f"ngram {order}={10 * len(section.strip().splitlines())}\n")
+        for order, section in enumerate(sections, 1):
+            file.write(f"\\{order}-grams:\n")
+            marked = re.sub(r"(?<=[ \t])(?=[^-\d\s])", "@", section)
+            file.writelines(marked.replace("@", letter) for letter in "ABCDEFGHIJ")
+        file.write("\\end\\\n")
+    return larger
 
 
 def on_speech(code, kind):
@@ -175,10 +156,8 @@ def on_speech(code, kind):
 
 
 FIGURES = {
-    "Aligning an hour": lambda: on_speech(ALIGN_AN_HOUR, "clean"),
     "Decoding, from a new process": lambda: [on_speech(DECODE_AN_HOUR, "noisy") for _ in "12"][1],
     "Lexicon and trigram model: compose, determinise, minimise": decoding_graph,
-    "Loading a gzipped ARPA model": model_loading,
     "Start-up: a new process's first CTC gradient": start_up,
     "Memory: a CTC gradient at 60,000 frames and 15,000 labels": lambda: run(PEAK + LONG_CTC),
     "Memory: training steps": lambda: run(PEAK + TRAINING),

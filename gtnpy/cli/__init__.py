@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Sequence
 
 import gtnpy
-from gtnpy.cli import align, console, convert, decode, demo, draw, info, warmup
+from gtnpy.cli import align, console, convert, decode, demo, draw, info, lm, segment, tune, warmup
 
 # What a shell reports for a program that SIGINT or SIGPIPE ends.
 _INTERRUPTED = 130
@@ -18,7 +18,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="gtnpy", description=gtnpy.__doc__)
     parser.add_argument("--version", action="version", version=gtnpy.__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (demo, align, decode, info, draw, convert, warmup):
+    for module in (demo, align, segment, decode, tune, lm, info, draw, convert, warmup):
         name = module.__name__.rpartition(".")[2]
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         command.set_defaults(run=module.run)

@@ -1,106 +1,87 @@
 """Find when each word of a transcript is spoken."""
 
 import argparse
-import functools
-import os
-import sys
 from pathlib import Path
 
-from gtnpy.cli import speech_inputs
-from gtnpy.cli.corpus import Utterance
+from gtnpy.cli import outputs, speech_inputs, texts
+from gtnpy.cli.hearing import Hearing
 from gtnpy.cli.jobs import Aligned, Aligning
+from gtnpy.cli.journal import Journal
 from gtnpy.cli.progress import work_through
 from gtnpy.cli.streams import STANDARD, output_file
-from gtnpy.formats.files import writing
-from gtnpy.speech import Tokens
-from gtnpy.speech.alignment.timings import FORMATS
+from gtnpy.cli.utterances import Utterance
 from gtnpy.speech.plot import plot_alignment, plot_format
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     speech_inputs.add_arguments(parser)
+    texts.add_arguments(parser, "--text", "the text, by default in a file beside each input")
+    outputs.add_arguments(parser, "table")
     add = parser.add_argument
-    add("--text", required=True, metavar="FILE", help="`id text` lines, or one file's transcript")
-    add("--plain", action="store_true", help="the text has no ids, whatever it looks like")
     add("--exact", action="store_true", help="force every word and every frame to match")
-    add("--format", choices=FORMATS, default="table", type=str.lower, help="default: table")
-    add(
-        "--frame-seconds",
-        type=speech_inputs.positive(float),
-        default=0.02,
-        metavar="S",
-        help="default: 0.02",
-    )
-    add("--output", metavar="DIR", help="write a file for each utterance in this folder")
     add("--plot", metavar="FILE", help="draw the alignment; {id} stands for the utterance")
 
 
-def _output_name(options: argparse.Namespace, utterance: Utterance) -> str:
-    if options.output == STANDARD:
-        return STANDARD
-    return os.path.join(options.output, utterance.stem + FORMATS[options.format].suffix)
-
-
 def _plot_name(options: argparse.Namespace, utterance: Utterance) -> str:
-    return options.plot.replace("{id}", utterance.stem)
+    return options.plot.replace("{id}", utterance.file_stem)
 
 
-def _check(options: argparse.Namespace, corpus: list[Utterance]) -> None:
-    if len(corpus) > 1:
-        if options.plain:
-            raise ValueError(f"--plain is for one emissions file, but there are {len(corpus)}")
-        if options.output == STANDARD and not FORMATS[options.format].joins:
-            raise ValueError(f"a {options.format} file holds one utterance; give --output DIR")
-        if options.plot and "{id}" not in options.plot:
-            raise ValueError("for several utterances, --plot needs {id}, as in 'plots/{id}.png'")
+def _plot_names(options: argparse.Namespace, corpus: list[Utterance]) -> list[str]:
+    if not options.plot:
+        return []
+    if len(corpus) > 1 and "{id}" not in options.plot:
+        raise ValueError("for several utterances, --plot needs {id}, as in 'plots/{id}.png'")
     if options.plot == STANDARD and options.output == STANDARD:
         raise ValueError("with --plot -, standard output takes the picture; give --output DIR")
-    outputs = [_output_name(options, utterance) for utterance in corpus]
-    if options.plot:
-        try:
-            plot_format(output_file(options.plot))
-        except ValueError as error:
-            raise ValueError(f"{error}; for a PNG on standard output, give --plot -") from None
-        outputs += [_plot_name(options, utterance) for utterance in corpus]
-    speech_inputs.protect_inputs(options, corpus, [options.text], dict.fromkeys(outputs))
+    try:
+        plot_format(output_file(options.plot))
+    except ValueError as error:
+        raise ValueError(f"{error}; for a PNG on standard output, give --plot -") from None
+    return [_plot_name(options, utterance) for utterance in corpus]
 
 
-def _show(
-    options: argparse.Namespace, tokens: Tokens, utterance: Utterance, result: Aligned
-) -> None:
-    if options.output == STANDARD:
-        sys.stdout.write(result.text)
-    else:
-        with writing(_output_name(options, utterance)) as file:
-            file.write(result.text.encode(errors="backslashreplace"))
-    if result.alignment is not None:
-        name = _plot_name(options, utterance)
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        plot_alignment(
-            output_file(name),
-            utterance.emissions(),
-            result.alignment,
-            tokens,
-            options.frame_seconds,
-            title=utterance.id,
-        )
+def _write(
+    options: argparse.Namespace, hearing: Hearing, utterance: Utterance, result: Aligned
+) -> list[str]:
+    """Returns the names of the files."""
+    name = outputs.output_name(options, utterance)
+    outputs.write_text(name, result.text)
+    if result.alignment is None:
+        return [name]
+    picture = _plot_name(options, utterance)
+    Path(picture).parent.mkdir(parents=True, exist_ok=True)
+    plot_alignment(
+        output_file(picture),
+        result.emissions,
+        result.alignment,
+        hearing.tokens,
+        hearing.frame_seconds,
+        title=utterance.id,
+    )
+    return [name, picture]
 
 
 def run(options: argparse.Namespace) -> int:
-    options.output = options.output or STANDARD
-    corpus = speech_inputs.find_corpus(options.emissions)
-    _check(options, corpus)
-    tokens, lexicon = speech_inputs.load_tokens_and_lexicon(options)
-    corpus = speech_inputs.with_texts(corpus, options.text, options.plain)
-    if options.output != STANDARD:
-        os.makedirs(options.output, exist_ok=True)
+    corpus = speech_inputs.find_corpus(options)
+    names = outputs.output_names(options, corpus) + _plot_names(options, corpus)
+    speech_inputs.protect_inputs(options, corpus, [options.text], names)
+    corpus, text_files = texts.with_texts(corpus, options.text, options.plain)
+    speech_inputs.protect_inputs(options, [], text_files, names)
+    hearing = speech_inputs.load_hearing(options)
     job = Aligning(
-        tokens,
-        lexicon,
+        hearing,
+        speech_inputs.load_lexicon(options, hearing.tokens),
+        speech_inputs.language_of_text(options),
         options.format,
-        options.frame_seconds,
+        options.exact,
         keeps_alignment=bool(options.plot),
-        exact=options.exact,
     )
-    show = functools.partial(_show, options, tokens)
-    return work_through(job, corpus, options.scheduler, show)
+    outputs.make_folder(options)
+    journal = Journal(options, speech_inputs.model_files(options))
+
+    def show(utterance: Utterance, result: Aligned) -> None:
+        journal.record(utterance, _write(options, hearing, utterance, result))
+
+    status = work_through(job, journal.remaining(corpus), options.scheduler, show)
+    journal.finish()
+    return status

@@ -17,18 +17,8 @@ from concurrent.futures import CancelledError
 from pathlib import Path
 from typing import Any
 
-from gtnpy.cli.corpus import (
-    AHEAD,
-    Batch,
-    Failure,
-    Job,
-    Results,
-    Utterance,
-    Wait,
-    batches,
-    in_order,
-    run_batch,
-)
+from gtnpy.cli.corpus import AHEAD, Batch, Failure, Job, Results, Wait, batches, in_order, run_batch
+from gtnpy.cli.utterances import Utterance
 from gtnpy.core.extras import require
 
 distributed = require("distributed", "dask")
@@ -46,7 +36,7 @@ def _run_on_worker(load_job: Callable[[], Job], files: bytes) -> bytes:
         if load_job not in _jobs:
             _jobs[load_job] = load_job()
         job = _jobs[load_job]
-    batch = [Utterance(Path(name), text, data) for name, text, data in pickle.loads(files)]
+    batch = [Utterance(Path(name), *fields) for name, *fields in pickle.loads(files)]
     return pickle.dumps(run_batch(job, batch))
 
 
@@ -69,9 +59,9 @@ def _send_job(client: Any, job: Job) -> Any:
     return _submit(client, "gtnpy-job", functools.partial, pickle.loads, pickled, buffers=buffers)
 
 
-def _portable(utterance: Utterance) -> tuple[str, str | None, bytes]:
+def _portable(utterance: Utterance) -> tuple[str, str | None, bytes, str | None]:
     """A pickled Path does not open on another system, or in some other versions of Python."""
-    return utterance.path.name, utterance.text, utterance.read()
+    return utterance.path.name, utterance.text, utterance.read(), utterance.key
 
 
 def _start(client: Any, load_job: Any, batch: Batch) -> Wait:

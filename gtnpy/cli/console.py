@@ -6,10 +6,15 @@ import sys
 from collections.abc import Callable
 
 # The library's messages name its functions' arguments, for which the commands have options.
-_OPTION_ARGUMENTS = "beam|blank|closed|hotwords|lm|lm_weight|(?:hotword|unknown|word)_score"
+_OPTION_ARGUMENTS = (
+    "beam|blank|closed|device|grammar|hotwords|lm|lm_weight|prune|words"
+    "|(?:hotword|unknown|word)_score"
+)
 _IN_COMMAND_TERMS: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
     (rf"\w+\(\): argument ({_OPTION_ARGUMENTS})\b", lambda name: "--" + name[1].replace("_", "-")),
     (r"\w+\(\): argument (?:\d+ \((\w+)\)|(\w+))", r"\1\2"),
+    (r"^sentences has", "the text has"),
+    (r"^order must", "--order must"),
     (r"^g(?:raph)? has", "the graph has"),
     (r"acceptor=True", "--acceptor"),
     (r"acceptor=False", "--no-acceptor"),

@@ -93,6 +93,18 @@ def read_file(name: str, options: argparse.Namespace, tables: Tables) -> GraphFi
     )
 
 
+def read_named_graph(name: str, names: dict[int, str]) -> Graph:
+    """A graph in GTN's or OpenFst's formats, whose labels on both sides have these names."""
+    file = input_file(name)
+    data = read_graph_bytes(file)
+    forms = [form for form in candidate_formats(file, data) if form != "k2"] or ["openfst-text"]
+    if len(forms) > 1:
+        raise ValueError(
+            f"{file}: this could be {' or '.join(forms)}; convert it to a binary format"
+        )
+    return GraphFile(file, data, forms[0], isymbols=names, osymbols=names).graph()
+
+
 @contextlib.contextmanager
 def naming_the_format(source: GraphFile, options: argparse.Namespace) -> Iterator[None]:
     """A complaint about a line may only mean that the format was guessed wrong."""

@@ -1,59 +1,124 @@
-"""What is done to each file of a corpus. A job holds its models, and can be pickled."""
+"""What is done to each utterance of a corpus. A job holds its models, and can be pickled."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gtnpy.cli.corpus import Utterance
-from gtnpy.speech.alignment.aligner import align
+from gtnpy.cli.hearing import Hearing
+from gtnpy.cli.utterances import Utterance
+from gtnpy.core.constants import Array
+from gtnpy.speech import (
+    Alignment,
+    Decoder,
+    ErrorCounts,
+    Hypothesis,
+    Lexicon,
+    Segment,
+    align,
+    error_counts,
+    format_times,
+    segment,
+)
 from gtnpy.speech.alignment.fit import check_fit
-from gtnpy.speech.alignment.result import Alignment
-from gtnpy.speech.alignment.timings import FORMATS
-from gtnpy.speech.decoding.decoder import Decoder
-from gtnpy.speech.text.error_rates import word_errors
-from gtnpy.speech.text.lexicon import Lexicon
-from gtnpy.speech.text.tokens import Tokens
+from gtnpy.speech.emissions import as_matrix, read_frames
+from gtnpy.speech.text.prose import split_sentences
+
+
+def text_of(utterance: Utterance) -> str:
+    """It is asked for first, since listening takes far longer."""
+    if utterance.problem is not None:
+        raise ValueError(utterance.problem)
+    if utterance.text is None:
+        raise ValueError(f"the transcripts have no line for {utterance.id!r}")
+    return utterance.text
 
 
 class Aligned(NamedTuple):
-    text: str  # In one of `FORMATS`.
-    alignment: Alignment | None  # Only if the job keeps it.
+    text: str  # In one of the writers' formats.
+    alignment: Alignment | None = None  # These two only if the job keeps them.
+    emissions: Array | None = None
 
 
 class Decoded(NamedTuple):
-    sentences: list[str]  # The best first.
-    errors: int | None  # The best one's word errors, if there is a reference.
+    text: str
+    counts: ErrorCounts | None  # The best sentence's, if there is a reference.
 
 
 @dataclass(frozen=True)
 class Aligning:
-    tokens: Tokens
+    hearing: Hearing
     lexicon: Lexicon | None
+    language: str | None
     form: str
-    frame_seconds: float
-    keeps_alignment: bool
     exact: bool
+    keeps_alignment: bool
 
     def __call__(self, utterance: Utterance) -> Aligned:
-        emissions = utterance.emissions()
-        if utterance.text is None:
-            raise ValueError(f"the transcripts have no line for {utterance.id!r}")
+        transcript = text_of(utterance)
+        emissions = self.hearing.emissions(utterance)
         found = align(
-            emissions, utterance.text, self.tokens, lexicon=self.lexicon, exact=self.exact
+            emissions,
+            transcript,
+            self.hearing.tokens,
+            lexicon=self.lexicon,
+            language=self.language,
+            exact=self.exact,
         )
         if not self.exact:
             check_fit(found)
-        text = FORMATS[self.form].write(utterance.id, found, self.frame_seconds)
-        return Aligned(text, found if self.keeps_alignment else None)
+        text = format_times(found, self.hearing.frame_seconds, self.form, name=utterance.id)
+        return Aligned(text, found, emissions) if self.keeps_alignment else Aligned(text)
+
+
+@dataclass(frozen=True)
+class Segmenting:
+    hearing: Hearing
+    lexicon: Lexicon | None
+    language: str | None
+    keeps_lines: bool
+
+    def __call__(self, utterance: Utterance) -> list[Segment]:
+        text = text_of(utterance)
+        sentences = text.split("\n") if self.keeps_lines else split_sentences(text)
+        emissions = self.hearing.emissions(utterance)
+        tokens = self.hearing.tokens
+        found = segment(emissions, sentences, tokens, lexicon=self.lexicon, language=self.language)
+        if not any(each.spoken for each in found):
+            raise ValueError(
+                "none of the text's sentences is spoken; check that it is this recording's"
+            )
+        return [each._replace(words=[]) for each in found]
 
 
 @dataclass(frozen=True)
 class Decoding:
+    hearing: Hearing
     decoder: Decoder
+    form: str
     num_sentences: int
 
+    def _written(self, name: str, hypothesis: Hypothesis, num_frames: int) -> str:
+        if self.form != "text":
+            seconds = self.hearing.frame_seconds
+            return format_times(hypothesis, seconds, self.form, name=name, num_frames=num_frames)
+        score = f" {hypothesis.score:.3f}" if self.num_sentences > 1 else ""
+        return f"{name}{score} {hypothesis.text}".rstrip() + "\n"
+
     def __call__(self, utterance: Utterance) -> Decoded:
-        hypotheses = self.decoder.nbest(utterance.emissions(), self.num_sentences)
-        sentences = [hypothesis.text for hypothesis in hypotheses]
+        emissions = self.hearing.emissions(utterance)
+        hypotheses = self.decoder.nbest(emissions, self.num_sentences)
+        num_frames = emissions.shape[-2]
+        text = "".join(self._written(utterance.id, each, num_frames) for each in hypotheses)
         if utterance.text is None:
-            return Decoded(sentences, errors=None)
-        return Decoded(sentences, word_errors(utterance.text, sentences[0]))
+            return Decoded(text, counts=None)
+        return Decoded(text, error_counts(utterance.text, hypotheses[0].text))
+
+
+@dataclass(frozen=True)
+class Listening:
+    hearing: Hearing
+
+    def __call__(self, utterance: Utterance) -> Array:
+        text_of(utterance)
+        emissions = as_matrix(self.hearing.emissions(utterance))
+        read_frames(emissions, self.hearing.tokens)  # So that a bad file fails alone.
+        return emissions

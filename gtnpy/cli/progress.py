@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 from gtnpy.cli import console
-from gtnpy.cli.corpus import Failure, Job, Results, Utterance
+from gtnpy.cli.corpus import Failure, Job, Results
+from gtnpy.cli.utterances import Utterance
 from gtnpy.cli.workers import run_locally
+from gtnpy.core.progress import NO_BAR, muted, progress_bar
 
 Show: TypeAlias = Callable[[Utterance, Any], None]
 
@@ -25,15 +27,12 @@ def _results(job: Job, corpus: Sequence[Utterance], scheduler: str | None) -> Re
 
 
 @contextlib.contextmanager
-def _progress_bar(num_files: int) -> Iterator[Any]:
-    """None unless there are several files, and a terminal to draw on."""
-    if num_files < 2 or not sys.stderr.isatty():
-        yield None
+def _bar_of_files(num_files: int) -> Iterator[Any]:
+    """The work on a single file draws bars of its own."""
+    if num_files < 2:
+        yield NO_BAR
         return
-    from tqdm import tqdm
-
-    tqdm.monitor_interval = 0  # No thread, since workers are about to be forked.
-    with tqdm(total=num_files, unit="file", leave=False) as bar:
+    with progress_bar("", num_files, "file", at_once=True) as bar, muted():
         yield bar
 
 
@@ -47,24 +46,25 @@ def _report(utterance: Utterance, result: Any, show: Show) -> bool:
             return True
         except ValueError as error:
             reason = console.described(error)
-    console.complain(f"{utterance.path}: {reason}")
+    console.complain(f"{utterance.name}: {reason}")
     return False
 
 
 def work_through(job: Job, corpus: Sequence[Utterance], scheduler: str | None, show: Show) -> int:
     """Shows each result as it is ready, and names each file that fails. Returns the exit status."""
+    if not corpus:
+        return 0
     num_failed = 0
     results = _results(job, corpus, scheduler)
-    with contextlib.closing(results), _progress_bar(len(corpus)) as bar:
+    with contextlib.closing(results), _bar_of_files(len(corpus)) as bar:
         for utterance, result in results:
             writes_to_terminal = sys.stdout.isatty() or isinstance(result, Failure)
-            hides_bar = bar is not None and writes_to_terminal
+            hides_bar = bar is not NO_BAR and writes_to_terminal
             with bar.external_write_mode() if hides_bar else contextlib.nullcontext():
                 if not _report(utterance, result, show):
                     num_failed += 1
                 sys.stdout.flush()
-            if bar is not None:
-                bar.update()
+            bar.update()
     if num_failed and len(corpus) > 1:
         console.complain(f"{num_failed} of {len(corpus)} files failed")
     return 1 if num_failed else 0

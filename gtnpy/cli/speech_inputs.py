@@ -1,22 +1,27 @@
-"""The options and the input files that `align` and `decode` share."""
+"""The options and the input files that the commands for speech share."""
 
 import argparse
 import math
 import os
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from gtnpy.cli.corpus import Utterance, distinct, find_utterances
+from gtnpy.cli.hearing import Hearing
 from gtnpy.cli.streams import STANDARD, check_files, input_file
+from gtnpy.cli.utterances import Utterance, distinct, find_utterances
 from gtnpy.core.arguments import ArgumentError
 from gtnpy.formats.files import as_encoding, read_stored
-from gtnpy.formats.transcripts import read_transcript, read_transcripts
-from gtnpy.speech import Lexicon, Tokens
+from gtnpy.speech import AcousticModel, Lexicon, Tokens
+from gtnpy.speech.audio.sound import is_sound_name
 from gtnpy.speech.text.lexicon_file import MOST_COLUMNS
+from gtnpy.speech.text.numbers import is_language_code
 from gtnpy.speech.text.token_files import files_read
 
-_STANDARD_INPUT = Path("stdin")  # Its stem is the id of emissions that come from there.
+_STANDARD_INPUT = Path("stdin")  # Its stem is the id of what comes from there.
+_USUAL_FRAME_SECONDS = 0.02
+_MODEL_ADVICE = "give a CTC model, such as --model facebook/wav2vec2-base-960h for English"
 
 
 def positive(kind: type[int] | type[float]) -> Callable[[str], Any]:
@@ -38,14 +43,29 @@ def encoding(name: str) -> str:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("emissions", nargs="+", metavar="EMISSIONS", help=".npy files, folders of them, or -")
     add(
-        "--tokens",
-        required=True,
-        metavar="FILE",
-        help="the model's symbols, such as vocab.json or tokens.txt, or its folder",
+        "inputs",
+        nargs="+",
+        metavar="INPUT",
+        help="sound files, emissions (.npy, .npz, .ark or .scp), folders of those, or -",
     )
-    add("--language", metavar="CODE", help="which tokens to use, if the file has several languages")
+    either = parser.add_mutually_exclusive_group().add_argument
+    either("--model", metavar="NAME", help="for sound: a CTC model of transformers, or its folder")
+    either(
+        "--tokens", metavar="FILE", help="for emissions: the model's symbols, such as vocab.json"
+    )
+    add("--device", default="cpu", help="where the model runs, such as cuda (default: cpu)")
+    add(
+        "--language",
+        metavar="CODE",
+        help="such as en: spells out numbers, and chooses among a model's languages",
+    )
+    add(
+        "--frame-seconds",
+        type=positive(float),
+        metavar="S",
+        help="the time between frames (default: the model's, or with --tokens 0.02)",
+    )
     add("--blank", type=int, metavar="INDEX", help="the blank's column (default: found by name)")
     add("--lexicon", metavar="FILE", help="the spellings or pronunciations of words")
     add("--lexicon-encoding", type=encoding, default="utf-8", metavar="NAME", help="default: utf-8")
@@ -64,14 +84,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
 
 
-def find_corpus(names: Sequence[str]) -> list[Utterance]:
+def find_corpus(options: argparse.Namespace) -> list[Utterance]:
+    if options.model is None and options.tokens is None:
+        raise ValueError(f"for sound, {_MODEL_ADVICE}; for emissions, give their --tokens")
     corpus = []
-    for name in dict.fromkeys(names):
+    for name in dict.fromkeys(options.inputs):
         if name == STANDARD:
             corpus.append(Utterance(_STANDARD_INPUT, data=read_stored(input_file(name))))
         else:
-            corpus += find_utterances(name)
+            corpus += find_utterances(name, prefers_sound=options.model is not None)
+    sounds = [utterance.path for utterance in corpus if is_sound_name(utterance.path)]
+    if sounds and options.model is None:
+        raise ValueError(f"{sounds[0]} is sound, so in place of --tokens, {_MODEL_ADVICE}")
     return distinct(corpus)
+
+
+def model_files(options: argparse.Namespace) -> list[str]:
+    """Those of the tokens or the model, and the lexicon."""
+    if options.model is not None:
+        names = [str(path) for path in sorted(Path(options.model).glob("*"))]
+    else:
+        names = [STANDARD] if options.tokens == STANDARD else list(files_read(options.tokens))
+    return names if options.lexicon is None else [*names, options.lexicon]
 
 
 def protect_inputs(
@@ -82,22 +116,37 @@ def protect_inputs(
 ) -> None:
     """`others` are the inputs that only this command has."""
     # An absolute path cannot be taken for `-`.
-    emissions = [os.path.abspath(each.path) if each.data is None else STANDARD for each in corpus]
-    tokens = [STANDARD] if options.tokens == STANDARD else files_read(options.tokens)
-    check_files([*emissions, *tokens, options.lexicon, *others], outputs)
+    files = {os.path.abspath(each.path) if each.data is None else STANDARD: None for each in corpus}
+    lists = [name for name in options.inputs if name != STANDARD]
+    check_files([*files, *lists, *model_files(options), *others], outputs)
 
 
-def load_tokens_and_lexicon(options: argparse.Namespace) -> tuple[Tokens, Lexicon | None]:
-    """What would fail for every file fails here, once."""
-    file = input_file(options.tokens)
-    tokens = Tokens.load(file, blank=options.blank, language=options.language)
+def _tokens_with_blank(tokens: Tokens, name: object) -> Tokens:
     if tokens.blank is None:
         raise ValueError(
-            f"{file}: no token is plainly the blank; give --blank INDEX "
+            f"{name}: no token is plainly the blank; give --blank INDEX "
             f"({len(tokens)} if it comes after these tokens, as in NeMo's models)"
         )
+    return tokens
+
+
+def load_hearing(options: argparse.Namespace) -> Hearing:
+    """What would fail for every file fails here, once."""
+    if options.model is None:
+        file = input_file(options.tokens)
+        tokens = Tokens.load(file, blank=options.blank, language=options.language)
+        return Hearing(
+            _tokens_with_blank(tokens, file), options.frame_seconds or _USUAL_FRAME_SECONDS
+        )
+    model = AcousticModel(options.model, device=options.device, language=options.language)
+    tokens = model.tokens if options.blank is None else Tokens(model.tokens, blank=options.blank)
+    frame_seconds = options.frame_seconds or model.frame_seconds
+    return Hearing(_tokens_with_blank(tokens, options.model), frame_seconds, model)
+
+
+def load_lexicon(options: argparse.Namespace, tokens: Tokens) -> Lexicon | None:
     if options.lexicon is None:
-        return tokens, None
+        return None
     lexicon = Lexicon.load(
         input_file(options.lexicon),
         numeric_columns=options.numeric_columns,
@@ -105,13 +154,14 @@ def load_tokens_and_lexicon(options: argparse.Namespace) -> tuple[Tokens, Lexico
         encoding=options.lexicon_encoding,
     )
     lexicon.indexed(tokens)  # This raises if the lexicon uses a token that the model lacks.
-    return tokens, lexicon
+    return lexicon
 
 
-def with_texts(corpus: Sequence[Utterance], name: str, plain: bool) -> list[Utterance]:
-    """The utterances, each with its line of the file. That of a single one needs no id."""
-    file = input_file(name)
-    if len(corpus) == 1:
-        return [corpus[0]._replace(text=read_transcript(file, corpus[0].path, plain=plain))]
-    texts = read_transcripts(file, [utterance.stem for utterance in corpus])
-    return [utterance._replace(text=texts.get(utterance.stem)) for utterance in corpus]
+def language_of_text(options: argparse.Namespace) -> str | None:
+    """A file of tokens may give its languages any names."""
+    if options.language is None or is_language_code(options.language):
+        return options.language
+    warnings.warn(
+        f"{options.language!r} is no code such as en, so numbers are wildcards", stacklevel=1
+    )
+    return None

@@ -164,11 +164,15 @@ def _files_and_speech(dtype: Any) -> None:
         lm.save(path, format="arpa")
     lm.score("a ab")
     lm.graph()
+    speech.error_counts("a", "ab")
+    speech.Decoder(tokens, grammar=["a b", "ab"]).decode(scores)
+    speech.align(_scores(dtype, 13_000), "ab", tokens)  # Long enough to look for anchors.
     for exact in (False, True):
         speech.align(scores, "a *", tokens, exact=exact)
     for decoder in (speech.Decoder(tokens), speech.Decoder(tokens, lm=lm, hotwords=["b a"])):
         decoder.nbest(scores, 2)
         gtn.backward(gtn.forward_score(decoder.lattice(gtn.emissions_graph(scores))))
+        decoder.word_lattice(scores).rescore(lm).nbest(2)
         stream = decoder.stream()
         stream.feed(scores)
         stream.partial()

@@ -1,7 +1,7 @@
 """Running a corpus job on this machine's cores."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -10,7 +10,6 @@ from gtnpy.cli.corpus import (
     Batch,
     Job,
     Results,
-    Utterance,
     Wait,
     batches,
     in_order,
@@ -18,7 +17,11 @@ from gtnpy.cli.corpus import (
     run_batch,
 )
 from gtnpy.cli.processes import process_pool
+from gtnpy.cli.utterances import Utterance
+from gtnpy.core.extras import require
 from gtnpy.parallel import get_num_threads
+
+_MOST_LISTENERS = 8  # Each takes some hundreds of megabytes for a window.
 
 _inherited_job: Job  # In a worker process. It comes through the fork, so it is never pickled.
 
@@ -41,8 +44,10 @@ def _in_processes(job: Job, waiting: Iterator[Batch], workers: int) -> Results:
         yield from in_order(start, waiting, AHEAD * workers)
 
 
-def _in_threads(job: Job, waiting: Iterator[Batch], workers: int) -> Results:
-    pool = ThreadPoolExecutor(workers)
+def _in_threads(
+    job: Job, waiting: Iterator[Batch], workers: int, prepare: Callable[[], None] | None = None
+) -> Results:
+    pool = ThreadPoolExecutor(workers, initializer=prepare)
 
     def start(batch: Batch) -> Wait:
         return pool.submit(run_batch, job, batch).result
@@ -59,12 +64,38 @@ def _in_this_thread(job: Job, corpus: Sequence[Utterance]) -> Results:
         yield utterance, result
 
 
+def _with_a_model(job: Job, corpus: Sequence[Utterance]) -> Results:
+    """Torch frees the GIL and does not survive a fork, so its workers are threads that share the model.
+
+    Files side by side use the cores better than torch does on one, unless one file is most of the work.
+    """
+    torch = require("torch", "audio")
+    sizes = [utterance.size for utterance in corpus]
+    cores = get_num_threads()
+    workers = max(min(cores, _MOST_LISTENERS, sum(sizes) // max(*sizes, 1)), 1)
+    before = torch.get_num_threads()
+    torch.set_num_threads(cores // workers)
+    try:
+        if workers == 1:
+            yield from _in_this_thread(job, corpus)
+        else:
+            one_by_one = ([utterance] for utterance in corpus)
+            yield from _in_threads(
+                job, one_by_one, workers, lambda: torch.set_num_threads(cores // workers)
+            )
+    finally:
+        torch.set_num_threads(before)
+
+
 def run_locally(job: Job, corpus: Sequence[Utterance]) -> Results:
     """Each utterance with its result or its `Failure`, computed on all cores.
 
     Much of a short file's work holds the GIL, so where forking is safe the workers are processes,
     which share the model's arrays with this one.
     """
+    if getattr(getattr(job, "hearing", None), "model", None) is not None:
+        yield from _with_a_model(job, corpus)
+        return
     workers = min(get_num_threads(), len(corpus))
     if workers < 2:
         yield from _in_this_thread(job, corpus)

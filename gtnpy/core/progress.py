@@ -3,6 +3,7 @@
 import contextlib
 import contextvars
 import sys
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,6 +17,9 @@ class _NoBar:
         pass
 
 
+NO_BAR = _NoBar()
+
+
 @contextlib.contextmanager
 def muted() -> Iterator[None]:
     """No bars inside this block, as when a bar for the whole job is drawn already."""
@@ -27,15 +31,18 @@ def muted() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def progress_bar(title: str, total: float | None, unit: str) -> Iterator[Any]:
+def progress_bar(
+    title: str, total: float | None, unit: str, at_once: bool = False
+) -> Iterator[Any]:
     """Gives an object whose `update(amount)` moves the bar."""
-    if _is_muted.get() or sys.stderr is None or not sys.stderr.isatty():
-        yield _NoBar()
+    is_in_worker = threading.current_thread() is not threading.main_thread()
+    if _is_muted.get() or is_in_worker or sys.stderr is None or not sys.stderr.isatty():
+        yield NO_BAR
         return
     from tqdm import tqdm
 
     tqdm.monitor_interval = 0  # No thread, since workers may be forked.
-    is_large = total is None or total > 1000
-    options = {"unit": unit, "unit_scale": is_large, "leave": False, "delay": _SECONDS_UNSEEN}
-    with tqdm(desc=title, total=total, **options) as bar:
+    scales = total is None or total > 10_000
+    options = {"unit_scale": scales, "leave": False, "delay": 0 if at_once else _SECONDS_UNSEEN}
+    with tqdm(desc=title, total=total, unit=unit, **options) as bar:
         yield bar

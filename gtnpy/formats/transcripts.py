@@ -3,6 +3,7 @@
 A transcript is prose, so any white space separates its words, and not only that of fields.py.
 """
 
+import glob
 import re
 import unicodedata
 import warnings
@@ -13,6 +14,7 @@ from typing import NamedTuple
 from gtnpy.formats.files import File, read_text
 from gtnpy.formats.npy import is_npy_name, stem_of
 
+_EXTENSION = re.compile(r"(?<=.)\.(?:npy|wav|flac|ogg|opus|mp3)$", re.IGNORECASE)
 _PLAIN_ADVICE = "if the file is a plain transcript, give --plain"
 
 
@@ -25,10 +27,10 @@ class _Line(NamedTuple):
 def _key(name: str) -> str:
     """What an id and its recording's name have in common.
 
-    An id may end in .npy, and may have underscores for the name's spaces. Some file systems store
-    the accents in a name apart from their letters.
+    An id may end in its file's extension, and may have underscores for the name's spaces. Some
+    file systems store the accents in a name apart from their letters.
     """
-    words = name.removesuffix(".npy").split()
+    words = _EXTENSION.sub("", name).split()
     return unicodedata.normalize("NFC", "_".join(words))
 
 
@@ -81,7 +83,7 @@ def _texts_by_name(path: File, lines: list[_Line], names: Collection[str]) -> di
     if not line_by_name:
         example = next(iter(names))
         raise ValueError(
-            f"{path}: no line begins with the id of an emissions file, such as {example!r}, "
+            f"{path}: no line begins with the id of an input, such as {example!r}, "
             f"and then a space; line {lines[0].number} begins {lines[0].head[:40]!r}"
         )
     return {name: line.text for name, line in line_by_name.items()}
@@ -99,13 +101,24 @@ def _looks_like_id(head: str, name: str) -> bool:
 
 def _keys_beside(recording: Path) -> set[str]:
     """The keys of the other recordings in this one's folder."""
-    recordings = filter(is_npy_name, recording.parent.glob("*.npy*"))
+    pattern = "*.npy*" if is_npy_name(recording) else f"*{glob.escape(recording.suffix)}"
+    recordings = recording.parent.glob(pattern)
     keys = {_key(stem_of(other)) for other in recordings}
     return keys - {_key(stem_of(recording))}
 
 
 def _whole_text(lines: list[_Line]) -> str:
     return "\n".join(f"{line.head} {line.text}".rstrip() for line in lines)
+
+
+def read_own_file(path: File, name: str) -> str:
+    """The text of a file that is for one recording alone. Its one line may begin with the id."""
+    lines = _read_lines(path, [name])
+    first = lines[0]
+    has_id = (
+        len(lines) == 1 and _key(first.head) == _key(name) and not name.replace(" ", "").isalpha()
+    )
+    return first.text if has_id and first.text else _whole_text(lines)
 
 
 def read_transcripts(path: File, names: Collection[str]) -> dict[str, str]:

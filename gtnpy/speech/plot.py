@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from gtnpy.core.arguments import ArgumentError, checked
 from gtnpy.core.constants import Array
 from gtnpy.core.extras import require
-from gtnpy.formats.files import File, Stream, writing
+from gtnpy.formats.files import File, Stream, Target, writing
 from gtnpy.speech.alignment.result import Alignment, unspoken_runs
-from gtnpy.speech.emissions import as_matrix, read_frames
-from gtnpy.speech.spans import Span
+from gtnpy.speech.emissions import Emissions, TokensWithBlank, read_frames
+from gtnpy.speech.spans import FrameSeconds, Span
 from gtnpy.speech.text.tokens import Tokens
 
 _STRIP_FRAMES = 500
@@ -115,7 +116,9 @@ def _draw_mismatches(axes: Any, alignment: Alignment, strip: range, frame_second
         axes.axvspan(start, end, color=_UNMATCHED_COLOUR, alpha=0.2)
         middle = (span.start + span.end) / 2 * frame_seconds
         _label(axes, middle, 2, "not in the text", color=_UNMATCHED_COLOUR)
-    unspoken = [run for run in unspoken_runs(alignment) if strip.start <= run.start <= strip.stop]
+    unspoken = [
+        run for run in unspoken_runs(alignment.words) if strip.start <= run.start <= strip.stop
+    ]
     for number, run in enumerate(unspoken):
         time = run.start * frame_seconds
         axes.axvline(time, color=_UNSPOKEN_COLOUR, linewidth=1.5, clip_on=False)
@@ -137,7 +140,7 @@ def _draw_overview(
         edges = np.array([(span.start, span.end) for span in alignment.unmatched]).T * frame_seconds
         heights = np.zeros(len(alignment.unmatched))
         axes.hlines(heights, *edges, color=_UNMATCHED_COLOUR, linewidth=5, label="not in the text")
-    unspoken = [run.start * frame_seconds for run in unspoken_runs(alignment)]
+    unspoken = [run.start * frame_seconds for run in unspoken_runs(alignment.words)]
     if unspoken:
         axes.plot(unspoken, [0] * len(unspoken), "x", color=_UNSPOKEN_COLOUR, label="not spoken")
     if unspoken or alignment.unmatched:
@@ -148,17 +151,25 @@ def _draw_overview(
     axes.set_title("The whole recording. The least certain stretches, shaded, are drawn below.")
 
 
+@checked
 def plot_alignment(
-    path: File,
-    emissions: Any,
+    path: Target,
+    emissions: Emissions,
     alignment: Alignment,
-    tokens: Tokens,
-    frame_seconds: float,
+    tokens: TokensWithBlank,
+    frame_seconds: FrameSeconds,
     title: str = "",
 ) -> None:
-    """Draws strips of 500 frames. A long recording gets an overview and its six worst strips."""
+    """Draws the emissions with the aligned path, the words and any mismatches.
+
+    It needs the `plot` extra. The file's extension names the format, and a file object gets PNG. Each
+    strip has 500 frames, and a longer recording than six gets an overview and its six worst.
+    """
     kind = plot_format(path)
-    frames = read_frames(as_matrix(emissions), tokens)
+    if len(emissions) != len(alignment.path):
+        problem = f"has {len(emissions)} frames, but the alignment has {len(alignment.path)}"
+        raise ArgumentError(ValueError, problem, "emissions")
+    frames = read_frames(emissions, tokens)
     scores = frames.scores
     if not len(scores):
         raise ValueError("there are no frames to plot")

@@ -1,8 +1,9 @@
 """Words and tokens with their times."""
 
 import math
-from typing import NamedTuple
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
+from gtnpy.core.arguments import ArgumentError, as_finite
 from gtnpy.jit.decorators import inline
 
 
@@ -27,3 +28,13 @@ class Span(NamedTuple):
 def confidence(log_probability: float, frames: int) -> float:
     """The geometric mean of some frames' probabilities."""
     return min(math.exp(log_probability / frames), 1.0)
+
+
+def _as_frame_seconds(value: Any) -> float:
+    seconds = as_finite(value)
+    if seconds <= 0:
+        raise ArgumentError(ValueError, f"must be above 0, not {seconds}")
+    return seconds
+
+
+FrameSeconds: TypeAlias = Annotated[float, _as_frame_seconds]

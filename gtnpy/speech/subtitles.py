@@ -1,9 +1,11 @@
-"""Words with times, as SubRip subtitles."""
+"""Words with times, as SubRip or WebVTT subtitles."""
 
+import html
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 
+from gtnpy.speech.alignment.intervals import Interval, longest_gap
 from gtnpy.speech.spans import Span
 from gtnpy.speech.text.letters import is_punctuation
 from gtnpy.speech.text.words import ends_sentence, is_only_punctuation, join_words, opens
@@ -124,25 +126,40 @@ def _balanced(cue: list[Span]) -> str:
     return "\n".join(next(lines for lines in narrower if len(lines) <= count))
 
 
-def _clock(seconds: float) -> str:
+def _clock(seconds: float, separator: str) -> str:
     minutes, milliseconds = divmod(round(1000 * seconds), 60_000)
     hours, minutes = divmod(minutes, 60)
     whole_seconds, milliseconds = divmod(milliseconds, 1000)
-    return f"{hours:02}:{minutes:02}:{whole_seconds:02},{milliseconds:03}"
+    return f"{hours:02}:{minutes:02}:{whole_seconds:02}{separator}{milliseconds:03}"
+
+
+def _timed_cues(words: Sequence[Span], frame_seconds: float, frames: int) -> Iterator[Interval]:
+    """In seconds. A cue lasts until the next unless a pause parts them, and a brief one lingers."""
+    cues = list(_cues(words, frame_seconds))
+    for number, cue in enumerate(cues, 1):
+        start = cue[0].start
+        end = cue[-1].end
+        is_last = number == len(cues)
+        next_start = frames if is_last else cues[number][0].start
+        shown_until = max(end, min(start + _SHORTEST / frame_seconds, next_start))
+        if not is_last and next_start - shown_until <= longest_gap(frame_seconds):
+            shown_until = next_start
+        yield Interval(start * frame_seconds, shown_until * frame_seconds, _balanced(cue))
 
 
 def srt(words: Sequence[Span], frame_seconds: float, frames: int) -> str:
-    """Cues of up to two lines, which end at pauses and sentences. A brief one lingers if it can.
-
-    Words that are not `spoken` are left out.
-    """
-    cues = list(_cues(words, frame_seconds))
+    """Cues of up to two lines, which end at pauses and sentences. Unspoken words are left out."""
     blocks = []
-    for number, cue in enumerate(cues, 1):
-        start = cue[0].start * frame_seconds
-        next_start = cues[number][0].start if number < len(cues) else frames
-        limit = next_start * frame_seconds
-        end = max(cue[-1].end * frame_seconds, min(start + _SHORTEST, limit))
-        text = _MARKUP.sub("\\g<0>\u2060", _balanced(cue))
-        blocks.append(f"{number}\n{_clock(start)} --> {_clock(end)}\n{text}\n\n")
+    for number, (start, end, text) in enumerate(_timed_cues(words, frame_seconds, frames), 1):
+        safe = _MARKUP.sub("\\g<0>\u2060", text)
+        blocks.append(f"{number}\n{_clock(start, ',')} --> {_clock(end, ',')}\n{safe}\n\n")
+    return "".join(blocks)
+
+
+def vtt(words: Sequence[Span], frame_seconds: float, frames: int) -> str:
+    """The same cues as `srt` has."""
+    blocks = ["WEBVTT\n\n"]
+    for start, end, text in _timed_cues(words, frame_seconds, frames):
+        safe = html.escape(text, quote=False)
+        blocks.append(f"{_clock(start, '.')} --> {_clock(end, '.')}\n{safe}\n\n")
     return "".join(blocks)

@@ -8,8 +8,7 @@ import sys
 import numpy as np
 import pytest
 
-from gtnpy.speech import Span, Tokens, align
-from gtnpy.speech.alignment.textgrid import textgrid
+from gtnpy.speech import Span, Tokens, align, format_times
 from gtnpy.speech.subtitles import srt
 from gtnpy.speech.text.words import split_words
 
@@ -206,7 +205,7 @@ def test_mismatches_in_a_textgrid(run, faulty):
 def test_words_on_one_frame_are_one_interval(folder):
     praat = pytest.importorskip("praatio.textgrid")
     found = align(np.log([[0.1, 0.9]]), "今天", Tokens(["_", "今天"]))
-    (folder / "grid").write_text(textgrid("", found, 0.08), "utf-8")
+    (folder / "grid").write_text(format_times(found, 0.08, "textgrid"), "utf-8")
     (entry,) = praat.openTextgrid("grid", True, "error").getTier("words").entries
     assert tuple(entry) == (0, 0.08, "今天")
 

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from reference import run_python
 
-from gtnpy.cli.corpus import Utterance, in_order
+from gtnpy.cli.corpus import in_order
+from gtnpy.cli.utterances import Utterance
 from gtnpy.cli.workers import run_locally
 
 GO = "GO FORWARD TEN METERS"

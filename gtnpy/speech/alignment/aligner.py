@@ -3,15 +3,18 @@
 from collections.abc import Sequence
 
 from gtnpy.core.arguments import ArgumentError, Flag, checked
+from gtnpy.core.progress import progress_bar
+from gtnpy.speech.alignment.anchors import Section, sections
 from gtnpy.speech.alignment.band_search import lenient_path
 from gtnpy.speech.alignment.exact_search import exact_path
 from gtnpy.speech.alignment.greedy import GreedyPath
 from gtnpy.speech.alignment.mismatch import LenientStates
-from gtnpy.speech.alignment.result import Alignment, read_alignment
+from gtnpy.speech.alignment.result import Alignment, extended, read_alignment
 from gtnpy.speech.alignment.runs import runs_of
 from gtnpy.speech.alignment.states import TranscriptStates
 from gtnpy.speech.alignment.wildcards import with_guesses_marked, with_wildcards_settled
-from gtnpy.speech.emissions import Emissions, TokensWithBlank, read_frames
+from gtnpy.speech.emissions import Emissions, Frames, TokensWithBlank, read_frames
+from gtnpy.speech.text.numbers import LanguageCode
 from gtnpy.speech.text.pronunciations import AnyLexicon
 from gtnpy.speech.text.spelling import Speller, Stretch
 from gtnpy.speech.text.words import Word, Words, is_tag
@@ -29,6 +32,53 @@ def _check_spelt(words: Sequence[Word], stretches: Sequence[Stretch], has_lexico
         raise ArgumentError(ValueError, problem, "text")
 
 
+def _lenient(greedy: GreedyPath, words: Sequence[Word], stretches: Sequence[Stretch]) -> Alignment:
+    states = LenientStates(words, stretches, greedy.tokens)
+    runs = runs_of(lenient_path(states, greedy), states)
+    return read_alignment(with_wildcards_settled(runs, states, greedy), states, greedy)
+
+
+def _exact(greedy: GreedyPath, words: Sequence[Word], stretches: Sequence[Stretch]) -> Alignment:
+    states = TranscriptStates(words, stretches, greedy.tokens)
+    runs = runs_of(exact_path(states, greedy), states)
+    return read_alignment(with_guesses_marked(runs, states), states, greedy)
+
+
+def _of_section(
+    greedy: GreedyPath, words: Sequence[Word], stretches: Sequence[Stretch], section: Section
+) -> Alignment:
+    own = stretches[section.stretches.start : section.stretches.stop]
+    first = own[0].words.start
+    moved = [
+        each._replace(words=range(each.words.start - first, each.words.stop - first))
+        for each in own
+    ]
+    frames = Frames(*(array[section.frames.start : section.frames.stop] for array in greedy.frames))
+    return _lenient(GreedyPath(frames, greedy.tokens), words[first : own[-1].words.stop], moved)
+
+
+def _in_sections(
+    greedy: GreedyPath, words: Sequence[Word], stretches: Sequence[Stretch]
+) -> Alignment:
+    parts = sections(greedy, stretches)
+    if len(parts) == 1:
+        return _lenient(greedy, words, stretches)
+    whole = Alignment(0.0, [], [], [], [])
+    with progress_bar("aligning", len(greedy.best_tokens), " frames") as bar:
+        for section in parts:
+            whole = extended(whole, _of_section(greedy, words, stretches, section))
+            bar.update(len(section.frames))
+    return whole
+
+
+def align_words(
+    greedy: GreedyPath, words: Sequence[Word], speller: Speller, exact: bool
+) -> Alignment:
+    stretches = speller.stretches(words)
+    _check_spelt(words, stretches, speller.lexicon is not None)
+    return _exact(greedy, words, stretches) if exact else _in_sections(greedy, words, stretches)
+
+
 @checked
 def align(
     emissions: Emissions,
@@ -36,26 +86,18 @@ def align(
     tokens: TokensWithBlank,
     *,
     lexicon: AnyLexicon | None = None,
+    language: LanguageCode | None = None,
     exact: Flag = False,
 ) -> Alignment:
     """The best alignment of a transcript to a CTC model's frames x tokens log-probabilities or logits.
 
     Letter case, and punctuation and marks that the tokens lack, are ignored. A word takes the best of
     its spellings: those in `lexicon`, or else every split into tokens. `*`, a tag such as [noise] and
-    any word that cannot be spelt are wildcards, which stand for whatever was said.
+    any word that cannot be spelt are wildcards, which stand for whatever was said. With a `language`
+    such as "en", a number, date or amount is first tried as the words that may be said for it.
 
     Speech that the text lacks is passed over and listed in `unmatched`, and words that nobody says
     are not `spoken`. With `exact`, every word and every frame is forced to match.
     """
     greedy = GreedyPath(read_frames(emissions, tokens), tokens)
-    stretches = Speller(tokens, lexicon).stretches(text)
-    _check_spelt(text, stretches, lexicon is not None)
-    if exact:
-        states = TranscriptStates(text, stretches, tokens)
-        runs = runs_of(exact_path(states, greedy), states)
-        runs = with_guesses_marked(runs, states)
-    else:
-        states = LenientStates(text, stretches, tokens)
-        runs = runs_of(lenient_path(states, greedy), states)
-        runs = with_wildcards_settled(runs, states, greedy)
-    return read_alignment(runs, states, greedy)
+    return align_words(greedy, text, Speller(tokens, lexicon, language), exact)

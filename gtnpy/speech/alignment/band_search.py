@@ -21,6 +21,8 @@ from gtnpy.speech.alignment.states import ANYTHING, FILLER, JUNCTION, SWITCH
 _FIRST_REACH = 64
 _REACH_GROWTH = 4
 _BEAM_FOR_A_WORD = 4.0
+# A band stops growing at this many words times frames. A long passage with no anchor is not the text.
+_MOST_WORD_FRAMES = 100_000_000
 
 _NUM_OTHER_LABELS = -JUNCTION  # The labels that are no token run from JUNCTION up to -1.
 
@@ -136,7 +138,8 @@ def lenient_path(states: LenientStates, greedy: GreedyPath) -> Array:
     search = _Search(states, greedy)
     reach = _FIRST_REACH
     path = search.path(reach)
-    while reach < len(states.stretches) and _may_be_lost(states, path, reach):
+    widest = min(len(states.stretches), _MOST_WORD_FRAMES // (len(path) + 1))
+    while reach < widest and _may_be_lost(states, path, reach):
         reach *= _REACH_GROWTH
         path = search.path(reach)
     return path

@@ -5,7 +5,7 @@ It scores fillers and wildcards, shows where the pauses are, and gives unmatched
 
 import functools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,13 +23,14 @@ _WILDCARD_BLANK_COST = 0.01
 
 
 class _TokenKind(NamedTuple):
-    has_letters: bool
-    boundary_before: bool
-    boundary_after: bool
-    is_unspaced: bool  # In a script without spaces, each letter counts as a word.
+    """Truth values, for one token or as arrays."""
+
+    has_letters: Any
+    boundary_before: Any
+    boundary_after: Any
+    is_unspaced: Any  # In a script without spaces, each letter counts as a word.
 
 
-@functools.lru_cache(maxsize=1 << 14)
 def _kind_of(text: str) -> _TokenKind:
     has_letters = not is_all_punctuation(text)
     return _TokenKind(
@@ -38,6 +39,14 @@ def _kind_of(text: str) -> _TokenKind:
         boundary_after=text.endswith(BOUNDARY),
         is_unspaced=has_letters and is_unspaced(text[0]),
     )
+
+
+@functools.lru_cache(maxsize=8)
+def _kinds(texts: tuple[str, ...], blank: int) -> Array:
+    """A row for each token, and a column for each field of `_TokenKind`."""
+    kinds = np.array([_kind_of(text) for text in texts], bool)
+    kinds[blank] = False
+    return kinds
 
 
 class Spikes(NamedTuple):
@@ -109,25 +118,17 @@ class GreedyPath:
 
     @functools.cached_property
     def spikes(self) -> Spikes:
-        starts = []
-        ends = []
-        begins_word = []
-        each_token_is_a_word = not self.tokens.has_boundaries
-        follows_boundary = True
-        for start, end, token in find_runs(self.best_tokens):
-            if token == self.blank:
-                continue
-            kind = _kind_of(self.tokens.texts[token])
-            if kind.boundary_before:
-                follows_boundary = True
-            if kind.has_letters:
-                starts.append(start)
-                ends.append(end)
-                begins_word.append(follows_boundary or kind.is_unspaced or each_token_is_a_word)
-                follows_boundary = False
-            if kind.boundary_after:
-                follows_boundary = True
-        return Spikes(np.array(starts, int), np.array(ends, int), np.array(begins_word, bool))
+        kinds = _kinds(self.tokens.texts, self.blank)
+        is_edge = np.diff(self.best_tokens, prepend=-1, append=-1) != 0
+        edges = np.flatnonzero(is_edge)
+        by_run = _TokenKind(*kinds[self.best_tokens[edges[:-1]]].T)
+        runs = np.flatnonzero(by_run.has_letters)
+        # The boundaries before each run's letters, counted from the start.
+        num_before = np.cumsum(by_run.boundary_before) + np.cumsum(by_run.boundary_after)
+        num_before = (num_before - by_run.boundary_after)[runs]
+        follows_boundary = np.diff(num_before, prepend=-1) > 0
+        begins_word = follows_boundary | by_run.is_unspaced[runs] | (not self.tokens.has_boundaries)
+        return Spikes(edges[runs], edges[runs + 1], begins_word)
 
     def text(self, start: int, end: int) -> str:
         """What the best tokens of frames [start, end) write."""

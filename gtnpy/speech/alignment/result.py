@@ -31,10 +31,21 @@ class Alignment(NamedTuple):
     unmatched: list[Span]
 
 
-def unspoken_runs(alignment: Alignment) -> list[Span]:
+def extended(whole: Alignment, part: Alignment) -> Alignment:
+    """With the alignment of the frames that follow. The lists of the whole grow in place."""
+    offset = len(whole.path)
+    whole.path.extend(part.path)
+    for spans, more in zip(whole[2:], part[2:], strict=True):
+        spans += [
+            Span(span.text, span.start + offset, span.end + offset, *span[3:]) for span in more
+        ]
+    return whole._replace(score=whole.score + part.score)
+
+
+def unspoken_runs(all_words: Sequence[Span]) -> list[Span]:
     """An empty span for each run of words that nobody says."""
     runs = []
-    for spoken, group in itertools.groupby(alignment.words, lambda word: word.spoken):
+    for spoken, group in itertools.groupby(all_words, lambda word: word.spoken):
         words = list(group)
         if not spoken:
             runs.append(words[0]._replace(text=join_words(words)))

@@ -2,32 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 
-from gtnpy.speech.alignment.result import Alignment, unspoken_runs
+from gtnpy.speech.alignment.intervals import Edges, Interval
+from gtnpy.speech.alignment.result import unspoken_runs
+from gtnpy.speech.alignment.times import Times
 from gtnpy.speech.spans import Span
-from gtnpy.speech.text.words import join_words
 
 
-def _without_overlaps(spans: Sequence[Span]) -> list[Span]:
-    """Words that have to share a frame become one."""
-    merged: list[Span] = []
-    for span in spans:
-        if merged and span.start < merged[-1].end:
-            merged[-1] = merged[-1]._replace(text=join_words([merged[-1], span]), end=span.end)
-        else:
-            merged.append(span)
-    return merged
-
-
-def _intervals(spans: Sequence[Span], frames: int) -> Iterator[tuple[int, int, str]]:
+def _with_pauses(intervals: Sequence[Interval], frames: int) -> Iterator[Interval]:
     """Praat's tiers have no gaps."""
-    reached = 0
-    for span in _without_overlaps(spans):
-        if span.start > reached:
-            yield reached, span.start, ""
-        yield span.start, span.end, span.text
-        reached = span.end
+    reached = 0.0
+    for interval in intervals:
+        if interval.start > reached:
+            yield Interval(reached, interval.start, "")
+        yield interval
+        reached = interval.end
     if frames > reached:
-        yield reached, frames, ""
+        yield Interval(reached, frames, "")
 
 
 def _quoted(text: str) -> str:
@@ -43,10 +33,10 @@ class _Grid:
         self.frames = frames
         self.frame_seconds = frame_seconds
 
-    def time(self, frame: int) -> str:
+    def time(self, frame: float) -> str:
         return f"{frame * self.frame_seconds:.6f}".rstrip("0").rstrip(".")
 
-    def limits(self, start: int, end: int) -> list[str]:
+    def limits(self, start: float, end: float) -> list[str]:
         return [f"xmin = {self.time(start)}", f"xmax = {self.time(end)}"]
 
     def tier(self, kind: str, name: str, items_name: str, items: list[list[str]]) -> list[str]:
@@ -56,10 +46,10 @@ class _Grid:
             lines += [f"{items_name} [{number}]:", *_indented(item)]
         return lines
 
-    def interval_tier(self, name: str, spans: Sequence[Span]) -> list[str]:
+    def interval_tier(self, name: str, spans: Sequence[Interval]) -> list[str]:
         intervals = [
             [*self.limits(start, end), f"text = {_quoted(text)}"]
-            for start, end, text in _intervals(spans, self.frames)
+            for start, end, text in _with_pauses(spans, self.frames)
         ]
         return self.tier("IntervalTier", name, "intervals", intervals)
 
@@ -70,16 +60,17 @@ class _Grid:
         return self.tier("TextTier", name, "points", points)
 
 
-def textgrid(name: str, alignment: Alignment, frame_seconds: float) -> str:
+def textgrid(times: Times) -> str:
     """Each kind of mismatch gets a tier if it occurs. Intervals cannot be empty, so one has points."""
-    grid = _Grid(len(alignment.path), frame_seconds)
-    tiers = [
-        grid.interval_tier("words", [word for word in alignment.words if word.spoken]),
-        grid.interval_tier("tokens", alignment.tokens),
-    ]
-    if alignment.unmatched:
-        tiers.append(grid.interval_tier("unmatched", alignment.unmatched))
-    unspoken = unspoken_runs(alignment)
+    grid = _Grid(times.num_frames, times.frame_seconds)
+    spoken = [word for word in times.words if word.spoken]
+    edges = Edges(spoken + times.unmatched, times.num_frames, times.frame_seconds)
+    tiers = [grid.interval_tier("words", edges.words(spoken))]
+    if times.tokens is not None:
+        tiers.append(grid.interval_tier("tokens", edges.tokens(times.tokens, spoken)))
+    if times.unmatched:
+        tiers.append(grid.interval_tier("unmatched", edges.words(times.unmatched)))
+    unspoken = unspoken_runs(times.words)
     if unspoken:
         tiers.append(grid.point_tier("unspoken", unspoken))
     lines = ['File type = "ooTextFile"', 'Object class = "TextGrid"', ""]

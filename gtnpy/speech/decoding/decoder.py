@@ -117,7 +117,7 @@ class Decoder:
         lm_weight: Finite | None = None,
         word_score: Finite | None = None,
         hotwords: Hotwords | None = None,
-        hotword_score: Finite = 6.0,
+        hotword_score: Finite = defaults.HOTWORD_SCORE,
         unknown_score: Finite = -15.0,
         closed: Flag = False,
         max_active: MaxActive | None = None,

@@ -3,6 +3,7 @@
 from gtnpy.speech.decoding.model import Grammar
 from gtnpy.speech.text.tokens import Tokens
 
+HOTWORD_SCORE = 6.0
 WIDEST_LATTICE = 16.0  # Of words, unless the call gives a beam.
 _SMALL_GRAMMAR = 10_000  # Arcs.
 

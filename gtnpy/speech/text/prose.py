@@ -1,4 +1,4 @@
-"""A large text as the words that would be spoken, for a language model to count.
+"""A large text as its sentences, and as the words that would be spoken, for a model to count.
 
 A *chunk* is what stands between spaces. A text has far fewer different chunks than words, so each is
 read once by the rules of `words.py`, and the results are put together as arrays.
@@ -18,7 +18,7 @@ from gtnpy.speech.text.letters import (
     with_plain_apostrophes,
     without_outer_punctuation,
 )
-from gtnpy.speech.text.words import DASH, ends_sentence, split_words
+from gtnpy.speech.text.words import DASH, Word, ends_sentence, join_words, split_words
 from gtnpy.speech.text.writing import parted
 
 SENTENCE_END = "</s>"
@@ -26,6 +26,7 @@ LINE_BREAK = "\0"
 
 _MARKERS = ("<s>", SENTENCE_END, "<unk>")
 _NOTE = re.compile(r"\[[^\[\]\n\0]{1,60}\]")  # Such as [laughs] or [12], which nobody says.
+_WRAP = re.compile(r"(?<=\S)[ \t]*\r?\n[ \t]*(?=[^\w\n]*(?P<next>\w))")
 _WORDS_A_STOP = 200  # A text with fewer full stops than one in this many words has no punctuation.
 
 
@@ -44,8 +45,8 @@ class _Style(NamedTuple):
     wraps_lines: bool  # Whether a sentence may go on in the next line.
 
 
-def _style(chunks: list[str], counts: Array, num_stops: int) -> _Style:
-    is_punctuated = num_stops * _WORDS_A_STOP > counts.sum()
+def _style(chunks: list[str], num_words: int, num_stops: int) -> _Style:
+    is_punctuated = num_stops * _WORDS_A_STOP > num_words
     recased, has_both_cases = common_case(chunks)
     return _Style(recased, is_punctuated, is_punctuated and has_both_cases)
 
@@ -90,6 +91,20 @@ def _sentence_ends(
     return np.where(next_is_small, stops_anyway.take(sequence), stops_before_capital.take(sequence))
 
 
+def split_sentences(text: str) -> list[str]:
+    """Each with its punctuation. As in `read_prose`, a sentence may go on past a line's end."""
+    chunks = text.split()
+    num_stops = sum(ends_sentence(chunk, "A") for chunk in chunks)
+    if _style(chunks, len(chunks), num_stops).wraps_lines:
+        text = _WRAP.sub(lambda wrap: " " if wrap["next"].islower() else wrap[0], text)
+    sentences: list[list[Word]] = []
+    for word in split_words(text):
+        if word.starts_sentence:
+            sentences.append([])
+        sentences[-1].append(word)
+    return list(map(join_words, sentences))
+
+
 def read_prose(chunks: list[str], sequence: Array, label: Callable[[list[str]], Array]) -> Array:
     """The labels of a text's words, and that of SENTENCE_END after each of its sentences.
 
@@ -97,7 +112,7 @@ def read_prose(chunks: list[str], sequence: Array, label: Callable[[list[str]], 
     """
     counts = np.bincount(sequence, minlength=len(chunks))
     stops = np.array([ends_sentence(chunk, "A") for chunk in chunks])
-    style = _style(chunks, counts, counts[stops].sum())
+    style = _style(chunks, len(sequence), counts[stops].sum())
     ends = _sentence_ends(chunks, sequence, stops, style.wraps_lines)
 
     # Each chunk's words are followed by a SENTENCE_END, which is taken only where one is due.

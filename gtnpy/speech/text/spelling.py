@@ -1,6 +1,8 @@
 """Which sequences of tokens spell a text, as people type it."""
 
+import functools
 import math
+import warnings
 import weakref
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,6 +11,7 @@ from gtnpy.speech.text.alphabet import BOUNDARY, Alphabet
 from gtnpy.speech.text.letter_spelling import may_lack_mark, spell_by_letter
 from gtnpy.speech.text.letters import is_unspaced, without_outer_punctuation
 from gtnpy.speech.text.lexicon import Lexicon
+from gtnpy.speech.text.numbers import NumberReader
 from gtnpy.speech.text.pronunciations import Pronunciation, pronunciations
 from gtnpy.speech.text.segmentation import Arc, Spelling
 from gtnpy.speech.text.tokens import Tokens
@@ -46,11 +49,16 @@ def _chain(pronunciation: Pronunciation, tokens: Tokens, num_words: int) -> Spel
 class Speller:
     """Spells words with tokens: by the lexicon if it has them, and otherwise in every way.
 
+    With a language, a number is also spelt as it may be said.
     Word marks are part of a spelling. The delimiter between two stretches is not.
     """
 
-    def __init__(self, tokens: Tokens, lexicon: Lexicon | None) -> None:
+    def __init__(
+        self, tokens: Tokens, lexicon: Lexicon | None, language: str | None = None
+    ) -> None:
         self.tokens = tokens
+        self._language = language
+        self._by_number: dict[str, list[Spelling]] = {}
         self.alphabet = tokens.alphabet
         self.lexicon = None if lexicon is None else pronunciations(tokens, lexicon)
         # Beside a lexicon, tokens that cannot part words are phones, whatever they look like.
@@ -66,6 +74,8 @@ class Speller:
             count = self._stretch_length(words, first)
             spellings = self._spellings(words[first : first + count])
             wildcard = not spellings or self._may_be_said_otherwise(words[first].text)
+            if wildcard and count == 1 and self._language is not None:
+                spellings = spellings + self._said_in_words(words[first].text)
             found.append(Stretch(range(first, first + count), spellings, wildcard))
             first += count
         return found
@@ -80,6 +90,27 @@ class Speller:
         """The fewest tokens that write a word's first spelling. Empty if it has none."""
         spellings = self.spellings(word)
         return spellings[0].shortest() if spellings else ()
+
+    @functools.cached_property
+    def _numbers(self) -> NumberReader | None:
+        try:
+            reader = NumberReader(self._language or "")
+        except ModuleNotFoundError as error:
+            warnings.warn(f"numbers are wildcards; to spell them out, {error}", stacklevel=2)
+            return None
+        if not reader.is_known:
+            message = f"numbers cannot be spelt out in {self._language!r}, so they are wildcards"
+            warnings.warn(message, stacklevel=2)
+        return reader
+
+    def _said_in_words(self, word: str) -> list[Spelling]:
+        """For each way to say a number."""
+        if word not in self._by_number:
+            has_digits = any(map(str.isdecimal, word)) and not is_tag(word)
+            readings = self._numbers.readings(word) if has_digits and self._numbers else []
+            compounds = (reading.replace(" ", "-") for reading in readings)
+            self._by_number[word] = [each for text in compounds for each in self.spellings(text)]
+        return self._by_number[word]
 
     def _spellings(self, words: Sequence[Word]) -> list[Spelling]:
         if len(words) == 1 and not may_lack_mark(words[0], self.tokens):

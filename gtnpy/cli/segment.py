@@ -1,0 +1,172 @@
+"""Cut long recordings by their sentences, to make a training corpus."""
+
+import argparse
+import json
+import os
+import sys
+from typing import Any, NamedTuple
+
+from gtnpy.cli import outputs, speech_inputs, texts
+from gtnpy.cli.hearing import Hearing, sound_file
+from gtnpy.cli.jobs import Segmenting
+from gtnpy.cli.journal import Journal
+from gtnpy.cli.progress import work_through
+from gtnpy.cli.streams import STANDARD
+from gtnpy.cli.utterances import Utterance
+from gtnpy.speech import Segment
+from gtnpy.speech.audio.sound import write_clips
+
+MIN_SCORE = 0.3
+_LISTS = ("segments", "text", "utt2spk", "wav.scp", "manifest.jsonl", "rejected.jsonl")
+_FEWEST_DIGITS = 4
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    speech_inputs.add_arguments(parser)
+    texts.add_arguments(parser, "--text", "the text, by default in a file beside each input")
+    add = parser.add_argument
+    add(
+        "--output",
+        required=True,
+        metavar="DIR",
+        help="the folder for the lists; - prints the manifest",
+    )
+    add("--lines", action="store_true", help="each line of the text is one segment")
+    add(
+        "--min-score",
+        type=float,
+        default=MIN_SCORE,
+        metavar="X",
+        help=f"leave out segments that score less, from 0 to 1 (default: {MIN_SCORE})",
+    )
+    add("--clips", action="store_true", help="also write each segment's sound, as DIR/clips/ID.wav")
+
+
+class _Cut(NamedTuple):
+    """A segment, in seconds."""
+
+    id: str
+    recording: str
+    start: float
+    end: float
+    score: float
+    spoken: bool
+    text: str
+
+
+def _cuts(utterance: Utterance, segments: list[Segment], frame_seconds: float) -> list[_Cut]:
+    """A sentence keeps its number whether or not others are left out."""
+    digits = max(len(str(len(segments))), _FEWEST_DIGITS)
+    return [
+        _Cut(
+            f"{'_'.join(utterance.file_stem.split())}-{number:0{digits}}",
+            utterance.id,
+            round(each.start * frame_seconds, 3),
+            round(each.end * frame_seconds, 3),
+            round(each.score, 4),
+            each.spoken,
+            each.text,
+        )
+        for number, each in enumerate(segments, 1)
+    ]
+
+
+class _Corpus:
+    """The files that come of the cuts."""
+
+    def __init__(self, options: argparse.Namespace, hearing: Hearing) -> None:
+        self.options = options
+        self.hearing = hearing
+
+    def is_kept(self, cut: _Cut) -> bool:
+        return cut.spoken and cut.score >= self.options.min_score
+
+    def _clip_name(self, cut: _Cut) -> str:
+        return os.path.abspath(os.path.join(self.options.output, "clips", f"{cut.id}.wav"))
+
+    def write_clips(self, utterance: Utterance, cuts: list[_Cut]) -> list[str]:
+        if not self.options.clips:
+            return []
+        clips = [(self._clip_name(cut), cut.start, cut.end) for cut in cuts if self.is_kept(cut)]
+        os.makedirs(os.path.join(self.options.output, "clips"), exist_ok=True)
+        write_clips(sound_file(utterance), clips)
+        return [name for name, _, _ in clips]
+
+    def _sound_name(self, utterance: Utterance) -> str | None:
+        has_file = self.hearing.is_sound(utterance) and utterance.data is None
+        return os.path.abspath(utterance.path) if has_file else None
+
+    def _json_line(self, utterance: Utterance, cut: _Cut) -> str:
+        """With the fields of NeMo's manifests."""
+        row: dict[str, Any] = cut._asdict() | {"duration": round(cut.end - cut.start, 3)}
+        if self.options.clips and self.is_kept(cut):
+            row["audio_filepath"] = self._clip_name(cut)
+        elif name := self._sound_name(utterance):
+            row |= {"audio_filepath": name, "offset": cut.start}
+        return json.dumps(row, ensure_ascii=False)
+
+    def lists(self, results: list[tuple[Utterance, _Cut]]) -> dict[str, list[str]]:
+        """The lines of each of _LISTS. Kaldi needs them sorted."""
+        results = sorted(results, key=lambda result: result[1].id)
+        kept = [(utterance, cut) for utterance, cut in results if self.is_kept(cut)]
+        sounds = {utterance.id: self._sound_name(utterance) for utterance, _ in kept}
+        return {
+            "segments": [
+                f"{cut.id} {cut.recording} {cut.start:.3f} {cut.end:.3f}" for _, cut in kept
+            ],
+            "text": [f"{cut.id} {cut.text}" for _, cut in kept],
+            "utt2spk": [f"{cut.id} {cut.recording}" for _, cut in kept],
+            "wav.scp": [f"{key} {name}" for key, name in sorted(sounds.items()) if name],
+            "manifest.jsonl": [self._json_line(*result) for result in kept],
+            "rejected.jsonl": [
+                self._json_line(*each) for each in results if not self.is_kept(each[1])
+            ],
+        }
+
+    def write_lists(self, results: list[tuple[Utterance, _Cut]]) -> None:
+        for name, lines in self.lists(results).items():
+            text = "".join(line + "\n" for line in lines)
+            if self.options.output == STANDARD and name == "manifest.jsonl":
+                outputs.write_text(STANDARD, text)
+            elif self.options.output != STANDARD and (lines or name != "wav.scp"):
+                outputs.write_text(os.path.join(self.options.output, name), text)
+
+    def summary(self, cuts: list[_Cut]) -> str:
+        kept = list(filter(self.is_kept, cuts))
+        minutes = sum(cut.end - cut.start for cut in kept) / 60
+        num_unspoken = sum(not cut.spoken for cut in cuts)
+        num_low = len(cuts) - len(kept) - num_unspoken
+        return (
+            f"kept {len(kept)} of {len(cuts)} sentences ({minutes:.1f} minutes): {num_unspoken} not "
+            f"spoken, {num_low} under --min-score {self.options.min_score:g}"
+        )
+
+
+def run(options: argparse.Namespace) -> int:
+    if options.clips and (options.model is None or options.output == STANDARD):
+        raise ValueError("--clips needs sound files, a --model and an --output folder")
+    corpus = speech_inputs.find_corpus(options)
+    names = [os.path.join(options.output, name) for name in _LISTS]
+    names = [STANDARD] if options.output == STANDARD else names
+    speech_inputs.protect_inputs(options, corpus, [options.text], names)
+    corpus, _ = texts.with_texts(corpus, options.text, options.plain)
+    hearing = speech_inputs.load_hearing(options)
+    lexicon = speech_inputs.load_lexicon(options, hearing.tokens)
+    job = Segmenting(hearing, lexicon, speech_inputs.language_of_text(options), options.lines)
+    outputs.make_folder(options)
+    # Without clips, another threshold needs no more listening.
+    ignored = () if options.clips else ("min_score",)
+    journal = Journal(options, speech_inputs.model_files(options), ignored)
+    files = _Corpus(options, hearing)
+
+    def show(utterance: Utterance, segments: list[Segment]) -> None:
+        cuts = _cuts(utterance, segments, hearing.frame_seconds)
+        journal.record(utterance, files.write_clips(utterance, cuts), cuts)
+
+    status = work_through(job, journal.remaining(corpus), options.scheduler, show)
+    results = [(each, _Cut(*cut)) for each in corpus for cut in journal.results.get(each.id, ())]
+    if results:
+        files.write_lists(results)
+        print(files.summary([cut for _, cut in results]), file=sys.stderr)
+    journal.finish()
+    return status

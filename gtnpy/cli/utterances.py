@@ -1,0 +1,114 @@
+"""The utterances of a corpus, found in files, archives and folders."""
+
+import contextlib
+import os
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from gtnpy.formats import archives
+from gtnpy.formats.npy import is_npy_name, stem_of
+from gtnpy.speech.audio.sound import is_sound_name
+
+_USUAL_MEMBER_BYTES = 1 << 16
+_NOT_FOR_FILE_NAMES = re.compile(r"[/\\\0]|^\.")
+
+
+class Utterance(NamedTuple):
+    path: Path
+    text: str | None = None
+    data: bytes | None = None  # The file's contents, where they cannot be read from the path.
+    key: str | None = None  # Its id in an archive or a list.
+    place: str | int | None = None  # Where in the archive it is.
+    problem: str | None = None  # Why it is bound to fail.
+
+    @property
+    def stem(self) -> str:
+        return stem_of(self.path) if self.key is None else self.key
+
+    @property
+    def id(self) -> str:
+        """The stem, as one field."""
+        return "_".join(self.stem.split())
+
+    @property
+    def file_stem(self) -> str:
+        """For its outputs, which an id from an archive must not lead out of their folder."""
+        return self.stem if self.key is None else _NOT_FOR_FILE_NAMES.sub("_", self.key)
+
+    @property
+    def name(self) -> str:
+        """As messages call it."""
+        return str(self.path) if self.place is None else f"{self.path}, {self.key}"
+
+    @property
+    def size(self) -> int:
+        """In bytes, roughly."""
+        if self.place is not None:
+            return _USUAL_MEMBER_BYTES
+        with contextlib.suppress(OSError):  # Reading the file reports it.
+            return self.path.stat().st_size
+        return 0
+
+    def read(self) -> bytes:
+        if self.problem is not None:
+            raise ValueError(self.problem)
+        if self.data is not None:
+            return self.data
+        if self.place is not None:
+            return archives.read_member(self.path, self.place)
+        return self.path.read_bytes()
+
+
+def _in_file(path: Path) -> list[Utterance]:
+    if not archives.is_archive_name(path):
+        return [Utterance(path)]
+    found = []
+    try:
+        for member in archives.members(path):
+            found.append(Utterance(member.path, key=member.id, place=member.place))
+    except (OSError, ValueError) as error:
+        problem = getattr(error, "strerror", None) or str(error)
+        found.append(Utterance(path, key=path.name, problem=problem))
+    return found or [Utterance(path, key=path.name, problem="the archive is empty")]
+
+
+def _is_archive(path: Path) -> bool:
+    return path.suffix.lower() in archives.ARCHIVE_SUFFIXES
+
+
+def _visible(folder: Path, paths: Iterable[Path]) -> list[Path]:
+    return [
+        path for path in paths if not any(part[0] == "." for part in path.relative_to(folder).parts)
+    ]
+
+
+def _in_folder(folder: Path, prefers_sound: bool) -> list[Path]:
+    """Its files of one kind. If it has none, those of its subfolders, such as one for each speaker."""
+    kinds: list[Callable[[Path], bool]] = [is_npy_name, _is_archive]
+    kinds.insert(0 if prefers_sound else len(kinds), is_sound_name)
+    for listing in (folder.iterdir(), folder.rglob("*")):
+        paths = _visible(folder, listing)
+        for is_of_kind in kinds:
+            if chosen := list(filter(is_of_kind, paths)):
+                return sorted(chosen, key=stem_of)
+    raise ValueError(f"{folder}: the folder holds no .npy file, archive or sound file")
+
+
+def find_utterances(name: str, prefers_sound: bool) -> list[Utterance]:
+    """Those of a file, or of a folder's files in order of name."""
+    given = Path(name)
+    paths = _in_folder(given, prefers_sound) if given.is_dir() else [given]
+    return [utterance for path in paths for utterance in _in_file(path)]
+
+
+def distinct(corpus: Iterable[Utterance]) -> list[Utterance]:
+    """A file that is named twice counts once. Two utterances with one id are an error."""
+    found: dict[str, Utterance] = {}
+    for utterance in corpus:
+        first = found.setdefault("_".join(utterance.file_stem.split()), utterance)
+        is_same_file = os.path.abspath(first.path) == os.path.abspath(utterance.path)
+        if not is_same_file or first.place != utterance.place:
+            raise ValueError(f"{first.name} and {utterance.name} have the same id, {first.id!r}")
+    return list(found.values())

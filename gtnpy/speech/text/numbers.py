@@ -1,0 +1,206 @@
+"""How numbers, dates, times and amounts may be said. num2words and Babel know the languages.
+
+A reading only has to be possible, since the aligner takes the one that fits, or else a wildcard.
+"""
+
+import contextlib
+import datetime
+import decimal
+import itertools
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, TypeAlias
+
+from gtnpy.core.arguments import ArgumentError, instance_of
+from gtnpy.core.extras import require
+
+_MOST_DIGITS = 15
+_MOST_READINGS = 12
+_YEARS = range(1000, 2100)
+
+_NUMBER = r"\d+(?:[.,'\u2019\u00a0\u202f]\d+)*"
+_AMOUNT = re.compile(rf"(?P<before>[^\w\s]*?)(?P<number>{_NUMBER})(?P<after>[^\d]*)")
+_DATE = re.compile(r"(\d{1,4})([-/.])(\d{1,2})\2(\d{1,4})")
+_TIME = re.compile(r"(\d{1,2}):(\d\d)")
+_RUNS = re.compile(rf"{_NUMBER}|[^\W\d_]+")
+_OUTER = "\"'()[]{}<>\u2018\u2019\u201c\u201d\u201e\u00ab\u00bb"
+_OUTER += ".,;:!?\u2026\u00bf\u00a1\u3001\u3002\uff0c "
+_CURRENCIES = {
+    "$": "USD",
+    "\u20ac": "EUR",
+    "\u00a3": "GBP",
+    "\u00a5": "JPY",
+    "\u20b9": "INR",
+    "\u20bd": "RUB",
+}
+_LONGEST_ORDINAL_SUFFIX = 4
+# What the libraries raise for a kind of number that they do not know in a language.
+_UNKNOWN = (
+    NotImplementedError,
+    ArithmeticError,
+    LookupError,
+    TypeError,
+    ValueError,
+    AttributeError,
+)
+
+
+def _combined(*choices: list[str]) -> list[str]:
+    combinations = itertools.islice(itertools.product(*choices), _MOST_READINGS)
+    return [" ".join(parts) for parts in combinations]
+
+
+class NumberReader:
+    """For a language code such as en, pt-BR or fra. `is_known` tells whether it can say numbers."""
+
+    def __init__(self, language: str) -> None:
+        self._num2words = require("num2words", "numbers")
+        self._numbers = require("babel.numbers", "numbers")
+        self._units = require("babel.units", "numbers")
+        babel = require("babel", "numbers")
+        try:
+            self._locale = babel.Locale.parse(language.replace("-", "_"))
+        except (babel.UnknownLocaleError, ValueError):
+            self._locale = None
+        self._code = None
+        if self._locale is not None:
+            base = {"nb": "no", "kk": "kz"}.get(self._locale.language, self._locale.language)
+            codes = (f"{base}_{self._locale.territory}", base)
+            self._code = next((c for c in codes if c in self._num2words.CONVERTER_CLASSES), None)
+        self.is_known = self._code is not None
+
+    def _said(self, number: Any, kind: str = "cardinal", **options: Any) -> list[str]:
+        with contextlib.suppress(*_UNKNOWN):
+            return [self._num2words.num2words(number, lang=self._code, to=kind, **options)]
+        return []
+
+    def _digit_by_digit(self, digits: str) -> list[str]:
+        said = _combined(*[self._said(int(digit)) for digit in digits])
+        if self._locale.language == "en" and "0" in digits:
+            said += [each.replace("zero", "oh") for each in said]
+        return said
+
+    def _whole(self, value: int) -> list[str]:
+        said = self._said(value)
+        if (
+            self._locale.language == "en"
+        ):  # The library's English is British, and never has "a hundred".
+            said += [each.replace(" and ", " ") for each in said]
+            said += [re.sub(r"^one (?=hundred|thousand|\w+illion)", "a ", each) for each in said]
+        return said
+
+    def _value(self, number: str) -> decimal.Decimal | None:
+        """By the language's own separators if they fit, and else with a point before the decimals."""
+        if sum(map(str.isdigit, number)) > _MOST_DIGITS:
+            return None
+        for locale in (self._locale, "en"):
+            with contextlib.suppress(*_UNKNOWN):
+                return self._numbers.parse_decimal(number, locale, strict=True)
+        with contextlib.suppress(*_UNKNOWN):
+            return self._numbers.parse_decimal(number, self._locale)
+        return None
+
+    def _number(self, number: str) -> list[str]:
+        """A number with no sign or suffix."""
+        value = self._value(number)
+        if value is None:
+            return []
+        said = self._whole(int(value)) if value == int(value) else self._said(value)
+        if number.isdigit():
+            if int(number) in _YEARS:
+                said += self._said(int(number), "year")
+            if len(number) > 1:
+                said += self._digit_by_digit(number)
+        return said
+
+    def _money(self, number: str, currency: str) -> list[str]:
+        value = self._value(number)
+        if value is None:
+            return []
+        name = self._numbers.get_currency_name(currency, value, self._locale)
+        # The full name, such as "US dollars", is seldom said. One of its words is.
+        names = [name, *(part for part in re.split(r"[ -]", name) if len(part) > 3)]
+        said = [*self._number(number)[:2], *_combined(self._number(number)[:2], names)]
+        if value != int(value):
+            whole = self._said(int(value))
+            cents = self._said(int(value % 1 * 100))
+            in_full = self._said(float(value), "currency", currency=currency)
+            said = [*in_full, *_combined(whole, ["", *names], cents), *said]
+        return said
+
+    def _percentage(self, number: str) -> list[str]:
+        pattern = self._units.format_unit(9, "concentr-percent", "long", locale=self._locale)
+        return [pattern.replace("9", each) for each in self._number(number)]
+
+    def _amount(self, before: str, number: str, after: str) -> list[str]:
+        signs = (before + after).strip()
+        if signs in _CURRENCIES:
+            return self._money(number, _CURRENCIES[signs])
+        if signs == "%":
+            return self._percentage(number)
+        if signs in ("-", "\u2212") and before and (value := self._value(number)):
+            return self._said(-value) + self._number(number)
+        if number.isdigit() and len(number) <= _MOST_DIGITS and not before:
+            if not after:  # As in "May 5", or German's "5.".
+                return self._number(number) + self._said(int(number), "ordinal")
+            if len(after) <= _LONGEST_ORDINAL_SUFFIX:
+                return self._said(int(number), "ordinal")
+        return [] if signs else self._number(number)
+
+    def _date(self, first: int, second: int, third: int) -> Iterator[str]:
+        for year, month, day in (
+            (first, second, third),
+            (third, second, first),
+            (third, first, second),
+        ):
+            with contextlib.suppress(ValueError):
+                datetime.date(year, month, day)
+                name = self._locale.months["format"]["wide"][month]
+                days = self._said(day, "ordinal") + self._said(day)
+                years = self._said(year, "year") or self._said(year)
+                yield from _combined(days, [name], years) + _combined([name], days, years)
+
+    def _time(self, hours: str, minutes: str) -> list[str]:
+        if minutes == "00":
+            return self._said(int(hours))
+        said = self._digit_by_digit(minutes) if minutes[0] == "0" else self._said(int(minutes))
+        return _combined(self._said(int(hours)), said)
+
+    def _in_parts(self, word: str) -> list[str]:
+        """As in COVID-19, Q3 or 10km."""
+        runs = _RUNS.findall(word)
+        return _combined(*[self._number(run)[:3] if run[0].isdigit() else [run] for run in runs])
+
+    def readings(self, word: str) -> list[str]:
+        """The words that may be said for one that has digits in it."""
+        word = word.strip(_OUTER)
+        if not (self.is_known and re.search(r"\d", word)):
+            return []
+        word = re.sub(r"\d", lambda digit: str(int(digit[0])), word)
+        if date := _DATE.fullmatch(word):
+            said = list(self._date(int(date[1]), int(date[3]), int(date[4])))
+        elif time := _TIME.fullmatch(word):
+            said = self._time(time[1], time[2])
+        elif amount := _AMOUNT.fullmatch(word):
+            said = self._amount(*amount.groups())
+        else:
+            said = []
+        if not said or re.search(r"[^\W\d]", word):
+            said += self._in_parts(word)
+        spoken = (" ".join(each.replace(",", " ").split()) for each in said)
+        return list(dict.fromkeys(spoken))[:_MOST_READINGS]
+
+
+def is_language_code(text: str) -> bool:
+    return re.fullmatch(r"[A-Za-z]{2,3}([-_][-\w]+)?", text) is not None
+
+
+def _as_language(value: Any) -> str:
+    if not is_language_code(instance_of(str)(value)):
+        raise ArgumentError(
+            ValueError, f"must be a code such as 'en', 'pt-BR' or 'fra', not {value!r}"
+        )
+    return value
+
+
+LanguageCode: TypeAlias = Annotated[str, _as_language]
