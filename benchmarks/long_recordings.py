@@ -20,6 +20,7 @@ from benchmarks.processes import PEAK, run
 from gtnpy.cli.segment import MIN_SCORE
 from gtnpy.speech import AcousticModel, align, segment
 from gtnpy.speech.alignment import aligner, band_search
+from gtnpy.speech.text.words import split_words
 
 MODEL = "facebook/wav2vec2-base-960h"
 REPEATS_AN_HOUR = 5.3  # Of `books`.
@@ -121,7 +122,7 @@ def segmenting(recording, method):
         times.append(time.perf_counter() - began)
         remaining = iter(places)
         for sentence, span in zip(sentences, spans, strict=True):
-            own = list(itertools.islice(remaining, len(sentence.split())))
+            own = list(itertools.islice(remaining, len(split_words(sentence))))
             verdicts.append(is_right(span, own, all_places, 100 / recording.frame_ms))
     return f"{100 - 100 * np.mean(verdicts):.1f} wrong in 100, {np.median(times):.2f} s"
 

@@ -41,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _lines(options: argparse.Namespace) -> Iterator[str]:
+def _texts(options: argparse.Namespace) -> Iterator[str]:
     for name in options.texts:
         text = read_text(input_file(name), encoding=options.encoding)
         if "\0" in text:
@@ -49,14 +49,13 @@ def _lines(options: argparse.Namespace) -> Iterator[str]:
                 f"this is not {options.encoding.upper()} text; name its encoding with --encoding"
             )
             raise ValueError(f"{input_file(name)}: {problem}")
-        yield from text.split("\n")
-        yield ""  # No sentence goes on in the next file.
+        yield text + "\n\n"  # No sentence goes on in the next file.
 
 
 def run(options: argparse.Namespace) -> int:
     check_files(options.texts, [options.output])
     prune = options.prune[0] if options.prune and len(options.prune) == 1 else options.prune
-    lm = NgramLM.estimate(_lines(options), options.order, prune=prune, verbatim=options.verbatim)
+    lm = NgramLM.estimate(_texts(options), options.order, prune=prune, verbatim=options.verbatim)
     lm.save(output_file(options.output), format="arpa" if options.output == STANDARD else None)
     counts = [f"{count:,} {order}-grams" for order, count in enumerate(lm.counts, 1)]
     print(f"{output_file(options.output)}: {', '.join(counts)}", file=sys.stderr)

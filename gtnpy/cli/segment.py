@@ -16,7 +16,8 @@ from gtnpy.cli.utterances import Utterance
 from gtnpy.speech import Segment
 from gtnpy.speech.audio.sound import write_clips
 
-MIN_SCORE = 0.3
+# This keeps read speech whose text is true, and drops most sentences with two wrong words in a row.
+MIN_SCORE = 0.04
 _LISTS = ("segments", "text", "utt2spk", "wav.scp", "manifest.jsonl", "rejected.jsonl")
 _FEWEST_DIGITS = 4
 

@@ -162,7 +162,7 @@ def _files_and_speech(dtype: Any) -> None:
         path.write_text(_MODEL, "utf-8")
         lm = speech.NgramLM.load(path)
         lm.save(path, format="arpa")
-    lm.score("a ab")
+    speech.NgramLM.estimate("a ab").mix(lm, 0.5).score("a ab")
     lm.graph()
     speech.error_counts("a", "ab")
     speech.Decoder(tokens, grammar=["a b", "ab"]).decode(scores)

@@ -18,9 +18,9 @@ import numpy as np
 from gtnpy.core.constants import FLOAT32, INT32, Array
 from gtnpy.formats.fields import split_fields
 from gtnpy.formats.files import BLOCK_BYTES, File, joined_blocks
+from gtnpy.formats.word_table import WordTable, empty_table
 from gtnpy.formats.words import encoding_advice, has_undecoded_bytes, warn_of_undecoded
 from gtnpy.speech.lm import arpa_kernels
-from gtnpy.speech.lm.arpa_kernels import WordTable
 from gtnpy.speech.lm.ngram_kernels import Trie
 from gtnpy.speech.lm.trie import HIGHEST_ORDER, Ngrams, TrieBuilder
 from gtnpy.speech.lm.vocabulary import BEGIN, END, UNKNOWN, Markers, Vocabulary
@@ -181,12 +181,7 @@ class _Reader:
         first = next(parts, _Lines(1, b"", self.line))
         texts = (part.text for part in itertools.chain([first], parts))
         lines = first._replace(text=joined_blocks(self.file, texts).getvalue())
-        capacity = _capacity(lines)
-        table = WordTable(
-            slots=np.full(2 << capacity.bit_length(), arpa_kernels.EMPTY, INT32),
-            letters=np.empty(len(lines.text), np.uint8),
-            starts=np.zeros(capacity + 1, np.int64),
-        )
+        table = empty_table(_capacity(lines), len(lines.text))
         listed = self.parsed(lines, table)
         if not len(listed.scores):
             raise self.error(lines.first_line, "the model has no 1-grams")

@@ -1,75 +1,21 @@
 """The kernels that parse and print the lines of one section of an ARPA file."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from gtnpy.core.constants import Array
-from gtnpy.core.index import mix
-from gtnpy.formats.fields import NEWLINE, SPACE, TAB, is_separator
+from gtnpy.formats.fields import NEWLINE, SPACE, TAB
 from gtnpy.formats.printing_kernels import put_digits, put_float
 from gtnpy.formats.text_kernels import MINUS, POINT, WORD, parse_number
+from gtnpy.formats.word_table import EMPTY, WordTable, add_word, find_slot, scan_field
 from gtnpy.jit.decorators import i64, inline, kernel, u32
 
 FINE, WRONG_WIDTH, NOT_A_NUMBER, UNKNOWN_WORD = range(4)  # The outcomes of `read_section`.
-EMPTY = -1  # A slot that holds no word.
 
 HIGHEST_LOG10 = 1e30  # Sums of scores must stay below float32's +inf.
 
 _DECIMALS = 7
 _UNIT = 10**_DECIMALS
 _LARGEST_IN_FULL = 90  # So that the customary -99 is written as just that.
-_HASH_MULTIPLIER = np.uint64(1099511628211)  # The 64-bit prime of the FNV hash.
-
-
-class WordTable(NamedTuple):
-    """A hash table, with linear probing, from a word's bytes to its label.
-
-    A dict alone takes 0.5 s over a million n-grams, which is longer than all of loading them does.
-    """
-
-    slots: Array  # Labels, or EMPTY. The size is a power of two.
-    letters: Array  # In order of label, each word and then a line feed.
-    starts: Array  # Where each word begins among the letters.
-
-
-@inline
-def _scan_field(text: Array, at: int) -> tuple[int, np.uint64]:
-    """Where the field that begins here ends, and its hash."""
-    field_hash = np.uint64(0)
-    while not is_separator(text[np.uint64(at)]):
-        field_hash = field_hash * _HASH_MULTIPLIER + np.uint64(text[np.uint64(at)])
-        at += 1
-    return at, field_hash
-
-
-@inline
-def _find_slot(table: WordTable, text: Array, begin: int, end: int, word_hash: np.uint64) -> int:
-    """The slot that holds the label of text[begin:end], or else the empty slot for it."""
-    slot = i64(mix(word_hash) >> np.uint64(1))
-    while True:
-        slot &= table.slots.size - 1
-        label = table.slots[slot]
-        if label == EMPTY:
-            return slot
-        other = table.starts[u32(label)]
-        if table.starts[u32(label + 1)] - other == end - begin + 1:
-            same = True
-            for i in range(end - begin):
-                same &= table.letters[np.uint64(other + i)] == text[np.uint64(begin + i)]
-            if same:
-                return slot
-        slot += 1
-
-
-@inline
-def _add_word(table: WordTable, slot: int, label: int, text: Array, begin: int, end: int) -> None:
-    table.slots[slot] = label
-    start = table.starts[label]
-    for i in range(end - begin):
-        table.letters[start + i] = text[begin + i]
-    table.letters[start + end - begin] = NEWLINE
-    table.starts[label + 1] = start + end - begin + 1
 
 
 @kernel
@@ -88,16 +34,16 @@ def read_section(
     at = 0
     while at < text.size:
         begin = at
-        at, field_hash = _scan_field(text, at)
+        at, field_hash = scan_field(text, at)
         if at > begin:
             if field > order + 1:
                 return num_ngrams, WRONG_WIDTH, begin
             if 1 <= field <= order:
-                slot = _find_slot(table, text, begin, at, field_hash)
+                slot = find_slot(table, text, begin, at, field_hash)
                 if table.slots[slot] == EMPTY:
                     if order > 1:
                         return num_ngrams, UNKNOWN_WORD, begin
-                    _add_word(table, slot, num_new_words, text, begin, at)
+                    add_word(table, slot, num_new_words, text, begin, at)
                     num_new_words += 1
                 words[field - 1, num_ngrams] = table.slots[slot]
             else:

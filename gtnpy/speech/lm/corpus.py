@@ -11,10 +11,11 @@ import numpy as np
 from gtnpy.core.arguments import ArgumentError, as_ints, wrong_type
 from gtnpy.core.constants import INT32, Array
 from gtnpy.core.progress import progress_bar
-from gtnpy.formats.fields import SEPARATORS, split_fields
+from gtnpy.formats.fields import SEPARATORS
 from gtnpy.formats.files import as_source, is_path, read_text
+from gtnpy.formats.word_table import FieldNumbering
 from gtnpy.speech.lm.vocabulary import BEGIN, END, UNKNOWN, Markers
-from gtnpy.speech.text.prose import LINE_BREAK, SENTENCE_END, chunks_of, read_prose
+from gtnpy.speech.text.prose import as_lines, read_prose
 
 HIGHEST_LABEL = 10_000_000
 
@@ -32,21 +33,14 @@ class Corpus(NamedTuple):
 
 
 class _Numbering:
-    """Numbers strings in order of first sight, and keeps the sequence."""
+    """Numbers strings in order of first sight."""
 
     def __init__(self, first_strings: Iterable[str]) -> None:
         self.numbers: dict[str, int] = collections.defaultdict(itertools.count().__next__)
-        self._parts = [self.numbered(list(first_strings))[:0]]
+        self.numbered(list(first_strings))
 
     def numbered(self, strings: list[str]) -> Array:
         return np.fromiter(map(self.numbers.__getitem__, strings), INT32, len(strings))
-
-    def read(self, batches: Iterable[list[str]]) -> Array:
-        with progress_bar("reading", None, " words") as bar:
-            for strings in batches:
-                self._parts.append(self.numbered(strings))
-                bar.update(len(strings))
-        return np.concatenate(self._parts)
 
 
 def _between_markers(labels: Array, markers: Markers) -> Array:
@@ -77,11 +71,24 @@ def _checked_texts(batch: list[Any]) -> list[str]:
     return batch
 
 
-def _of_prose(texts: Iterator[Any]) -> Corpus:
-    chunks = _Numbering([SENTENCE_END, LINE_BREAK])
-    sequence = chunks.read(chunks_of(_checked_texts(batch)) for batch in _batches(texts))
+def _joined(parts: Iterable[Array]) -> Array:
+    arrays = [np.zeros(0, INT32)]
+    with progress_bar("reading", None, " words") as bar:
+        for part in parts:
+            arrays.append(part)
+            bar.update(len(part))
+    return np.concatenate(arrays)
+
+
+def _of_texts(texts: Iterator[Any], verbatim: bool) -> Corpus:
+    fields = FieldNumbering()
+    blocks = (as_lines(_checked_texts(batch), verbatim) for batch in _batches(texts))
+    sequence = _joined(part for block in blocks for part in fields.labels(block))
     words = _Numbering(_FIRST_WORDS)
-    labels = read_prose(list(chunks.numbers), sequence, words.numbered)
+    if verbatim:
+        labels = words.numbered([*fields.words(), END])[sequence]  # LINE_END, being -1, is last.
+    else:
+        labels = read_prose(fields.words(), sequence, words.numbered)
     return Corpus(_between_markers(labels, _FIRST_MARKERS), list(words.numbers), _FIRST_MARKERS)
 
 
@@ -109,7 +116,7 @@ def _flattened(batch: list[Any]) -> list[str]:
 
 def _of_words(sentences: Iterator[Any]) -> Corpus:
     given = _Numbering(_FIRST_WORDS)
-    sequence = given.read(map(_flattened, _batches(sentences)))
+    sequence = _joined(given.numbered(_flattened(batch)) for batch in _batches(sentences))
     words = _Numbering(_FIRST_WORDS)
     labels = words.numbered(list(map(_as_field, given.numbers))).take(sequence)
     return Corpus(_between_markers(labels, _FIRST_MARKERS), list(words.numbers), _FIRST_MARKERS)
@@ -140,9 +147,9 @@ def _as_sentences(value: Any) -> Iterator[Any]:
         if len(value.split()) == 1 and os.path.isfile(value):
             problem = f"is a text; to read the file {value!r}, pass pathlib.Path({value!r})"
             raise ArgumentError(ValueError, problem, "sentences")
-        return iter(value.splitlines())
+        return iter([value])
     if is_path(value):
-        return iter(read_text(as_source(value)).split("\n"))
+        return iter([read_text(as_source(value))])
     if not isinstance(value, Iterable):
         error = wrong_type("a text, a path or an iterable of sentences", value)
         error.name = "sentences"
@@ -160,7 +167,4 @@ def read_corpus(value: Any, verbatim: bool) -> Corpus:
         raise ArgumentError(TypeError, problem, "sentences")
     if not isinstance(first, str):
         return _of_words(sentences) if isinstance(first[0], str) else _of_labels(sentences)
-    if not verbatim:
-        return _of_prose(sentences)
-    texts = itertools.chain.from_iterable(map(_checked_texts, _batches(sentences)))
-    return _of_words(split_fields(line) for text in texts for line in text.split("\n"))
+    return _of_texts(sentences, verbatim)

@@ -18,23 +18,15 @@ from gtnpy.core.constants import FLOAT32, INT32, INT64, Array
 from gtnpy.core.progress import progress_bar
 from gtnpy.core.topology import check_size
 from gtnpy.speech.lm.corpus import Corpus
+from gtnpy.speech.lm.counting_kernels import NO_NGRAM, Counted, count_runs
 from gtnpy.speech.lm.ngram_kernels import Trie
 from gtnpy.speech.lm.trie import first_children
 from gtnpy.speech.lm.vocabulary import Markers, Vocabulary
 
 # For counts of 0, 1, 2 and more, where a text is too small or too repetitive to estimate them.
 _FALLBACK_DISCOUNTS = np.array([0, 0.5, 1, 1.5])
-_NO_NGRAM = -1
 _BYTES_A_WORD = 64  # While an order is counted.
 _BYTES_AN_NGRAM = 32
-
-
-class _Counted(NamedTuple):
-    """The n-grams of one order, sorted. They refer to those of the order below by their ranks."""
-
-    parents: Array  # Without the last word.
-    suffixes: Array  # Without the first.
-    counts: Array
 
 
 class _Smoothed(NamedTuple):
@@ -42,29 +34,45 @@ class _Smoothed(NamedTuple):
     back_offs: Array  # For the n-grams of the order below.
 
 
-def _count(corpus: Corpus, order: int) -> Iterator[_Counted]:
-    """An n-gram is a pair of shorter ones that overlap, so each order takes one sort of pairs."""
+def _sorted_with_places(keys: Array, places: Array) -> tuple[Array, Array]:
+    """Sorting numbers is many times as fast as finding their order, so a place rides on its key."""
+    shift = int(places.max(initial=0)).bit_length()
+    if int(keys.max(initial=0)).bit_length() + shift > 63:
+        order = keys.argsort()
+        return keys[order], places[order].astype(INT32)
+    keys <<= shift
+    keys |= places
+    keys.sort()
+    places = keys.astype(INT32) & np.int32((1 << shift) - 1)
+    keys >>= shift
+    return keys, places
+
+
+def _count(corpus: Corpus, order: int) -> Iterator[Counted]:
+    """An n-gram is a shorter one and a word, so each order takes one sort of such pairs."""
     labels = corpus.labels
     counts = np.bincount(labels, minlength=len(corpus.words))
     counts[corpus.markers.begin] = 0  # It is only ever a history.
     empty_histories = np.zeros(len(counts), INT32)
-    yield _Counted(empty_histories, empty_histories, counts)
+    yield Counted(empty_histories, empty_histories, counts)
 
     ranks = labels  # Of the n-gram that begins at each place.
     has_ngram = labels[:-1] != corpus.markers.end
     for length in range(2, order + 1):
-        pairs = (ranks[:-1].astype(INT64) << 32 | ranks[1:])[has_ngram]
-        if length == order:
-            pairs, counts = np.unique(pairs, return_counts=True)
-        else:
-            pairs, new_ranks, counts = np.unique(pairs, return_inverse=True, return_counts=True)
-            ranks = np.full(len(has_ngram), _NO_NGRAM, INT32)
-            ranks[has_ngram] = new_ranks
-            has_ngram = has_ngram[:-1] & has_ngram[1:]
-        yield _Counted((pairs >> 32).astype(INT32), pairs.astype(INT32), counts.astype(INT32))
+        keys = np.multiply(ranks[:-1], len(corpus.words), dtype=INT64)
+        keys += labels[length - 1 :]
+        keys, places = _sorted_with_places(keys[has_ngram], np.flatnonzero(has_ngram))
+        num_ngrams = min(len(keys), 1) + np.count_nonzero(keys[1:] != keys[:-1])
+        counted = Counted(*(np.empty(num_ngrams, INT32) for _ in Counted._fields))
+        new_ranks = np.full(len(has_ngram) if length < order else 0, NO_NGRAM, INT32)
+        count_runs(keys, places, ranks, counted, new_ranks)
+        del keys, places
+        ranks = new_ranks
+        has_ngram = has_ngram[:-1] & has_ngram[1:]
+        yield counted
 
 
-def _adjusted_counts(own: _Counted, longer: _Counted | None) -> Array:
+def _adjusted_counts(own: Counted, longer: Counted | None) -> Array:
     """An n-gram that begins a sentence has no word before it, and so keeps its count."""
     if longer is None:
         return own.counts
@@ -85,7 +93,7 @@ def _discounts(counts: Array) -> Array:
     return np.append(0, discounts)
 
 
-def _smoothed(own: _Counted, counts: Array, is_kept: Array, shorter: Array) -> _Smoothed:
+def _smoothed(own: Counted, counts: Array, is_kept: Array, shorter: Array) -> _Smoothed:
     """`shorter` has the probabilities of the order below."""
     freed = _discounts(counts).take(np.minimum(counts, 3))
     np.copyto(freed, counts, where=~is_kept)
@@ -113,7 +121,7 @@ class _TrieParts:
         self._was_kept = np.ones(1, bool)  # For the order below.
         self._entries = np.zeros(1, INT32)
 
-    def add(self, own: _Counted, smoothed: _Smoothed, is_kept: Array) -> None:
+    def add(self, own: Counted, smoothed: _Smoothed, is_kept: Array) -> None:
         first_entry = sum(map(len, self.scores))
         check_size("estimate", 0, first_entry + int(is_kept.sum()), _BYTES_AN_NGRAM)
         self.suffixes.append(self._entries.take(own.suffixes[is_kept]))
@@ -134,7 +142,7 @@ class _TrieParts:
 
 
 def _add_unigrams(
-    parts: _TrieParts, corpus: Corpus, own: _Counted, counts: Array, threshold: int
+    parts: _TrieParts, corpus: Corpus, own: Counted, counts: Array, threshold: int
 ) -> tuple[Vocabulary, Array]:
     """Returns the vocabulary that is kept, and the probabilities of all the corpus's words."""
     is_word = own.counts > threshold

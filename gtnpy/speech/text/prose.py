@@ -12,29 +12,33 @@ from typing import NamedTuple
 import numpy as np
 
 from gtnpy.core.constants import INT32, Array
+from gtnpy.formats.word_table import LINE_END
 from gtnpy.speech.text.letters import (
     APOSTROPHE,
     common_case,
     with_plain_apostrophes,
     without_outer_punctuation,
 )
+from gtnpy.speech.text.prose_kernels import Chunks, put_words
 from gtnpy.speech.text.words import DASH, Word, ends_sentence, join_words, split_words
 from gtnpy.speech.text.writing import parted
 
 SENTENCE_END = "</s>"
-LINE_BREAK = "\0"
 
 _MARKERS = ("<s>", SENTENCE_END, "<unk>")
-_NOTE = re.compile(r"\[[^\[\]\n\0]{1,60}\]")  # Such as [laughs] or [12], which nobody says.
+_NOTE = re.compile(r"\[[^\[\]\n]{1,60}\]")  # Such as [laughs] or [12], which nobody says.
 _WRAP = re.compile(r"(?<=\S)[ \t]*\r?\n[ \t]*(?=[^\w\n]*(?P<next>\w))")
 _WORDS_A_STOP = 200  # A text with fewer full stops than one in this many words has no punctuation.
 
 
-def chunks_of(texts: list[str]) -> list[str]:
-    """With a LINE_BREAK after each line, and a SENTENCE_END for a blank one."""
-    lines = [line.strip() or SENTENCE_END for text in texts for line in text.splitlines() or [""]]
-    joined = f" {LINE_BREAK} ".join([*lines, ""])
-    return (_NOTE.sub(" ", joined) if "[" in joined else joined).split()
+def as_lines(texts: list[str], keeps_notes: bool) -> bytes:
+    """In UTF-8, with a line feed after each text."""
+    joined = "\n".join([*(text.removesuffix("\n").removesuffix("\r") for text in texts), ""])
+    if "\r" in joined:
+        joined = joined.replace("\r\n", "\n").replace("\r", "\n")
+    if "[" in joined and not keeps_notes:
+        joined = _NOTE.sub(" ", joined)
+    return joined.encode(errors="surrogateescape")
 
 
 class _Style(NamedTuple):
@@ -67,28 +71,13 @@ def _words(chunk: str, style: _Style) -> list[str]:
         letters = _bare(word.text, style.has_quotes)
         if letters.lower() in _MARKERS:
             words.append(letters.lower())
-        elif letters and letters != LINE_BREAK:
+        else:
             words += style.recased(letters).split()
     return words
 
 
 def _bare(word: str, has_quotes: bool) -> str:
     return without_outer_punctuation(word) if has_quotes else parted(word)[1]
-
-
-def _sentence_ends(
-    chunks: list[str], sequence: Array, stops_before_capital: Array, wraps_lines: bool
-) -> Array:
-    """Whether a sentence ends after each place of the sequence."""
-    begins_small = np.array([without_outer_punctuation(each)[:1].islower() for each in chunks])
-    stops_anyway = np.array([ends_sentence(chunk, "a") for chunk in chunks])
-    line_break = chunks.index(LINE_BREAK)
-    stops_before_capital[line_break] = True
-    stops_anyway[line_break] = not wraps_lines
-    next_is_small = np.roll(begins_small.take(sequence), -1)
-    # The next word is beyond any line break, which then makes the decision again.
-    next_is_small |= np.roll(sequence == line_break, -1)
-    return np.where(next_is_small, stops_anyway.take(sequence), stops_before_capital.take(sequence))
 
 
 def split_sentences(text: str) -> list[str]:
@@ -108,19 +97,22 @@ def split_sentences(text: str) -> list[str]:
 def read_prose(chunks: list[str], sequence: Array, label: Callable[[list[str]], Array]) -> Array:
     """The labels of a text's words, and that of SENTENCE_END after each of its sentences.
 
-    The text is `chunks[i]` for each i of the sequence. `label` numbers words.
+    The text is `chunks[i]` for each i of the sequence, or LINE_END. `label` numbers words.
     """
-    counts = np.bincount(sequence, minlength=len(chunks))
-    stops = np.array([ends_sentence(chunk, "A") for chunk in chunks])
-    style = _style(chunks, len(sequence), counts[stops].sum())
-    ends = _sentence_ends(chunks, sequence, stops, style.wraps_lines)
-
-    # Each chunk's words are followed by a SENTENCE_END, which is taken only where one is due.
-    readings = [[*_words(chunk, style), SENTENCE_END] for chunk in chunks]
-    labels = label([word for reading in readings for word in reading])
-    sizes = np.array(list(map(len, readings)), INT32)
-    firsts = (sizes.cumsum() - sizes).take(sequence)
-    taken = (sizes - 1).take(sequence) + ends
-    places = (firsts - (taken.cumsum() - taken)).repeat(taken)
-    places += np.arange(len(places))
-    return labels.take(places)
+    counts = np.bincount(sequence - LINE_END, minlength=len(chunks) + 1)[1:]
+    stops = np.array([ends_sentence(chunk, "A") for chunk in chunks], bool)
+    style = _style(chunks, counts.sum(), counts[stops].sum())
+    readings = [_words(chunk, style) for chunk in chunks]
+    sizes = np.fromiter(map(len, readings), np.int64)
+    meanings = Chunks(
+        bounds=np.append(0, sizes.cumsum()),
+        labels=label([word for reading in readings for word in reading]),
+        begins_small=np.array(
+            [without_outer_punctuation(each)[:1].islower() for each in chunks], bool
+        ),
+        stops_before_capital=stops,
+        stops_anyway=np.array([ends_sentence(chunk, "a") for chunk in chunks], bool),
+        wraps_lines=bool(style.wraps_lines),
+    )
+    out = np.empty(int(counts @ sizes) + len(sequence), INT32)
+    return out[: put_words(meanings, sequence, label([SENTENCE_END]).item(), out)]
