@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+import sounds
 from hypothesis import HealthCheck, settings
 
 import gtnpy
@@ -55,3 +56,11 @@ def no_lattice(monkeypatch):
         raise AssertionError("the lattice was built")
 
     monkeypatch.setattr("gtnpy.ops.products.lazy.LazyProduct.built", refuse)
+
+
+@pytest.fixture(scope="session")
+def tone_model(tmp_path_factory):
+    """The folder of a model that hears `sounds.tones`."""
+    for name in ("transformers", "soundfile", "soxr"):
+        pytest.importorskip(name)
+    return sounds.save_model(tmp_path_factory.mktemp("model"))

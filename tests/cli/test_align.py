@@ -100,7 +100,7 @@ def test_praatio_reads_the_textgrid(run, folder):
     grid = praat.openTextgrid("out/librivox-0880.TextGrid", False, "error")
     words = grid.getTier("words").entries
     assert [word.label for word in words] == AWKWARD.replace("若", "若 ").split()
-    assert (tuple(words[5]), grid.maxTimestamp) == ((1.52, 2.08, "disposed"), 2.98)
+    assert (tuple(words[5]), grid.maxTimestamp) == ((1.49, 2.11, "disposed"), 2.98)
 
 
 def test_srt_reads_the_subtitles_whatever_the_locale(folder):
@@ -116,7 +116,7 @@ def test_srt_reads_the_subtitles_whatever_the_locale(folder):
 def test_cues_end_at_sentences_and_pauses():
     spans = [("Yes.", 0, 60), ("No", 62, 70), ("more", 70, 80), ("late", 180_000, 180_010)]
     assert srt([Span(*span, 1.0) for span in spans], 0.02, 180_020) == (
-        "1\n00:00:00,000 --> 00:00:01,200\nYes.\n\n"
+        "1\n00:00:00,000 --> 00:00:01,240\nYes.\n\n"
         "2\n00:00:01,240 --> 00:00:02,240\nNo more\n\n"
         "3\n01:00:00,000 --> 01:00:00,400\nlate\n\n"
     )

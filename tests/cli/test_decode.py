@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import signal
@@ -19,11 +20,11 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and termina
 
 
 def test_word_error_rate(run, folder):
-    (folder / "ref").write_text("misc-goforward go forward two meters now")
+    (folder / "ref").write_text("misc-goforward Go forward, two meters - now!")
     assert run(ONE + " --ref ref") == (
         0,
         f"misc-goforward {GO}\n",
-        "WER 40.00% (errors 2, words 5, files 1 of 1)\n",
+        "WER 40.00% (errors 2, words 5, files 1 of 1): substitutions 1, insertions 0, deletions 1\n",
     )
     status, out, err = run(ONE.replace("decode", "decode cards-005.npy") + " --ref ref")
     assert (status, out.count("\n")) == (1, 2)
@@ -33,7 +34,9 @@ def test_word_error_rate(run, folder):
 
 def test_options_reach_the_decoder(run, folder):
     lines = run(ONE + " --nbest 3 --beam 15")[1].splitlines()
-    assert (lines[0], len(set(lines))) == (f"misc-goforward {GO}", 3)
+    _, scores, texts = zip(*(line.split(" ", 2) for line in lines), strict=True)
+    assert (texts[0], len(set(texts))) == (GO, 3)
+    assert float(scores[0]) > float(scores[1]) > float(scores[2])
     (folder / "lex").write_text("go G O\nforward F O R W A R D\nten T E N\nmetres M E T E R S\n")
     assert run(ONE + " --lexicon lex --closed")[1] == "misc-goforward go forward ten metres\n"
     assert run(ONE + " --lm nowhere")[2] == "gtnpy: nowhere: No such file or directory\n"
@@ -121,3 +124,58 @@ def test_heavy_packages_wait_until_needed():
 def test_commas_of_any_script_part_hotwords(run, comma):
     _, out, _ = run(f"{ONE} --beam 20 --hotword-score 20 --hotwords Paris{comma}metres")
     assert out == "misc-goforward GO FORWARD TEN METRES\n"
+
+
+def test_times_in_the_aligners_formats(run, folder):
+    aligned = run(ONE.replace("decode", "align") + " --text transcripts.txt --format srt")
+    assert run(ONE + " --format srt") == aligned
+    assert run(ONE + " --format ctm")[1].startswith("misc-goforward 1 0.500 0.100 GO ")
+    best, second = map(json.loads, run(ONE + " --format json --nbest 2")[1].splitlines())
+    assert (best["text"], best["words"][1]["start"], best["duration"]) == (GO, 0.74, 2.78)
+    assert best["score"] > second["score"]
+    assert "no place for --nbest" in run(ONE + " --format ctm --nbest 2")[2]
+    assert run("decode . --tokens vocab.json --output out") == (0, "", "")
+    assert (folder / "out/misc-goforward.hyp").read_text() == f"misc-goforward {GO}\n"
+
+
+@pytest.mark.parametrize(
+    "line", ["ten metres\t20", "ten metres :20", "ten metres, 20", "ten metres 20.0"]
+)
+def test_a_file_of_hotwords(run, folder, line):
+    (folder / "hot").write_bytes(f"\ufeff# names\r\n\r\nParis\r\n{line}\r\n".encode())
+    assert run(ONE + " --beam 20 --hotwords-file hot")[1].endswith("TEN METRES\n")
+    (folder / "hot").write_text("ten metres 20")
+    assert "put a tab or a colon before a bonus" in run(ONE + " --hotwords-file hot")[2]
+
+
+def test_characters_are_counted_in_a_script_without_spaces(run, folder):
+    (folder / "tokens").write_text("<blank>\n今\n天\n好\n", "utf-8")
+    np.save("x.npy", np.log(np.eye(4)[[1, 0, 2, 3]] + 1e-6))
+    (folder / "ref").write_text("今天，很好。", "utf-8")
+    assert run("decode x.npy --tokens tokens --ref ref")[2].startswith(
+        "CER 25.00% (errors 1, characters 4"
+    )
+
+
+def test_grammars(run, folder):
+    (folder / "commands").write_text("Go back.\nGo forward ten metres!\n")
+    assert run(ONE + " --grammar commands")[1] == "misc-goforward GO FORWARD TEN METRES\n"
+    (folder / "words").write_text("<eps> 0\ngo 1\nforward 2\nten 3\nlitres 4\n")
+    (folder / "g").write_text("0 1 go go\n1 2 forward forward\n2 3 ten ten\n3 4 litres litres\n4\n")
+    assert run(ONE + " --grammar g --words words")[1] == "misc-goforward GO FORWARD TEN LITRES\n"
+
+
+def test_from_a_text_to_tuned_settings(run, folder):
+    (folder / "prose").write_text("Go forward ten metres. Go back ten metres!\nGo\nforward.")
+    status, _, err = run("lm prose --order 2 --output model.lm")
+    assert (status, err) == (0, "model.lm: 8 1-grams, 8 2-grams\n")
+    assert "\tten metres\n" in run("lm prose --order 2 --output -")[1]
+    assert "would destroy an input" in run("lm prose --output prose")[2]
+
+    (folder / "ref").write_text("misc-goforward Go forward ten metres.")
+    common = "misc-goforward.npy --tokens vocab.json --lm model.lm --ref ref"
+    status, settings, err = run(f"tune {common} --lm-weight 0.01 --beam 15")
+    before, after = err.splitlines()
+    assert status == 0 and before.startswith("before: WER 25.00%")
+    assert after.startswith("after: WER 0.00%")
+    assert "after: " + run(f"decode {common} {settings}")[2] == after + "\n"

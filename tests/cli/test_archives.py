@@ -1,0 +1,74 @@
+import shutil
+
+import numpy as np
+import pytest
+
+DECODE = "decode {} --tokens vocab.json"
+
+
+@pytest.fixture
+def matrices(folder):
+    return {path.stem: np.load(path) for path in sorted(folder.glob("*.npy"))}
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_npz(run, matrices, threads, count):
+    threads(count)
+    np.savez_compressed("all.npz", **matrices)
+    align = "align {} --tokens vocab.json --text transcripts.txt"
+    assert run(align.format("all.npz")) == run(align.format("."))
+
+
+def test_a_bad_member_or_archive_fails_alone(run, folder, matrices):
+    np.savez("a.npz", **{"../up": matrices["misc-goforward"], "pickled": np.array([{}])})
+    (folder / "b.npz").write_text("no archive")
+    status, _, err = run(DECODE.format("a.npz b.npz") + " --output out")
+    assert (
+        status == 1
+        and "a.npz, pickled: the array holds object" in err
+        and "b.npz: this is not" in err
+    )
+    assert [path.name for path in (folder / "out").iterdir()] == ["_._up.hyp"]
+
+
+@pytest.mark.parametrize(
+    "kind",
+    ["FloatMatrix", "DoubleMatrix", "text", "kSpeechFeature", "kTwoByteAuto", "kOneByteAuto"],
+)
+def test_kaldis_archives(run, folder, matrices, kind):
+    kaldi = pytest.importorskip("kaldi_native_io")
+    is_compressed = kind.startswith("k")
+    name = "CompressedMatrix" if is_compressed else kind.replace("text", "FloatMatrix")
+    with getattr(kaldi, name + "Writer")(f"ark,scp{',t' * (kind == 'text')}:a.ark,a.scp") as writer:
+        for key, matrix in matrices.items():
+            method = [getattr(kaldi.CompressionMethod, kind)] if is_compressed else []
+            writer.write(
+                key, matrix.astype(float if kind == "DoubleMatrix" else np.float32), *method
+            )
+    expected = run(DECODE.format("."))
+    assert run(DECODE.format("a.ark")) == run(DECODE.format("a.scp")) == expected
+
+    (folder / "cut.ark").write_bytes((folder / "a.ark").read_bytes()[:-40])
+    status, out, err = run(DECODE.format("cut.ark"))
+    assert (status, out.splitlines()) == (1, expected[1].splitlines()[:3])
+    assert "cut.ark: no id with a whole matrix" in err
+
+
+def test_a_list_runs_no_command(run, folder):
+    (folder / "a.scp").write_text("x touch ran |\n")
+    assert "commands and ranges are not read" in run(DECODE.format("a.scp"))[2]
+    assert not (folder / "ran").exists()
+
+
+def test_texts_in_a_folder_and_recordings_in_subfolders(run, folder):
+    for name in ("corpus/speaker", "texts"):
+        (folder / name).mkdir(parents=True)
+    shutil.copy("misc-goforward.npy", "corpus/speaker/u1.npy")
+    (folder / "texts/u1.TXT").write_text("u1 go forward 10 meters")
+    out = run("align corpus --tokens vocab.json --text texts --format ctm")[1]
+    assert [line.split()[4] for line in out.splitlines()] == ["go", "forward", "10", "meters"]
+    shutil.move("texts/u1.TXT", "corpus/speaker/u1.txt")
+    assert (
+        "would destroy an input"
+        in run("align corpus --tokens vocab.json --output corpus/speaker")[2]
+    )

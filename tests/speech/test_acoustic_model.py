@@ -1,0 +1,170 @@
+import io
+import json
+import os
+import pickle
+import shutil
+
+import numpy as np
+import pytest
+from sounds import GAP_SECONDS, LETTER_SECONDS, RATE, save_model, tones
+
+from gtnpy.speech import AcousticModel, Decoder, NgramLM, align
+
+soundfile = pytest.importorskip("soundfile")
+TEXT = "ABC DAB BAD"
+STEP = LETTER_SECONDS + GAP_SECONDS
+
+
+@pytest.fixture(scope="module")
+def model(tone_model):
+    return AcousticModel(tone_model)
+
+
+def heard(model, *sound):
+    return Decoder(model.tokens).decode(model(*sound))
+
+
+def test_its_tokens_and_frame_time_come_from_the_model(model):
+    assert (model.frame_seconds, model.tokens.blank, len(model.tokens)) == (0.02, 0, 7)
+    np.testing.assert_allclose(np.exp(model(tones(TEXT), RATE)).sum(axis=1), 1, 1e-5)
+    assert heard(pickle.loads(pickle.dumps(model)), tones(TEXT), RATE) == heard(
+        model, tones(TEXT), RATE
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "rate", "channels"),
+    [
+        ("a.wav", 8000, 1),
+        ("a.flac", 44_100, 2),
+        ("a.ogg", 22_050, 2),
+        ("a.mp3", 48_000, 2),
+        ("\xe9 b.WAV", RATE, 6),
+    ],
+)
+def test_files_of_any_kind(model, tmp_path, name, rate, channels):
+    soundfile.write(tmp_path / name, np.tile(tones(TEXT, rate)[:, None], channels), rate)
+    for source in (tmp_path / name, io.BytesIO((tmp_path / name).read_bytes())):
+        found = heard(model, source)
+        assert found.text == TEXT
+        np.testing.assert_allclose(
+            [word.start * 0.02 for word in found.words], [0, 4 * STEP, 8 * STEP], atol=0.021
+        )
+
+
+def test_samples_of_any_kind(model):
+    torch = pytest.importorskip("torch")
+    samples = tones(TEXT)
+    stereo = np.stack([samples, samples])
+    as_bytes = (128 * samples + 128).astype(np.uint8)
+    for each in (
+        stereo,
+        stereo.T,
+        torch.tensor(stereo),
+        (samples * 32767).astype(np.int16),
+        as_bytes,
+    ):
+        assert heard(model, each, RATE).text == TEXT
+    assert [model(samples[:count], RATE).shape for count in (0, 10)] == [(0, 7), (1, 7)]
+
+
+def test_no_drift_and_no_token_lost_at_the_seams(model):
+    rng = np.random.default_rng(0)
+    text = " ".join("".join(rng.choice(list("ABCD"), 4)) for _ in range(300))
+    silence = 60
+    found = heard(model, tones("." * silence + text, 44_100), 44_100)
+    assert found.text == text
+    expected = silence + 5 * STEP * np.arange(300)
+    np.testing.assert_allclose([word.start * 0.02 for word in found.words], expected, atol=0.021)
+
+
+def test_refusals(model, tmp_path):
+    (tmp_path / "a.wav").write_text("not a sound")
+    for arguments, message in [
+        ([tmp_path / "a.wav"], r"a\.wav: this cannot be read as WAV"),
+        ([tmp_path / "absent.wav"], "No such file"),
+        ([tones("A")], r"\(rate\) must be given"),
+        ([tones("A"), 0], r"\(rate\) must be from"),
+        ([np.zeros((2, 3, 4)), RATE], r"\(sound\) must be samples"),
+        ([np.full(999, np.nan), RATE], "NaN"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=message):
+            model(*arguments)
+    with pytest.raises(ValueError, match="no such folder"):
+        AcousticModel(tmp_path / "absent")
+    with pytest.raises(ValueError, match="argument device is 'abacus'"):
+        AcousticModel(model.name, device="abacus")
+
+
+def test_no_code_of_the_models_is_run(tone_model, tmp_path):
+    folder = shutil.copytree(tone_model, tmp_path / "model")
+    config = json.loads((folder / "config.json").read_text())
+    config |= {
+        "model_type": "own",
+        "auto_map": {"AutoConfig": "own.Config", "AutoModelForCTC": "own.Model"},
+    }
+    (folder / "config.json").write_text(json.dumps(config))
+    (folder / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    with pytest.raises(ValueError, match="code from its own repository"):
+        AcousticModel(folder)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_model_without_a_ctc_head_is_refused(tone_model, tmp_path):
+    transformers = pytest.importorskip("transformers")
+    folder = shutil.copytree(tone_model, tmp_path / "model")
+    transformers.Wav2Vec2Model.from_pretrained(folder).save_pretrained(folder)
+    with pytest.raises(ValueError, match="not trained with CTC"):
+        AcousticModel(folder)
+
+
+def test_a_language_chooses_its_adapter(tone_model, tmp_path):
+    transformers = pytest.importorskip("transformers")
+    from safetensors.torch import save_file
+
+    folder = save_model(tmp_path, adapter_attn_dim=2)
+    weights = transformers.Wav2Vec2ForCTC.from_pretrained(folder).state_dict()
+    own = {name: each for name, each in weights.items() if "adapter" in name or "lm_head" in name}
+    save_file(
+        own | {name: own[name][:5] for name in own if "lm_head" in name},
+        folder / "adapter.fra.safetensors",
+    )
+    english = json.loads((folder / "vocab.json").read_text())
+    french = {"<pad>": 0, "<unk>": 1, "|": 2, "x": 3, "y": 4}
+    (folder / "vocab.json").write_text(json.dumps({"eng": english, "fra": french}))
+    transformers.Wav2Vec2CTCTokenizer(
+        str(folder / "vocab.json"), target_lang="eng"
+    ).save_pretrained(folder)
+    assert heard(AcousticModel(folder, language="fra"), tones("AB A"), RATE).text == "xy x"
+
+
+def test_as_the_decoder_of_a_pipeline(tone_model, model):
+    transformers = pytest.importorskip("transformers")
+    decoder = Decoder(model.tokens, lm=NgramLM.estimate(["abc dab bad"]))
+    pipeline = transformers.pipeline(
+        "automatic-speech-recognition", str(tone_model), decoder=decoder
+    )
+    options = {"hotwords": ["dab"], "hotword_weight": 2.0}
+    found = pipeline(
+        tones(TEXT).astype(np.float32), return_timestamps="word", decoder_kwargs=options
+    )
+    assert found["text"] == TEXT
+    assert found["chunks"][1] == {"text": "DAB", "timestamp": (0.48, 0.8)}
+
+
+@pytest.mark.skipif(not os.environ.get("GTNPY_TEST_MODELS"), reason="GTNPY_TEST_MODELS is not set")
+@pytest.mark.parametrize("name", os.environ.get("GTNPY_TEST_MODELS", "").split())
+def test_a_real_model_on_real_speech(shared, name):
+    model = AcousticModel(name)
+    lines = (shared / "speech/books/transcripts.txt").read_text().splitlines()
+    texts = dict(line.split(" ", 1) for line in lines)
+    files = sorted((shared / "speech/books/audio").iterdir())[:6]
+    parts = [soundfile.read(file, dtype="float32")[0] for file in files]
+    text = " ".join(texts[file.stem] for file in files)
+    together = align(model(np.concatenate(parts), RATE), text, model.tokens).words
+    alone = []
+    for file, offset in zip(files, np.cumsum([0, *map(len, parts)]) / RATE, strict=False):
+        words = align(model(file), texts[file.stem], model.tokens).words
+        alone += [offset + word.start * model.frame_seconds for word in words]
+    errors = np.abs([word.start * model.frame_seconds for word in together] - np.array(alone))
+    assert sum(map(len, parts)) > 30 * RATE and np.mean(errors < 0.11) > 0.95
