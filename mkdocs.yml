@@ -26,6 +26,7 @@ nav:
   - autograd.md
   - training.md
   - speech.md
+  - decoding.md
   - cli.md
   - algorithms.md
   - files.md

@@ -177,7 +177,7 @@ def print_settings(results):
 
 
 def print_ratios(results):
-    """At each rate that flashlight or pyctcdecode reaches, the fastest on each side that does as well."""
+    """At each rate of flashlight's or pyctcdecode's, the fastest on each side that does as well."""
     for title, measured in results.items():
 
         def fastest(names, rate, measured=measured):

@@ -1,7 +1,7 @@
 """Runs the examples in the docs, and compares what they print.
 
 A `text` block after a `python` block is its output. In a `console` block, the lines after a
-command are its output.
+command are its output. A `py` or `sh` block is not run, since it needs a download or a user's files.
 """
 
 import re
@@ -44,6 +44,10 @@ def test_page(page, tmp_path, monkeypatch, capsys):
         pytest.importorskip("torch")
     if "import jax" in text:
         pytest.importorskip("jax")
+    if "import pynini" in text:
+        pytest.importorskip("pynini")
+    if 'language="en"' in text:
+        pytest.importorskip("num2words")
     if "--plot" in text:
         pytest.importorskip("matplotlib")
     if ("gtn.draw(" in text or "$ gtnpy draw" in text) and not shutil.which("dot"):
