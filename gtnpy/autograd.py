@@ -180,7 +180,7 @@ def _as_graphs(value: Any) -> Any:
     return [value] if isinstance(value, Graph) else list_of(instance_of(Graph))(value)
 
 
-OneOrMoreGraphs: TypeAlias = Annotated[Any, _as_graphs]
+OneOrMoreGraphs: TypeAlias = Annotated[Any, _as_graphs, "Graph | Sequence[Graph]"]
 
 
 @checked
@@ -192,9 +192,18 @@ def grad(
     retain_graph: Flag = False,
     create_graph: Flag = False,
 ) -> list[Graph]:
-    """The gradient of `output` for each graph in `inputs`. No graph's own `grad()` changes.
+    """The gradients of a result, without storing them on any graph.
 
-    The other arguments are those of `backward`. An input that `output` does not depend on gets zeros.
+    Args:
+        output: The result, which is usually a scalar graph.
+        inputs: The graphs to differentiate by.
+        grad: The seed, as for `backward`.
+        retain_graph: Whether the history stays, for another pass.
+        create_graph: Whether the gradients get a history of their own, for second derivatives.
+
+    Returns:
+        For each input, a graph with its nodes and arcs whose weights are the derivatives. They are
+        zeros if `output` does not depend on it.
     """
     values = snapshots(inputs)
     if not output.calc_grad:

@@ -15,6 +15,8 @@ class CudaError(ValueError, RuntimeError):
 
 
 class DeviceType(enum.IntEnum):
+    """GTN's kinds of device. gtnpy's graphs are always on the `CPU`."""
+
     CPU = 0
     CUDA = 1
 

@@ -30,7 +30,7 @@ def _as_inputs(value: Any) -> list[Any]:
     return [value] if isinstance(value, Graph) else as_items(value)
 
 
-Inputs: TypeAlias = Annotated[Any, _as_inputs]
+Inputs: TypeAlias = Annotated[Any, _as_inputs, "Sequence[Graph]"]
 
 
 class _Tolerances(NamedTuple):
@@ -214,7 +214,10 @@ def gradcheck(
 def gradgradcheck(
     function: Task, graphs: Inputs, *, eps: Number = 1e-6, atol: Number = 1e-6, rtol: Number = 1e-4
 ) -> bool:
-    """`gradcheck` for the gradient of `function`, as a function of the graphs and of the seed."""
+    """Checks the second derivatives of `function(*graphs)`. Returns True, or raises GradcheckError.
+
+    It runs `gradcheck` on the gradient, as a function of the graphs and of the seed.
+    """
     input_names = _input_names(graphs)
 
     def gradient_function(*inputs_and_seeds: Any) -> list[Graph]:

@@ -145,42 +145,51 @@ class Graph:
         return draft.num_arcs() - 1
 
     def num_nodes(self) -> int:
+        """The number of nodes. Asking builds a lazy product."""
         state = self._current()
         return state.num_nodes if isinstance(state, Draft) else state.topology.num_nodes
 
     def num_arcs(self) -> int:
+        """The number of arcs. Asking builds a lazy product."""
         state = self._current()
         return state.num_arcs() if isinstance(state, Draft) else state.topology.num_arcs
 
     def num_start(self) -> int:
+        """The number of start nodes."""
         return len(self.start_nodes)
 
     def num_accept(self) -> int:
+        """The number of accept nodes."""
         return len(self.accept_nodes)
 
     @property
     def src(self) -> Array:
-        """Each arc's source node. Like the next five, a read-only array."""
+        """Each arc's source node, as a read-only array."""
         return _read_only(snapshot(self).topology.arcs[SRC])
 
     @property
     def dst(self) -> Array:
+        """Each arc's destination node, as a read-only array."""
         return _read_only(snapshot(self).topology.arcs[DST])
 
     @property
     def ilabels(self) -> Array:
+        """Each arc's input label, as a read-only array. Epsilon is -1."""
         return _read_only(snapshot(self).topology.arcs[ILABEL])
 
     @property
     def olabels(self) -> Array:
+        """Each arc's output label, as a read-only array. Epsilon is -1."""
         return _read_only(snapshot(self).topology.arcs[OLABEL])
 
     @property
     def start_nodes(self) -> Array:
+        """The nodes at which paths begin, as a read-only array."""
         return _read_only(snapshot(self).topology.nodes_with(START))
 
     @property
     def accept_nodes(self) -> Array:
+        """The nodes at which paths end, as a read-only array."""
         return _read_only(snapshot(self).topology.nodes_with(ACCEPT))
 
     @property
@@ -195,13 +204,14 @@ class Graph:
         return list(snapshot(self).topology.arcs[ILABEL if ilabel else OLABEL].tolist())
 
     def item(self) -> float:
-        """The weight of the only arc."""
+        """The weight of a scalar graph's only arc, as a float. Any other graph raises a ValueError."""
         weights = snapshot(self).weights
         if len(weights) != 1:
             raise ValueError(f"item(): the graph must have exactly one arc, not {len(weights)}")
         return float(weights.item())
 
     def weights_to_list(self) -> list[float]:
+        """Each arc's weight, as a list of floats."""
         return list(snapshot(self).weights.tolist())
 
     def weights_to_numpy(self) -> Array:
@@ -316,6 +326,7 @@ class Graph:
             self._value = state.with_node(node)
 
     def is_grad_available(self) -> bool:
+        """Whether a gradient has reached this graph, so that `grad()` can be called."""
         node = self._current().node
         return node is not None and storage.has_gradient(node)
 
@@ -354,9 +365,11 @@ class Graph:
         return wrap(snapshot(self).with_node(None))
 
     def is_cuda(self) -> bool:
+        """Always False. It is here for GTN's programs."""
         return False
 
     def cpu(self) -> Self:
+        """The graph itself. It is here for GTN's programs."""
         return self
 
     @checked

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, overload
 
 from gtnpy.core.arguments import ArgumentError, list_of
+from gtnpy.core.shown_types import with_shown_types
 from gtnpy.core.signature import Signature
 from gtnpy.core.threads import pool
 from gtnpy.graph import Graph
@@ -207,4 +208,4 @@ def operation(
             return list_form(args, kwargs)
         return single.invoke(target, args, kwargs)
 
-    return call
+    return with_shown_types(call, single.declared)

@@ -19,7 +19,10 @@ def get_num_threads() -> int:
 
 @checked
 def set_num_threads(n: Annotated[int, lambda n: as_int(n, 1, 4096)]) -> None:
-    """Sets how many threads share a batch, counting the one that calls."""
+    """Sets how many threads share a list form or a batch, counting the one that calls.
+
+    Results have the same bits with any number.
+    """
     pool.chosen_size = n
 
 
@@ -42,8 +45,11 @@ def _as_ints(values: Any) -> list[int]:
 
 
 @checked
-def parallel_for(function: Task, ints: Annotated[Any, _as_ints]) -> None:
-    """Calls `function(i)` for each integer, as `parallel_map` does, and discards the results."""
+def parallel_for(function: Task, ints: Annotated[Any, _as_ints, "Iterable[int]"]) -> None:
+    """Calls `function(i)` for each integer on all cores, and discards the results.
+
+    It treats gradients and errors as `parallel_map` does.
+    """
     _run_tasks(function, ints, _discard)
 
 

@@ -6,6 +6,7 @@ Under `@checked`, a function's annotations say what to check:
 |---|---|
 | A class | Must be an instance of it |
 | `Annotated[type, convert]` | Becomes `convert(value)`, which may raise `ArgumentError` |
+| `Annotated[Any, convert, "types"]` | The same, and `help()` shows those types |
 | `Literal["a", "b"]` | Must be one of the strings |
 | `Sequence[X]` | Must be a list or tuple, and becomes a list of X |
 | An optional X | Is None, or else an X |
@@ -47,6 +48,7 @@ from gtnpy.core.converters import (
     refuse_gradient,
 )
 from gtnpy.core.errors import ArgumentError, RangeError, wrong_type
+from gtnpy.core.shown_types import with_shown_types
 from gtnpy.core.signature import Signature
 
 __all__ = [
@@ -102,13 +104,13 @@ Number: TypeAlias = Annotated[float, as_float]
 Finite: TypeAlias = Annotated[float, as_finite]
 Penalty: TypeAlias = Annotated[float, as_penalty]
 Flag: TypeAlias = Annotated[bool, as_flag]
-DType: TypeAlias = Annotated[Any, as_dtype]
-FileName: TypeAlias = Annotated[Any, as_path]
-Weights: TypeAlias = Annotated[Any, as_weights]
-Naturals: TypeAlias = Annotated[Any, as_ints]
-Labels: TypeAlias = Annotated[Any, as_labels]
+DType: TypeAlias = Annotated[Any, as_dtype, "DTypeLike"]
+FileName: TypeAlias = Annotated[Any, as_path, "str | PathLike"]
+Weights: TypeAlias = Annotated[Any, as_weights, "ArrayLike"]
+Naturals: TypeAlias = Annotated[Any, as_ints, "Sequence[int]"]
+Labels: TypeAlias = Annotated[Any, as_labels, "Sequence[int]"]
 Task: TypeAlias = Annotated[Callable[..., Any], as_callable]
-Items: TypeAlias = Annotated[Any, as_items]
+Items: TypeAlias = Annotated[Any, as_items, "Iterable"]
 
 
 def checked(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
@@ -122,7 +124,7 @@ def checked(function: Callable[Parameters, Result]) -> Callable[Parameters, Resu
     def call(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
         return signature.invoke(function, args, kwargs)
 
-    return call
+    return with_shown_types(call, signature.declared)
 
 
 def convert_argument(

@@ -21,6 +21,7 @@ class Signature:
 
     Attributes:
         function: The function's name, as errors give it.
+        declared: Its signature, with the annotations as they are written.
         own_names: The parameters' names in the function's definition.
         names: Their names for callers. A list form replaces these with plurals.
         defaults: `REQUIRED` for a parameter that has none. Defaults are not converted.
@@ -32,7 +33,8 @@ class Signature:
     REQUIRED = inspect.Parameter.empty
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        parameters = list(inspect.signature(function).parameters.values())
+        self.declared = inspect.signature(inspect.unwrap(function))
+        parameters = list(self.declared.parameters.values())
         self.function = _public_name(function)
         self.own_names = [parameter.name for parameter in parameters]
         self.names = self.own_names

@@ -61,6 +61,16 @@ def asg_loss(emissions: Graph, transitions: Graph, target: Naturals) -> Graph:
 
     Each token of `target` covers one frame or more. With nothing to part two equal tokens in a row,
     each place for the boundary counts, so spell a doubled letter with a repeat token.
+
+    Args:
+        emissions: A graph of frames x classes, as `emissions_graph` makes.
+        transitions: A graph that scores sequences of classes, such as `ngram_graph` with learned
+            weights.
+        target: The transcript's tokens, as integers.
+
+    Returns:
+        A scalar graph. A target that cannot be aligned gives inf and a zero gradient. Gradients
+        reach the emissions and the transitions.
     """
     numerator = _numerator(emissions, transitions, target)
     return mmi_loss(emissions, numerator, transitions)
@@ -68,7 +78,10 @@ def asg_loss(emissions: Graph, transitions: Graph, target: Naturals) -> Graph:
 
 @operation
 def asg_decode(emissions: Graph, transitions: Graph) -> list[int]:
-    """The tokens of the best path, with repeats merged."""
+    """The tokens of the best path under ASG, with repeats merged, as a list of integers.
+
+    The arguments are those of `asg_loss`.
+    """
     check_transitions(emissions, transitions)
     path = viterbi_path(intersect(emissions, transitions))
     return collapse(path.labels_to_list(), blank=None)

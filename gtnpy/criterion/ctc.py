@@ -84,12 +84,23 @@ def _ctc_losses(log_probs: list[Graph], *lists: list[Any], delay_penalty: float)
 def ctc_loss(
     log_probs: Graph, target: Naturals, blank_idx: Count, *, delay_penalty: Finite = 0.0
 ) -> Graph:
-    """Minus the total score of the paths of `log_probs` that collapse to `target`.
+    """The CTC loss: minus the total score of the paths that give the target.
 
-    Nothing is normalised, so the gradient is minus the posteriors. A target that cannot be aligned
-    gives inf and a zero gradient. One that holds the blank, or a label beyond a linear graph's
-    classes, is a ValueError. The list form takes lists of graphs and of targets.
+    A path gives the target once its repeats are merged and its blanks dropped. Nothing is
+    normalised, so the gradient is minus the posteriors. The list form takes lists of graphs and of
+    targets.
 
-    With a `delay_penalty` of d, a token whose first frame is t, of T, gains d * (T // 2 - t).
+    Args:
+        log_probs: A graph of frames x classes, as `emissions_graph` makes.
+        target: The transcript's tokens, as integers.
+        blank_idx: The blank's class.
+        delay_penalty: With a penalty of d, a token whose first frame is t, of T, gains d * (T // 2
+            - t).
+
+    Returns:
+        A scalar graph. A target that cannot be aligned gives inf and a zero gradient.
+
+    Raises:
+        ValueError: If the target holds the blank, or a label beyond the classes.
     """
     return alignment_loss(log_probs, _alignments(log_probs, target, blank_idx, delay_penalty))

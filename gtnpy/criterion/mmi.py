@@ -29,9 +29,15 @@ def _losses(emissions: Any, numerator: Any, denominator: Any) -> Any:
 @operation
 @batched(_losses)
 def mmi_loss(emissions: Graph, numerator: Graph, denominator: Graph) -> Graph:
-    """Minus the objective: the emissions' total score under `denominator`, less that under `numerator`.
+    """The lattice-free MMI loss: the emissions' total score under one graph, less that under another.
 
-    The numerator holds the transcript's paths, with the weights that the denominator gives them. If
-    none of them fits, the loss is inf and every gradient is zero.
+    Args:
+        emissions: A graph of frames x classes, as `emissions_graph` makes.
+        numerator: The paths of the transcript, with the weights that the denominator gives them.
+        denominator: The paths of every transcript. In the list form, give one for the whole batch.
+
+    Returns:
+        A scalar graph, whose gradient reaches all three. If no path of the numerator fits, it is
+        inf and every gradient is zero.
     """
     return _losses(emissions, numerator, denominator)

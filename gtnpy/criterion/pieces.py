@@ -107,8 +107,8 @@ def as_pieces(value: Any) -> WordPieces:
     return _cached_word_pieces(pieces)
 
 
-Letters: TypeAlias = Annotated[Any, as_letters]
-Pieces: TypeAlias = Annotated[Any, as_pieces]
+Letters: TypeAlias = Annotated[Any, as_letters, "str | Sequence[int]"]
+Pieces: TypeAlias = Annotated[Any, as_pieces, "Sequence[str | Sequence[int]]"]
 
 
 def _topology(tokens: Array, blank: Blank, blank_idx: int) -> Graph:
@@ -193,7 +193,10 @@ def _decoding_graph(pieces: WordPieces, blank: Blank, transitions: Graph | None)
 def transducer_decode(
     emissions: Graph, *, pieces: Pieces, blank: Blank = "optional", transitions: Graph | None = None
 ) -> list[int]:
-    """The pieces on the best path, as indexes."""
+    """The word pieces on the best path, as a list of their indexes.
+
+    The arguments are those of `transducer_loss`.
+    """
     _check_emissions(emissions, pieces, blank, transitions)
     decoding_graph = _decoding_graph(pieces, blank, transitions)
     paths = emissions if decoding_graph is None else intersect(emissions, decoding_graph)

@@ -85,18 +85,22 @@ class LabelPrior:
             self.running_prior = prior_rule.uniform_prior(num_classes, np)
 
     def train(self, mode: bool = True) -> Self:
+        """Switches to training, or with False to evaluation."""
         self.training = mode
         return self
 
     def eval(self) -> Self:
+        """Switches to evaluation, which uses the running prior."""
         return self.train(False)
 
     def state_dict(self) -> dict[str, Array]:
+        """The running prior, in a dict that `load_state_dict` takes."""
         if self.running_prior is None:
             return {}
         return {"running_prior": self.running_prior.copy()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Restores the running prior from what `state_dict` gave."""
         expected = self.state_dict()
         if state.keys() != expected.keys():
             raise ValueError(f"load_state_dict(): expected {list(expected)}, not {list(state)}")

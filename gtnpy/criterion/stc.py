@@ -142,6 +142,15 @@ def stc_loss(
     Each frame is a blank or one token, and repeats do not merge. `penalty`, the log of a
     probability, is added for each token beyond the target's. Every sequence counts once, because an
     inserted token is any but the one that the target needs next.
+
+    Args:
+        log_probs: A graph of frames x classes, as `emissions_graph` makes.
+        target: The tokens that are known, as integers.
+        blank_idx: The blank's class.
+        penalty: What each other token adds to a path's score.
+
+    Returns:
+        A scalar graph. A target that cannot be aligned gives inf and a zero gradient.
     """
     graphs = _star_graphs(log_probs, target, blank_idx, penalty)
     return alignment_loss(graphs.emissions, graphs.alignments)

@@ -134,7 +134,14 @@ def _render(dot: str, picture_format: str, timeout: float | None = None) -> byte
 def write_dot(
     g: Graph, file_name: Target, isymbols: Symbols = _NO_SYMBOLS, osymbols: Symbols = _NO_SYMBOLS
 ) -> None:
-    """Writes a Graphviz file. The tables give the labels' names."""
+    """Writes a graph in Graphviz's dot language, which needs no Graphviz.
+
+    Args:
+        g: Any graph. A lazy product is built.
+        file_name: A file's name, or a binary file object.
+        isymbols: A dict from input label to name.
+        osymbols: The same for the output labels.
+    """
     text = _dot(snapshot(g), isymbols, osymbols)
     with writing(file_name) as file:
         file.write(_encoded(text))
@@ -149,7 +156,15 @@ def draw(
     *,
     format: str | None = None,
 ) -> None:
-    """Draws a graph with Graphviz. The `format`, such as "svg", defaults to the file's extension."""
+    """Draws a graph with Graphviz, which must be installed.
+
+    Args:
+        graph: Any graph. A lazy product is built.
+        file_name: A file's name, or a binary file object.
+        isymbols: A dict from input label to name.
+        osymbols: The same for the output labels.
+        format: One of Graphviz's, such as "svg". By default it is the file's extension.
+    """
     _, extension = os.path.splitext(str(file_name))
     picture_format = format or extension.removeprefix(".").lower()
     if not picture_format and isinstance(file_name, Stream):

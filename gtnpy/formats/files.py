@@ -101,8 +101,8 @@ def as_encoding(value: Any) -> str:
     return value
 
 
-Source: TypeAlias = Annotated[Any, as_source]
-Target: TypeAlias = Annotated[Any, as_target]
+Source: TypeAlias = Annotated[Any, as_source, "str | PathLike | BinaryIO"]
+Target: TypeAlias = Annotated[Any, as_target, "str | PathLike | BinaryIO"]
 Encoding: TypeAlias = Annotated[str, as_encoding]
 
 

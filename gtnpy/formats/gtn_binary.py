@@ -61,7 +61,16 @@ def _read_header(data: bytes) -> _Header:
 
 @checked
 def save(file_name: Target, graph: Graph) -> None:
-    """Writes GTN's binary format. It holds float32, so weights that would round are an error."""
+    """Writes a graph in GTN's binary format. An existing file is replaced only on success.
+
+    Args:
+        file_name: A file's name, or a binary file object.
+        graph: Any graph.
+
+    Raises:
+        ValueError: If the file cannot be written, or a float64 weight would round, since the format
+            holds float32.
+    """
     value = snapshot(graph)
     topology = value.topology
     weights = converted(value.weights, topology.num_arcs, FLOAT32)
@@ -162,5 +171,12 @@ def parse(file: File, data: bytes) -> Graph:
 
 @checked
 def load(file_name: Source) -> Graph:
-    """Reads GTN's binary format."""
+    """Reads a float32 graph from GTN's binary format, plain or gzipped.
+
+    Args:
+        file_name: A file's name, or a binary file object.
+
+    Raises:
+        ValueError: If the file is missing, damaged or in another format. The message names it.
+    """
     return parse(file_name, read_graph_bytes(file_name))

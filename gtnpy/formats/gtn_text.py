@@ -121,5 +121,16 @@ def parse(file: File, data: bytes, dtype: np.dtype[Any]) -> Graph:
 
 @checked
 def loadtxt(file_name: Source, *, dtype: DType = FLOAT32) -> Graph:
-    """Reads GTN's text format. An arc is `src dst label` or `src dst ilabel olabel [weight]`."""
+    """Reads a graph from GTN's text format, plain or gzipped.
+
+    The first two lines list the start and the accept nodes. Each other line is an arc, as `src dst
+    label` or `src dst ilabel olabel [weight]`, with -1 for epsilon.
+
+    Args:
+        file_name: A file's name, or a binary file object.
+        dtype: float32 or float64.
+
+    Raises:
+        ValueError: If the file is missing, damaged or in another format. The message names it.
+    """
     return parse(file_name, read_bytes(file_name), dtype)

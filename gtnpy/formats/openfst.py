@@ -22,7 +22,7 @@ def _as_table_or_file(value: Any) -> dict[int, str] | File:
     raise wrong_type("a file name, a binary file object or a dict", value)
 
 
-SymbolSource: TypeAlias = Annotated[Any, _as_table_or_file]
+SymbolSource: TypeAlias = Annotated[Any, _as_table_or_file, "Mapping[int, str] | PathLike"]
 Offset: TypeAlias = Annotated[int, as_int]
 ArcType: TypeAlias = Annotated[str, one_of(*openfst_binary.COST_TYPES)]
 

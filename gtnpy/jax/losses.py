@@ -41,9 +41,9 @@ def _as_integers(value: Any) -> jax.Array:
     return array.astype(jnp.int32)
 
 
-Scores: TypeAlias = Annotated[Any, _as_scores]
-Integers: TypeAlias = Annotated[Any, _as_integers]
-Paddings: TypeAlias = Annotated[Any, lambda value: _as_array(value) != 0]
+Scores: TypeAlias = Annotated[Any, _as_scores, "ArrayLike"]
+Integers: TypeAlias = Annotated[Any, _as_integers, "ArrayLike"]
+Paddings: TypeAlias = Annotated[Any, lambda value: _as_array(value) != 0, "ArrayLike"]
 
 
 def _widened(array: jax.Array) -> jax.Array:

@@ -66,7 +66,11 @@ _NEGATE = _Negation()
 
 @operation
 def negate(g: Graph) -> Graph:
-    """A graph of one arc, with its weight negated."""
+    """Minus a scalar graph, which turns a score into a loss. It is differentiable.
+
+    Raises:
+        ValueError: If the graph does not have exactly one arc.
+    """
     value = snapshot(g)
     if len(value.weights) != 1:
         raise _not_scalar(g=value)
@@ -75,19 +79,41 @@ def negate(g: Graph) -> Graph:
 
 @operation
 def add(g1: Graph, g2: Graph) -> Graph:
-    """The sum of two graphs of one arc each. It has the nodes and labels of the first."""
+    """The sum of two scalar graphs, which have one arc each, as scores and losses do.
+
+    Returns:
+        A scalar graph with the nodes and labels of `g1`. It is differentiable in both.
+
+    Raises:
+        ValueError: If a graph does not have exactly one arc.
+    """
     return _ADD.combine(g1, g2)
 
 
 @operation
 def subtract(g1: Graph, g2: Graph) -> Graph:
-    """The difference of two graphs of one arc each. It has the nodes and labels of the first."""
+    """`g1` less `g2`, for scalar graphs, which have one arc each.
+
+    Returns:
+        A scalar graph with the nodes and labels of `g1`. It is differentiable in both.
+
+    Raises:
+        ValueError: If a graph does not have exactly one arc.
+    """
     return _SUBTRACT.combine(g1, g2)
 
 
 @operation
 def scale(g: Graph, factor: Number) -> Graph:
-    """`g` with every weight multiplied by a number."""
+    """A copy of a graph with every weight multiplied by a number.
+
+    It is differentiable in the graph. A lazy product stays lazy.
+
+    Args:
+        g: Any graph. Its nodes, labels and epsilon arcs are kept.
+        factor: A plain number. To learn a factor, apply it in torch before the scores become a
+            graph.
+    """
     value = snapshot(g)
     product = extendable_product(value)
     if product is not None and math.isfinite(factor):
@@ -188,7 +214,14 @@ class _Multiple(_Bilinear):
 
 @operation
 def multiply(g1: Graph, g2: Graph) -> Graph:
-    """The product of two graphs of one arc each. It has the nodes and labels of the first."""
+    """The product of two scalar graphs, which have one arc each. For a constant, use `scale`.
+
+    Returns:
+        A scalar graph with the nodes and labels of `g1`. It is differentiable in both.
+
+    Raises:
+        ValueError: If a graph does not have exactly one arc.
+    """
     first, second = two_operands(g1, g2)
     if not len(first.weights) == 1 == len(second.weights):
         raise _not_scalar(g1=first, g2=second)
@@ -198,7 +231,16 @@ def multiply(g1: Graph, g2: Graph) -> Graph:
 
 @operation
 def dot(g1: Graph, g2: Graph) -> Graph:
-    """The sum over arc numbers of the two weights' product, as a scalar. 0 times inf counts as 0."""
+    """The sum, over arc numbers, of one graph's weight times the other's.
+
+    Labels and nodes play no part, and 0 times inf counts as 0.
+
+    Returns:
+        A scalar graph, which is differentiable in both.
+
+    Raises:
+        ValueError: If the graphs have different numbers of arcs.
+    """
     first, second = two_operands(g1, g2)
     if len(first.weights) != len(second.weights):
         problem = f"has {len(second.weights)} arcs, but the first has {len(first.weights)}"

@@ -175,10 +175,22 @@ def _all_at_once(
 @operation
 @batched(lambda graphs, allow_cycles: _all_at_once(graphs, _score_graph, always_trace=False))
 def viterbi_score(g: Graph, *, allow_cycles: Flag = False) -> Graph:
-    """The highest weight of an accepting path, as a scalar graph.
+    """The highest score of any accepting path.
 
-    Its gradient is 1 on the arcs of `viterbi_path`. With no path it is -inf, and the gradient is
-    zero. A cycle on an accepting path is a ValueError; with `allow_cycles`, only a positive one is.
+    A path's score is the sum of its weights, epsilon arcs included. The gradient is 1 on the arcs
+    of `viterbi_path`. A lazy product is not built.
+
+    Args:
+        g: Any graph without failure arcs.
+        allow_cycles: Whether to accept a cycle on an accepting path. Without it, such a cycle is a
+            ValueError.
+
+    Returns:
+        A scalar graph, whose number `item()` gives. With no path it is -inf, and the gradient is
+        zero.
+
+    Raises:
+        ValueError: If there is a cycle that is not allowed, or one of positive weight.
     """
     value = snapshot(g)
     paths = paths_of(value, allow_cycles)
@@ -188,10 +200,22 @@ def viterbi_score(g: Graph, *, allow_cycles: Flag = False) -> Graph:
 @operation
 @batched(lambda graphs, allow_cycles: _all_at_once(graphs, path_graph, always_trace=True))
 def viterbi_path(g: Graph, *, allow_cycles: Flag = False) -> Graph:
-    """An accepting path of the highest weight, as a chain that keeps its epsilon arcs.
+    """An accepting path of the highest score.
 
-    Of equal paths into a node, the one by the first incoming arc wins; on a lazy product the
-    choice is another fixed one. With no path the result has no nodes.
+    Of equal paths into a node, the one by the first incoming arc wins. On a lazy product, which is
+    not built, the choice is another fixed one. The gradient of each weight goes to the arc that it
+    came from.
+
+    Args:
+        g: Any graph without failure arcs.
+        allow_cycles: Whether to accept a cycle on an accepting path. Without it, such a cycle is a
+            ValueError.
+
+    Returns:
+        A chain with the path's arcs in order, epsilon arcs included. With no path it has no nodes.
+
+    Raises:
+        ValueError: If there is a cycle that is not allowed, or one of positive weight.
     """
     value = snapshot(g)
     paths = paths_of(value, allow_cycles)

@@ -35,7 +35,7 @@ def _as_device_or_flag(value: Any) -> bool | None:
     return as_flag(value)
 
 
-DeviceOrFlag: TypeAlias = Annotated[Any, _as_device_or_flag]
+DeviceOrFlag: TypeAlias = Annotated[Any, _as_device_or_flag, "Device | bool"]
 
 
 def _wants_gradient(device: bool | None, calc_grad: bool) -> bool:
@@ -55,7 +55,14 @@ def scalar_graph(
     *,
     dtype: DType = FLOAT32,
 ) -> Graph:
-    """One epsilon arc from node 0 to node 1. `calc_grad`, True by default, may stand for `device`."""
+    """A number as a graph, which is one epsilon arc from node 0 to node 1.
+
+    Args:
+        weight: The number.
+        device: `Device(CPU)`. As in GTN, `calc_grad` may be given in this place.
+        calc_grad: Whether the graph keeps a gradient. The default is True.
+        dtype: float32 or float64.
+    """
     node = Node() if _wants_gradient(device, calc_grad) else None
     return wrap(Value(SCALAR, one_weight(weight, dtype), node))
 
@@ -69,9 +76,16 @@ def linear_graph(
     *,
     dtype: DType = FLOAT32,
 ) -> Graph:
-    """M frames of N classes: arc `m * N + n` goes from node m to m + 1 with label n and weight 0.
+    """The graph of `emissions_graph` with weights of 0, under GTN's name.
 
-    `calc_grad`, True by default, may stand in the place of `device`.
+    Arc `m * N + n` goes from node m to node m + 1, with label n.
+
+    Args:
+        M: The number of frames.
+        N: The number of classes.
+        device: `Device(CPU)`. As in GTN, `calc_grad` may be given in this place.
+        calc_grad: Whether the graph keeps a gradient. The default is True.
+        dtype: float32 or float64.
     """
     check_size("linear_graph", M + 1, M * N, dtype.itemsize)
     return leaf(LinearTopology(M, N), np.zeros(M * N, dtype), _wants_gradient(device, calc_grad))
@@ -79,7 +93,16 @@ def linear_graph(
 
 @checked
 def emissions_graph(scores: Weights, calc_grad: Flag = True) -> Graph:
-    """A `linear_graph` with a copy of a frames x classes array, in float64 if the array is."""
+    """A model's output as a graph, with an arc for each class from each frame's node to the next.
+
+    Arc `frame * classes + class` has that class as its label. Nothing is normalised. Products with
+    this graph are lazy. For a tensor that needs a gradient, use `gtnpy.torch.emissions_graphs`.
+
+    Args:
+        scores: An array of frames x classes, which is copied. The graph is float64 if the array is,
+            and otherwise float32.
+        calc_grad: Whether the graph keeps a gradient.
+    """
     matrix, dtype = scores
     if matrix.ndim != 2:
         problem = f"must have shape (frames, classes), not {matrix.shape}"
@@ -91,7 +114,13 @@ def emissions_graph(scores: Weights, calc_grad: Flag = True) -> Graph:
 
 @checked
 def chain_graph(ilabels: Labels, olabels: Labels | None = None) -> Graph:
-    """The graph whose only path has these labels and weight 0. It needs no gradient."""
+    """The graph that has one path, with these labels and weights of 0. It needs no gradient.
+
+    Args:
+        ilabels: The input labels in order, such as a transcript's tokens. They may include
+            `epsilon`.
+        olabels: As many output labels. By default they are the input labels.
+    """
     if olabels is not None and len(olabels) != len(ilabels):
         problem = f"has {len(olabels)} labels, but ilabels has {len(ilabels)}"
         raise ArgumentError(ValueError, problem, "olabels")

@@ -15,7 +15,14 @@ from gtnpy.ops.results import checked_operand
 
 @operation
 def difference(g1: Graph, g2: Graph) -> Graph:
-    """The paths of `g1` whose output the acceptor `g2` does not accept. Its weights play no part."""
+    """The paths of `g1` whose output is not a string that `g2` accepts.
+
+    Epsilons are ignored in matching. Gradients reach `g1`.
+
+    Args:
+        g1: Any graph.
+        g2: An acceptor. Its weights play no part.
+    """
     olabels = np.unique(checked_operand(g1, "g1").topology.arcs[OLABEL])
     excluded = checked_operand(g2, "g2").topology
     if not is_acceptor(excluded):

@@ -87,10 +87,21 @@ def _factor_rows(origin: Origin | None, product: LazyProduct) -> Array | None:
 
 @operation
 def origins(result: Graph, operand: Graph) -> Array:
-    """For each arc of a product or a path, the number of the arc of `operand` that it came from, or -1.
+    """Which arc of an operand each arc of a product or a path came from, as k2's arc maps tell.
 
-    `operand` may lie several products, paths, projections or prunings back. For emissions with C
-    classes, an arc's frame is then `origin // C`. This builds a lazy `result`.
+    An arc of emissions with C classes is numbered `frame * C + class`. This builds a lazy `result`.
+
+    Args:
+        result: A product or a path.
+        operand: A graph that it was made from, through up to 8 products, paths, projections or
+            prunings.
+
+    Returns:
+        An integer for each arc of `result`. It is -1 where the operand did not move, as when the
+        other graph took an epsilon arc.
+
+    Raises:
+        ValueError: If `result` was not made from `operand`, or was made from it more than once.
     """
     topology = snapshot(result).topology
     arcs = np.arange(topology.num_arcs, dtype=np.int32)
@@ -154,10 +165,16 @@ def _posteriors_along(
 
 @operation
 def frame_posteriors(product: Graph) -> Graph:
-    """The probability that a path of a product with emissions takes each class at each frame.
+    """The probability of each class at each frame, over the paths of a product with emissions.
 
-    The result has the arcs of the emissions, with these probabilities as its weights. It is
-    differentiable, and a lazy product stays unbuilt. With no path, all are 0.
+    It has a first derivative only. A lazy product is not built.
+
+    Args:
+        product: A result of `compose` or `intersect` that has emissions among its operands.
+
+    Returns:
+        A graph with the arcs of the emissions, whose weights reshape to frames x classes. With no
+        path, all are 0.
     """
     paths = swept_paths_of(snapshot(product))
     if paths is not None:
@@ -191,7 +208,9 @@ def _as_costs(value: Any) -> Any:
 
 
 @operation
-def expected_cost(g: Graph, costs: Annotated[Any, _as_costs], *, on: Graph | None = None) -> Graph:
+def expected_cost(
+    g: Graph, costs: Annotated[Any, _as_costs, "Graph | ArrayLike"], *, on: Graph | None = None
+) -> Graph:
     """The mean over paths, drawn in proportion to exp(path weight), of the sum of their arcs' costs.
 
     `costs` has a number for each arc: an array, or the weights of a graph, which then get a gradient.

@@ -56,7 +56,13 @@ def _inverted(topology: Topology) -> Topology:
 
 @operation
 def connect(g: Graph) -> Graph:
-    """`g` without the nodes and arcs that lie on no accepting path."""
+    """A copy of a graph without the nodes and arcs that lie on no accepting path.
+
+    Epsilon arcs are kept, and gradients of any order reach the operand. A lazy product stays lazy.
+
+    Raises:
+        ValueError: If it has failure arcs. Compose a graph with it first.
+    """
     if swept_product(snapshot(g)) is not None:  # A product has none.
         return clone(g)
     return trimmed(checked_operand(g))
@@ -64,20 +70,36 @@ def connect(g: Graph) -> Graph:
 
 @operation
 def reverse(g: Graph) -> Graph:
-    """Each path backwards: arcs turn round, and start and accept nodes change places."""
+    """The graph that has each path of `g` backwards.
+
+    Arcs turn round, and start and accept nodes change places. Epsilon arcs are kept, and gradients
+    of any order reach the operand.
+
+    Raises:
+        ValueError: If it has failure arcs. Compose a graph with it first.
+    """
     value = checked_operand(g)
     return from_arc_map(value.topology.reversed(), IDENTITY, value)
 
 
 @operation
 def invert(g: Graph) -> Graph:
-    """`g` with its input and output labels swapped."""
+    """A copy of a graph with its input and output labels swapped.
+
+    Epsilon arcs are kept, and gradients of any order reach the operand. A lazy product stays lazy.
+    """
     return relabelled(g, _inverted, lambda chain: chain.showing(OLABEL, ILABEL))
 
 
 @operation
 def top_sort(g: Graph) -> Graph:
-    """`g` with its nodes renumbered so that every arc leads to a higher one. Arc numbers stay."""
+    """A copy of a graph with its nodes renumbered so that every arc leads to a higher one.
+
+    Arcs keep their numbers. Epsilon arcs are kept, and gradients of any order reach the operand.
+
+    Raises:
+        ValueError: If the graph has a cycle.
+    """
     value = snapshot(g)
     topology = value.topology
     num_nodes = topology.num_nodes
@@ -100,12 +122,20 @@ def _as_renaming(value: Any) -> Renaming:
     return Renaming(old_labels, new_labels)
 
 
-Renames: TypeAlias = Annotated[Any, _as_renaming]
+Renames: TypeAlias = Annotated[Any, _as_renaming, "Mapping[int, int]"]
 
 
 @operation
 def relabel(g: Graph, ilabels: Renames | None = None, olabels: Renames | None = None) -> Graph:
-    """`g` with labels changed by dicts from old to new. Labels that they lack stay as they are."""
+    """A copy of a graph with some of its labels changed.
+
+    A label may change to or from `epsilon`. Gradients of any order reach `g`.
+
+    Args:
+        g: Any graph.
+        ilabels: A dict from old input label to new. Labels that it lacks stay as they are.
+        olabels: The same for the output labels.
+    """
 
     def rename(topology: Topology) -> Topology:
         arcs = topology.arcs.copy()

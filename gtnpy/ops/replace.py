@@ -107,10 +107,20 @@ def _expanded(
 
 
 @operation
-def replace(g: Graph, replacements: Annotated[Any, _as_rules]) -> Graph:
+def replace(g: Graph, replacements: Annotated[Any, _as_rules, "Mapping[int, Graph]"]) -> Graph:
     """`g` with a copy of `replacements[label]` in the place of each arc with that output label.
 
     Epsilon arcs lead in and out. The one in keeps the arc's weight, and its input label if that is
     another. Replacements may use each other's labels, but not in a circle.
+
+    Args:
+        g: Any graph without failure arcs, such as a grammar with a label for a class of names.
+        replacements: A dict from label to graph.
+
+    Returns:
+        The expanded graph. Gradients of any order reach `g` and the replacements.
+
+    Raises:
+        ValueError: If a label is defined by itself, or replacements nest over 200 deep.
     """
     return _expanded(g, replacements, done={}, within=())

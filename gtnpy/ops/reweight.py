@@ -31,7 +31,18 @@ Beam = Annotated[float, _as_beam]
 
 @operation
 def prune(g: Graph, beam: Beam) -> Graph:
-    """Only the nodes and arcs on paths whose weight is within `beam` of the best path's."""
+    """A copy of a graph with only the nodes and arcs that lie on good enough paths.
+
+    Epsilon arcs are kept, and gradients of any order reach the operand. A lazy product is built
+    first, which `compose(beam=)` avoids.
+
+    Args:
+        g: Any graph without failure arcs.
+        beam: How far below the best path's score a path's may be.
+
+    Raises:
+        ValueError: If a weight is NaN or +inf, or a cycle has positive weight.
+    """
     value = finite_operand(g)
     topology = value.topology
     arcs = topology.arcs

@@ -21,11 +21,22 @@ from gtnpy.tape.nodes import Gradients, Parents, Rule
 @operation
 @batched(forward_scores)
 def forward_score(g: Graph, *, allow_cycles: Flag = False) -> Graph:
-    """The log of the sum of exp(path weight) over all accepting paths, as a scalar graph.
+    """The log of the sum of exp(score) over all accepting paths.
 
-    Its gradient is each arc's posterior probability. With no path it is -inf, and the gradient is
-    zero. A cycle on an accepting path is a ValueError unless `allow_cycles`, which gives the exact
-    sum, or a ValueError if that diverges.
+    A path's score is the sum of its weights, epsilon arcs included. The gradient is each arc's
+    posterior probability, and it has a second derivative. A lazy product is not built.
+
+    Args:
+        g: Any graph without failure arcs.
+        allow_cycles: Whether to accept a cycle on an accepting path. Without it, such a cycle is a
+            ValueError. With it, the infinite sum is exact.
+
+    Returns:
+        A scalar graph, whose number `item()` gives. With no path it is -inf, and the gradient is
+        zero.
+
+    Raises:
+        ValueError: If there is a cycle that is not allowed, or the sum over cycles diverges.
     """
     value = snapshot(g)
     paths = paths_of(value, allow_cycles)
@@ -34,9 +45,17 @@ def forward_score(g: Graph, *, allow_cycles: Flag = False) -> Graph:
 
 @operation
 def arc_posteriors(g: Graph) -> Graph:
-    """`g` with each weight replaced by the probability that a path takes that arc.
+    """The probability that a path takes each arc, if paths are drawn in proportion to exp(score).
 
-    Paths are drawn in proportion to exp(path weight). With no path, all are 0.
+    Epsilon arcs count like any other. It has a first derivative only. A lazy product is built,
+    which `frame_posteriors` avoids.
+
+    Returns:
+        A graph with the nodes and arcs of `g`, and the probabilities as its weights. With no path,
+        all are 0.
+
+    Raises:
+        ValueError: If the graph has a cycle on an accepting path, or failure arcs.
     """
     value = snapshot(g)
     paths = paths_of(Value(value.topology, value.weights, None))  # This builds a lazy product.
@@ -60,7 +79,17 @@ class _EntropyRule(Rule):
 
 @operation
 def entropy(g: Graph) -> Graph:
-    """The entropy, in nats, of paths drawn in proportion to exp(path weight). 0 with no path."""
+    """The entropy, in nats, of a graph's paths, if they are drawn in proportion to exp(score).
+
+    Two paths with the same labels count apart. It has a first derivative only. A lazy product is
+    not built.
+
+    Returns:
+        A scalar graph, whose number `item()` gives. With no path it is 0.
+
+    Raises:
+        ValueError: If the graph has a cycle on an accepting path, or failure arcs.
+    """
     value = snapshot(g)
     paths = paths_of(value).in_double()  # It is a small difference of two large numbers.
     result = 0.0

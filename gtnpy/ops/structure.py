@@ -23,7 +23,10 @@ _ARC_BYTES = 32
 
 @operation
 def clone(g1: Graph) -> Graph:
-    """An independent copy, through which gradients still flow. `Graph.detach` stops them."""
+    """An independent copy of a graph, through which gradients still flow.
+
+    `Graph.detach` gives a copy that stops them. A lazy product stays lazy.
+    """
     return relabelled(g1, unchanged, lambda chain: chain)
 
 
@@ -52,13 +55,19 @@ def _projection(g: Graph, row: int) -> Graph:
 
 @operation
 def project_input(g: Graph) -> Graph:
-    """A copy whose output labels are its input labels."""
+    """The acceptor of a graph's input strings: a copy whose output labels are its input labels.
+
+    Epsilon arcs are kept, and gradients of any order reach the operand. A lazy product stays lazy.
+    """
     return _projection(g, ILABEL)
 
 
 @operation
 def project_output(g: Graph) -> Graph:
-    """A copy whose input labels are its output labels."""
+    """The acceptor of a graph's output strings: a copy whose input labels are its output labels.
+
+    Epsilon arcs are kept, and gradients of any order reach the operand. A lazy product stays lazy.
+    """
     return _projection(g, OLABEL)
 
 
@@ -107,10 +116,10 @@ class _Assembly:
 
 @operation
 def closure(g: Graph) -> Graph:
-    """Any number of paths of `g` in a row, including none.
+    """The graph whose paths are any number of the paths of `g` in a row, including none.
 
-    A new node 0 is the only start and accept node, with epsilon arcs to the old start nodes and
-    from the old accept nodes.
+    A new node 0 is the only start and accept node. Epsilon arcs of weight 0 lead from it to the old
+    start nodes, and back to it from the old accept nodes. Gradients of any order reach `g`.
     """
     value = snapshot(g)
     hub = np.zeros(1, int)
@@ -186,7 +195,11 @@ def union(graphs: Sequence[Graph]) -> Graph: ...
 @overload
 def union(graphs: Sequence[Sequence[Graph]]) -> list[Graph]: ...
 def union(graphs: Any) -> Any:
-    """The paths of all the graphs: their nodes and arcs side by side, with nothing added."""
+    """The graph that has the paths of all of a list of graphs.
+
+    Their nodes and arcs lie side by side, in order, and no epsilon arc is added. So a string that
+    two of them accept has two paths. Gradients of any order reach the operands.
+    """
     return _union(graphs)
 
 
@@ -199,9 +212,10 @@ def concat(graphs: Sequence[Sequence[Graph]]) -> list[Graph]: ...
 @overload
 def concat(graphs1: Sequence[Graph], graphs2: Sequence[Graph]) -> list[Graph]: ...
 def concat(*args: Any, **kwargs: Any) -> Any:
-    """A path of each graph in turn, from `concat(g1, g2)` or `concat(graphs)`.
+    """The graph whose paths are a path of each operand in turn.
 
-    Epsilon arcs join each graph's accept nodes to the start nodes of the next.
+    Call it as `concat(g1, g2)` or as `concat(graphs)`. Epsilon arcs of weight 0 join each graph's
+    accept nodes to the start nodes of the next. Gradients of any order reach the operands.
     """
     if len(args) + len(kwargs) == 1:
         return _concat(*args, **kwargs)

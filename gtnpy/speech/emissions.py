@@ -36,7 +36,7 @@ def as_matrix(value: Any) -> Array:
     return np.array(array, dtype, order="C", copy=None if is_usable else True)
 
 
-Emissions: TypeAlias = Annotated[Any, as_matrix]
+Emissions: TypeAlias = Annotated[Any, as_matrix, "ArrayLike | Graph"]
 
 
 def _as_tokens(value: Any) -> Tokens:
@@ -58,7 +58,7 @@ def _as_tokens(value: Any) -> Tokens:
     return tokens
 
 
-TokensWithBlank: TypeAlias = Annotated[Any, _as_tokens]
+TokensWithBlank: TypeAlias = Annotated[Any, _as_tokens, "Tokens | Sequence[str] | PathLike"]
 
 
 class Frames(NamedTuple):

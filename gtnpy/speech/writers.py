@@ -110,7 +110,7 @@ def _as_result(value: Any) -> Alignment | Hypothesis:
     return value
 
 
-Result: TypeAlias = Annotated[Any, _as_result]
+Result: TypeAlias = Annotated[Any, _as_result, "Alignment | Hypothesis"]
 FormatName: TypeAlias = Annotated[str, one_of(*FORMATS)]
 
 

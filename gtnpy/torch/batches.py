@@ -53,8 +53,8 @@ def _as_texts(value: Any) -> GivenTargets:
     return as_targets(value)
 
 
-Targets: TypeAlias = Annotated[Any, as_targets]
-Texts: TypeAlias = Annotated[Any, _as_texts]
+Targets: TypeAlias = Annotated[Any, as_targets, "Tensor | Sequence[Sequence[int]]"]
+Texts: TypeAlias = Annotated[Any, _as_texts, "Tensor | Sequence[str | Sequence[int]]"]
 
 
 class Transcripts(NamedTuple):

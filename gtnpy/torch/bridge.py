@@ -44,7 +44,16 @@ def emissions_graphs(scores: Scores, lengths: Integers | None = None) -> list[Gr
 @eager
 @checked
 def with_weights(graph: Graph, tensor: Scores) -> Graph:
-    """The nodes and arcs of `graph`, with a copy of the tensor's entries, row by row, as weights."""
+    """A graph whose weights come from a tensor, such as a parameter, and send their gradient to it.
+
+    Args:
+        graph: It gives the nodes and arcs.
+        tensor: An entry for each arc, read row by row. It is copied, so call this again after each
+            update.
+
+    Raises:
+        ValueError: If the numbers of entries and of arcs differ.
+    """
     if tensor.numel() != graph.num_arcs():
         problem = f"has {tensor.numel()} entries, but the graph has {graph.num_arcs()} arcs"
         raise ArgumentError(ValueError, problem, "tensor")
@@ -68,9 +77,16 @@ def _to_tensor__rows(graph_or_graphs: OneOrMoreGraphs) -> Tensor:
 
 @eager
 def to_tensor(graph_or_graphs: Graph | Sequence[Graph]) -> Tensor:
-    """A graph's weights as a tensor, whose backward reaches the tensors that they came from.
+    """Graphs' weights as a tensor, whose backward pass reaches the tensors that they came from.
 
-    A graph of one arc gives a number, and any other a vector. A list gives one for each, stacked.
+    It leaves each graph's own `grad()` alone.
+
+    Returns:
+        For a graph of one arc, a number, and for any other a vector. For a list, one of those for
+        each graph, stacked.
+
+    Raises:
+        ValueError: If the graphs of a list have different numbers of arcs.
     """
     rows = _to_tensor__rows(graph_or_graphs)
     return rows[0] if isinstance(graph_or_graphs, Graph) else rows

@@ -43,8 +43,25 @@ def ctc_loss(
 ) -> Tensor:
     """`torch.nn.functional.ctc_loss`, with the true gradient whether or not the input is normalised.
 
-    A target that cannot be aligned gives inf and a zero gradient. Half precision gives float32. With a
-    `delay_penalty` of d, a token whose first frame is t, of the item's T, gains d * (T // 2 - t).
+    Args:
+        log_probs: Frames x batch x classes, on any device. For one item, frames x classes.
+        targets: Batch x labels with any padding, all targets end to end, or a list of lists.
+        input_lengths: Each item's number of frames.
+        target_lengths: Each item's number of labels.
+        blank: The blank's class.
+        reduction: "none" for a loss for each item, "sum", or "mean", which divides each loss by its
+            target's length first.
+        zero_infinity: Whether an infinite loss becomes 0.
+        delay_penalty: With a penalty of d, a token whose first frame is t, of the item's T, gains d
+            * (T // 2 - t).
+
+    Returns:
+        A tensor on the input's device, in float32 if that is in half precision. A target that
+        cannot be aligned gives inf and a zero gradient.
+
+    Raises:
+        ValueError: If a length or a label is out of range, or a target holds the blank. The message
+            names the item.
     """
     is_unbatched = log_probs.ndim == 2
     if is_unbatched:
@@ -90,15 +107,26 @@ def _best_columns(inputs: Inputs) -> Array:
 @checked
 def forced_align(
     log_probs: Scores,
-    targets: Annotated[Any, _as_typed_targets],
+    targets: Annotated[Any, _as_typed_targets, "Tensor | Sequence[Sequence[int]]"],
     input_lengths: Integers | None = None,
     target_lengths: Integers | None = None,
     blank: Index = 0,
 ) -> tuple[Tensor, Tensor]:
-    """`torchaudio.functional.forced_align`, for a batch of any size: each frame's label and score.
+    """Each frame's label on the best path that gives the target, as in torchaudio, for any batch.
 
-    `log_probs` is batch x frames x classes. Frames past an item's length get the blank, and 0.
-    The scores are entries of `log_probs`, and have its gradient.
+    Args:
+        log_probs: Batch x frames x classes, on any device.
+        targets: Batch x labels with any padding, all targets end to end, or a list of lists.
+        input_lengths: Each item's number of frames.
+        target_lengths: Each item's number of labels.
+        blank: The blank's class.
+
+    Returns:
+        The labels and their scores, each as batch x frames. Frames past an item's length get the
+        blank and 0. The scores are entries of `log_probs`, and have its gradient.
+
+    Raises:
+        ValueError: If a target cannot be aligned to its frames.
     """
     scores = batch_major(log_probs, batch_first=True).detach()
     given = transcripts(scores, targets.values, input_lengths, target_lengths)

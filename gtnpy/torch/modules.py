@@ -51,7 +51,7 @@ from gtnpy.torch.tensors import Integers, Scores, all_on_cpu, as_options, on_cpu
 
 
 class CTCLoss(torch.nn.CTCLoss):
-    """`torch.nn.CTCLoss`, computed by `gtnpy.torch.ctc_loss`."""
+    """`torch.nn.CTCLoss`, computed by `gtnpy.torch.ctc_loss`, whose arguments it takes."""
 
     delay_penalty = 0.0
 
@@ -137,7 +137,13 @@ class _Loss(torch.nn.Module):
 
 
 class ASGLoss(_Loss):
-    """`criterion.asg_loss`, with `transitions` as the weights of `ngram_graph(num_tokens, order)`."""
+    """The ASG loss, which has no blank and learns the transitions between tokens.
+
+    The parameter `transitions` holds the weights of `criterion.ngram_graph(num_tokens, order)`, and
+    the loss is `criterion.asg_loss`. Call it as `loss(log_probs, targets, input_lengths,
+    target_lengths)`, on frames x batch x classes unless `batch_first`. The lengths may be left out,
+    and the targets may be a list of lists. `reduction` and `zero_infinity` are as for `ctc_loss`.
+    """
 
     @checked
     def __init__(
@@ -202,7 +208,13 @@ def _with_other_tokens(scores: Tensor, gathered: Gathered) -> Tensor:
 
 
 class STCLoss(_Loss):
-    """`criterion.stc_loss`. `penalty` is an attribute, so that training can move it towards 0."""
+    """The STC loss, for transcripts that have tokens missing. It is `criterion.stc_loss`.
+
+    `penalty` is added for each token that the target lacks. It is an attribute, so that training
+    can move it towards 0. Call it as `loss(log_probs, targets, input_lengths, target_lengths)`, on
+    frames x batch x classes unless `batch_first`. The lengths may be left out, and the targets may
+    be a list of lists. `reduction` and `zero_infinity` are as for `ctc_loss`.
+    """
 
     @checked
     def __init__(
@@ -434,7 +446,7 @@ class MMILoss(_Loss):
     def forward(
         self,
         log_probs: Scores,
-        numerators: Annotated[Any, _as_numerators],
+        numerators: Annotated[Any, _as_numerators, "Sequence[Graph] | GraphTensors"],
         input_lengths: Integers | None = None,
     ) -> Tensor:
         scores = self._scores(log_probs)

@@ -122,7 +122,7 @@ def mwer_loss(
     hypotheses: Any,
     references: Items | None = None,
     *,
-    errors: Annotated[Any, _as_errors] | None = None,
+    errors: Annotated[Any, _as_errors, "Tensor | Sequence[Sequence[float]]"] | None = None,
     words: Any = None,
     n: Annotated[int, lambda count: as_int(count, 1)] = 8,
     reduction: Reduction = "mean",

@@ -41,7 +41,7 @@ def as_integers(value: Any) -> Tensor:
 
 
 Scores: TypeAlias = Annotated[Tensor, _as_scores]
-Integers: TypeAlias = Annotated[Any, as_integers]
+Integers: TypeAlias = Annotated[Any, as_integers, "Tensor | Sequence[int]"]
 
 
 def full_precision(tensor: Tensor) -> torch.dtype:

@@ -43,7 +43,8 @@ def test_its_tokens_and_frame_time_come_from_the_model(model):
     ],
 )
 def test_files_of_any_kind(model, tmp_path, name, rate, channels):
-    soundfile.write(tmp_path / name, np.tile(tones(TEXT, rate)[:, None], channels), rate)
+    quality = {"compression_level": 0} if name == "a.ogg" else {}  # The model hears any echo.
+    soundfile.write(tmp_path / name, np.tile(tones(TEXT, rate)[:, None], channels), rate, **quality)
     for source in (tmp_path / name, io.BytesIO((tmp_path / name).read_bytes())):
         found = heard(model, source)
         assert found.text == TEXT

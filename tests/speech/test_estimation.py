@@ -16,7 +16,7 @@ import gtnpy as gtn
 from gtnpy.speech import NgramLM
 from gtnpy.speech.lm import kneser_ney
 
-SAVED = Path(__file__).parents[1] / "formats" / "saved_by_0.2.0" / "model.lm"
+SAVED = Path(__file__).parents[1] / "formats" / "saved_mapped_format_1" / "model.lm"
 TEXT = ["a b c", "a b", "c a b b", "b"]
 
 

@@ -92,10 +92,18 @@ def _weighted(closure: Closure, parts: list[_Arcs], node_flags: Array) -> Graph:
 
 @operation
 def remove_epsilon(g: Graph, *, semiring: Semiring = "log") -> Graph:
-    """The same score for each pair of strings, with no arc whose labels are both epsilon.
+    """A graph that scores each pair of strings as `g` does, with no arc that is epsilon on both sides.
 
-    Routes over such arcs, cycles included, are summed ("log") or the best is taken ("tropical").
-    Only the empty string can need one to hold its weight, and then keeps one. The result is trimmed.
+    Only the empty string can need such an arc to hold its score, and then keeps one. Nodes on no
+    accepting path are dropped. Gradients reach `g`.
+
+    Args:
+        g: Any graph without failure arcs. It may have cycles of epsilons.
+        semiring: How the scores of several paths become one: "log" adds their probabilities, and
+            "tropical" keeps the best.
+
+    Raises:
+        ValueError: If a weight is NaN or +inf, or the sum over a cycle of epsilons diverges.
     """
     value = snapshot(trimmed(finite_operand(g)))
     if not is_epsilon(value.topology.arcs).any():

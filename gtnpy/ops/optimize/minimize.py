@@ -29,10 +29,11 @@ def minimize(
     delta: Delta | None = None,
     max_work: Work | None = None,
 ) -> Graph:
-    """The deterministic graph with the fewest nodes that gives each string the same score.
+    """The deterministic graph with the fewest nodes that gives each string the score that `g` does.
 
-    A graph that is not deterministic goes through `determinize` first, with these options. A
-    transducer's outputs move as early as they can at one to an arc. Weights are not pushed.
+    A graph that is not deterministic goes through `determinize` first, with these options and its
+    errors. A transducer's outputs move as early as they can, at one to an arc. Weights are not
+    moved; `push` does that. The result has no gradient.
     """
     value = finite_operand(g, subtracts=True)
     if delta is None:

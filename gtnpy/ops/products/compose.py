@@ -146,18 +146,28 @@ def _products(
 def compose(
     g1: Graph, g2: Graph, *, beam: Beam | None = None, max_active: _MaxActive = 10_000
 ) -> Graph:
-    """One path for each pair of paths where the output of `g1` is the input of `g2`.
+    """Feeds one graph's output to another's input.
 
-    It has the input of the first, the output of the second, and the sum of their weights. Epsilons
-    are ignored in matching, cycles are fine, and nothing needs sorting. Only nodes on an accepting
-    path are kept. With a `linear_graph` the result is lazy: scoring it never builds it, and nor does
-    composing it further, in any order.
+    The result has one path for each pair of paths in which the output string of `g1` is the input
+    string of `g2`. That path has the input of the first, the output of the second, and the sum of
+    their scores. Epsilons are ignored in matching, cycles are allowed, and nothing needs sorting.
+    Only nodes on an accepting path are kept. Gradients of any order reach both operands.
 
-    In `g2`, an arc labelled `failure` is followed only to match a label that its node lacks.
+    A product with emissions is lazy. Scoring it never builds it, and nor does composing it further,
+    in any order.
 
-    With a `beam`, one graph must be emissions. The result then holds only what stays within `beam` of
-    the best score at each frame, or within a wider beam if that would leave no path. At most
-    `max_active` nodes, the best, go on from each frame.
+    Args:
+        g1: Any graph without failure arcs.
+        g2: Any graph. An arc of it that is labelled `failure` is followed only to match a label
+            that its node lacks.
+        beam: If given, one graph must be emissions, and the result holds only what stays within
+            this much of the best score at each frame. The beam is widened if it would leave no
+            path.
+        max_active: With a beam, the most nodes that go on from each frame.
+
+    Raises:
+        ValueError: If `g1` has failure arcs, or there is a beam but no emissions.
+        MemoryError: If the result would not fit in memory.
     """
     return _product(g1, g2, _COMPOSE, beam, max_active)
 
@@ -167,5 +177,9 @@ def compose(
 def intersect(
     g1: Graph, g2: Graph, *, beam: Beam | None = None, max_active: _MaxActive = 10_000
 ) -> Graph:
-    """The strings that both acceptors accept, with summed weights. On transducers, `compose`."""
+    """The graph of the strings that two acceptors both accept, each with the sum of its scores.
+
+    On acceptors this is `compose`, and it takes the same options. Epsilons are ignored in matching,
+    a product with emissions is lazy, and gradients of any order reach both operands.
+    """
     return _product(g1, g2, _INTERSECT, beam, max_active)

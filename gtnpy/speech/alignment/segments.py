@@ -46,7 +46,7 @@ def _as_sentences(value: Any) -> list[str]:
     return list_of(instance_of(str))(as_items(value))
 
 
-Sentences: TypeAlias = Annotated[Any, _as_sentences]
+Sentences: TypeAlias = Annotated[Any, _as_sentences, "str | Iterable[str]"]
 
 
 def _score(words: Sequence[Span], unmatched: Sequence[Span]) -> float:

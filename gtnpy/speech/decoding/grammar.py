@@ -45,8 +45,8 @@ def _as_names(value: Any) -> dict[int, str]:
     return as_symbol_table(value)
 
 
-AnyGrammar: TypeAlias = Annotated[Any, _as_grammar]
-Names: TypeAlias = Annotated[Any, _as_names]
+AnyGrammar: TypeAlias = Annotated[Any, _as_grammar, "Graph | Sequence[str]"]
+Names: TypeAlias = Annotated[Any, _as_names, "Mapping[int, str] | Sequence[str] | PathLike"]
 
 
 class Acceptor(NamedTuple):

@@ -32,7 +32,7 @@ def _as_bonuses(value: Any) -> Bonuses:
     return tuple(zip(phrases, bonuses, strict=True))
 
 
-Hotwords: TypeAlias = Annotated[Any, _as_bonuses]
+Hotwords: TypeAlias = Annotated[Any, _as_bonuses, "Iterable[str] | Mapping[str, float]"]
 
 
 class Favoured(NamedTuple):

@@ -34,7 +34,7 @@ class Stream:
 
     @checked
     def feed(self, emissions: Emissions) -> None:
-        """Takes the next frames."""
+        """Takes the next frames x tokens of emissions. After `finish` that is a RuntimeError."""
         if self._result is not None:
             raise RuntimeError(
                 "feed(): this stream has finished; start another with Decoder.stream"

@@ -26,6 +26,7 @@ _FINE_STEPS = (-1.0, -0.33, 0.33, 1.0)
 _FINE_FACTOR = 1.5  # How far the fine grid reaches, in the weight and in the word score.
 _FINE_OFFSET = 1.0
 _PULL = 1.2  # The errors that a move of that size, from the decoder's own weights, must save.
+_CLEARLY_FEWER = 0.9
 
 # Beams are given as additions to the decoder's own.
 _COARSE_BEAM = 1.0
@@ -148,6 +149,8 @@ def tune(
         beam = _settled_beam(trials, coarse, own.beam)
         fine_beam = min(beam, own.beam + _WIDEST_FINE_BEAM)
         best = _bottom_of_bowl(trials, coarse._replace(beam=fine_beam), own)._replace(beam=beam)
+        if trials.errors(coarse).errors < _CLEARLY_FEWER * trials.errors(best).errors:
+            best = coarse  # The errors of a tiny set make no bowl.
         if trials.errors(best).errors > trials.errors(own).errors:
-            best = min([own, coarse], key=lambda each: trials.errors(each).errors)
+            best = own
         return best, Tuning(trials.errors(own), trials.errors(best))

@@ -19,7 +19,9 @@ from gtnpy.speech.decoding.word_arcs import LatticeWord, WordPaths, topology_of
 from gtnpy.speech.lm.ngram import NgramLM, Share, as_lm
 from gtnpy.speech.spans import Span
 
-Rescorer: TypeAlias = Annotated[Any, lambda value: value if callable(value) else as_lm(value)]
+Rescorer: TypeAlias = Annotated[
+    Any, lambda value: value if callable(value) else as_lm(value), "NgramLM | PathLike | Callable"
+]
 
 
 class WordArc(NamedTuple):

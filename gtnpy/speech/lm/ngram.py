@@ -71,10 +71,10 @@ def as_lm(value: Any) -> "NgramLM":
     return NgramLM.load(value)
 
 
-AnyLM: TypeAlias = Annotated[Any, as_lm]
-Sentence: TypeAlias = Annotated[Any, _as_words]
+AnyLM: TypeAlias = Annotated[Any, as_lm, "NgramLM | PathLike"]
+Sentence: TypeAlias = Annotated[Any, _as_words, "str | Sequence[str | int]"]
 Order: TypeAlias = Annotated[int, lambda order: as_int(order, 1, HIGHEST_ORDER)]
-Thresholds: TypeAlias = Annotated[Any, _as_thresholds]
+Thresholds: TypeAlias = Annotated[Any, _as_thresholds, "int | Sequence[int]"]
 Share: TypeAlias = Annotated[float, _as_share]
 
 

@@ -65,7 +65,7 @@ def _as_words(value: Any) -> dict[int, str]:
     return as_symbol_table(value)
 
 
-Entries: TypeAlias = Annotated[Any, _as_entries]
+Entries: TypeAlias = Annotated[Any, _as_entries, "Mapping | Iterable[tuple]"]
 Words: TypeAlias = Annotated[Mapping[int, str], _as_words]
 Columns: TypeAlias = Annotated[int, lambda value: check.as_int(value, 0, MOST_COLUMNS)]
 
@@ -124,6 +124,7 @@ class Lexicon:
         return f"<Lexicon: {len(self)} words>"
 
     def pronunciations(self, word: str) -> list[tuple[str, ...]]:
+        """Each of a word's pronunciations, as a tuple of tokens."""
         if word not in self._scores:
             raise KeyError(f"the word {word!r} is not in the lexicon")
         return list(self._scores[word])

@@ -22,7 +22,7 @@ def _as_lexicon(value: Any) -> Lexicon:
     return Lexicon.load(value) if is_source(value) else Lexicon(value)
 
 
-AnyLexicon: TypeAlias = Annotated[Any, _as_lexicon]
+AnyLexicon: TypeAlias = Annotated[Any, _as_lexicon, "Lexicon | PathLike"]
 
 
 class Pronunciation(NamedTuple):

@@ -45,7 +45,7 @@ def _as_token_list(value: Any) -> TokenList:
     return TokenList(in_order(as_symbol_table(value)))
 
 
-SymbolList: TypeAlias = Annotated[Any, _as_token_list]
+SymbolList: TypeAlias = Annotated[Any, _as_token_list, "Sequence[str] | Mapping[str, int]"]
 Language: TypeAlias = Annotated[str, instance_of(str)]
 
 
@@ -190,6 +190,7 @@ class Tokens:
 
     @property
     def has_boundaries(self) -> bool:
+        """Whether the tokens show where words end, by a delimiter or a word mark."""
         return self.delimiter is not None or self.word_mark is not None
 
     @functools.cached_property
@@ -205,6 +206,7 @@ class Tokens:
         return self.are_phones and not self.are_letters
 
     def index(self, symbol: str) -> int:
+        """A symbol's column in the emissions."""
         if symbol not in self._indexes:
             raise ValueError(f"index(): {symbol!r} is not one of the {len(self)} tokens")
         return self._indexes[symbol]

@@ -177,4 +177,4 @@ def as_words(value: Any) -> list[Word]:
     return _with_sentences([Word(text) for text in texts])
 
 
-Words: TypeAlias = Annotated[Any, as_words]
+Words: TypeAlias = Annotated[Any, as_words, "str | Sequence[str]"]
