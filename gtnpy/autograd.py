@@ -50,7 +50,7 @@ def _run_pass(output: Graph, seed: Graph | None, traced: bool) -> dict[Node, Gra
     given = snapshot(seed)
     size = len(value.weights)
     if len(given.weights) != size:
-        problem = f"has {len(given.weights)} arcs, but the graph that it seeds has {size}"
+        problem = f"has {len(given.weights)} arcs, but the graph to differentiate has {size}"
         raise ArgumentError(RuntimeError, problem, "grad")
     if value.node is None:
         return {}

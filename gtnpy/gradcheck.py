@@ -61,7 +61,7 @@ def _input_names(inputs: list[Any]) -> dict[int, str]:
         if isinstance(item, Graph) and item.calc_grad:
             names[position] = f"input {position}"
     if not names:
-        problem = "has no graph with calc_grad=True, so nothing to check"
+        problem = "has no graph with calc_grad=True, so there is nothing to check"
         raise ArgumentError(ValueError, problem, "graphs")
     return names
 
@@ -199,10 +199,22 @@ class _Check:
 def gradcheck(
     function: Task, graphs: Inputs, *, eps: Number = 1e-6, atol: Number = 1e-6, rtol: Number = 1e-4
 ) -> bool:
-    """Checks the gradient of `function(*graphs)`, on float64 copies. Returns True, or raises.
+    """Checks a function's gradient against central differences.
 
-    For each graph with `calc_grad`, the gradient must match central differences, scale with the
-    seed, and have the same bits on a second pass. Inputs are numbered from 0 in the message.
+    The gradient must also scale with the seed, and have the same bits on a second pass.
+
+    Args:
+        function: It takes the graphs, and returns a graph.
+        graphs: Its arguments. Each that has `calc_grad` is checked, on a float64 copy.
+        eps: The step of the differences.
+        atol: The absolute tolerance.
+        rtol: The relative tolerance.
+
+    Returns:
+        True.
+
+    Raises:
+        GradcheckError: If a check fails. The message names the input, counted from 0, and the arc.
     """
     with grad_mode(True):
         check = _Check("gradcheck", function, graphs, _input_names(graphs), random_state=0)

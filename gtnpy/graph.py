@@ -28,8 +28,13 @@ _UNUSUAL_CALL = (AttributeError, TypeError, ValueError, OverflowError, RuntimeEr
 class Graph:
     """A weighted finite-state transducer whose weights can have a gradient.
 
-    Nodes and arcs are numbered from 0 as they are added. Weights are scores: they add along a path,
-    and higher is better. There are no start or final weights.
+    Nodes and arcs are numbered from 0 as they are added. Each arc has an input label, an output
+    label and a weight. A label is an integer from 0, or `epsilon` for no label. Weights are scores:
+    they add along a path, and higher is better. There are no start or final weights.
+
+    Args:
+        calc_grad: Whether the graph keeps a gradient.
+        dtype: float32 or float64.
     """
 
     # A graph has either a value, or a draft while it is being changed.
@@ -59,9 +64,20 @@ class Graph:
     ) -> "Graph":
         """A graph with an arc for each entry of the arrays, which are copied.
 
-        `start` and `accept` list nodes. By default the output labels are the input labels, the
-        weights are 0, and the last node is the highest one named. The graph is float32 unless
-        `dtype` says otherwise or `weights` is a float64 array.
+        Args:
+            src: Each arc's source node.
+            dst: Each arc's destination node.
+            ilabels: Each arc's input label, or `epsilon`.
+            olabels: Each arc's output label. By default it is the input label.
+            weights: Each arc's score. By default it is 0.
+            start: The nodes at which paths begin.
+            accept: The nodes at which paths end.
+            num_nodes: By default the last node is the highest one named.
+            calc_grad: Whether the graph keeps a gradient.
+            dtype: By default float32, unless `weights` is a float64 array.
+
+        Raises:
+            ValueError: If the arrays differ in length, or a node or a label is out of range.
         """
         olabels = ilabels if olabels is None else olabels
         topology = topology_from_arrays(src, dst, ilabels, olabels, start, accept, num_nodes)
@@ -101,7 +117,12 @@ class Graph:
         return self._value or self._draft or snapshot(self)
 
     def add_node(self, start: bool = False, accept: bool = False) -> int:
-        """Adds a node and returns its number."""
+        """Adds a node and returns its number.
+
+        Args:
+            start: Whether paths may begin at it.
+            accept: Whether paths may end at it.
+        """
         if type(start) is not bool or type(accept) is not bool:
             start = check.convert_argument("add_node", 1, "start", check.as_flag, start)
             accept = check.convert_argument("add_node", 2, "accept", check.as_flag, accept)
@@ -200,7 +221,7 @@ class Graph:
 
     @checked
     def labels_to_list(self, ilabel: Flag = True) -> list[int]:
-        """Each arc's input label, or its output label."""
+        """Each arc's input label, or with `ilabel=False` its output label. Epsilon is -1."""
         return list(snapshot(self).topology.arcs[ILABEL if ilabel else OLABEL].tolist())
 
     def item(self) -> float:
@@ -221,7 +242,9 @@ class Graph:
     def weights(self) -> int:
         """The address of the live float32 weights, valid until an arc is added. 0 with no arcs."""
         if self.dtype != FLOAT32:
-            raise TypeError("weights(): an address means float32, and this graph is float64")
+            raise TypeError(
+                "weights(): the address would be read as float32, but this graph is float64"
+            )
         with storage.lock:
             draft = self._edit()
             draft.exposed = True
@@ -249,13 +272,14 @@ class Graph:
     def _read_weights(self, address: Any) -> None:
         if self.dtype != FLOAT32:
             raise ArgumentError(
-                TypeError, "is an address, which means float32, but the graph is float64"
+                TypeError, "is a memory address, which is read as float32, but the graph is float64"
             )
         if self.num_arcs() == 0:
             return
         if not _LOWEST_ADDRESS <= address < 1 << 63:
             raise ArgumentError(
-                ValueError, f"is an integer, which means an address, and {address} is none"
+                ValueError,
+                f"is an integer, which is read as a memory address, but {address} is too small for one",
             )
         self._write(Draft.read_weights, operator.index(address))
 

@@ -28,11 +28,16 @@ def set_num_threads(n: Annotated[int, lambda n: as_int(n, 1, 4096)]) -> None:
 
 @checked
 def parallel_map(function: Task, items: Items) -> list[Any]:
-    """`[function(item) for item in items]`, on all cores.
+    """Calls a function on each item, on all cores, and returns a list of the results.
 
     Each call sees the gradients from before the batch, plus its own. Afterwards they are added up
     in item order, so they have the same bits for any number of threads. If calls raise, the others
-    still run, and then the earliest error is raised. Nested calls run on the thread that makes them.
+    still run, and then the earliest error is raised. Nested calls run on the thread that makes
+    them.
+
+    Args:
+        function: It takes one item.
+        items: Any iterable.
     """
     results: list[Any] = []
     _run_tasks(function, items, results.append)

@@ -109,8 +109,8 @@ REFUSALS = {
     r"exactly one arc": either(lambda g: g.num_arcs() != 1),
     r"has \d+ (arcs|costs), but": lambda name, g, h: g.num_arcs() != h.num_arcs(),
     r"must be an acceptor": lambda name, g, h: (h.ilabels != h.olabels).any(),
-    r"one input several outputs": lambda name, g, h: (g.ilabels != g.olabels).any(),
-    r"which is defined by itself": lambda name, g, h: 1 in h.olabels or TOP in h.olabels,
+    r"one input string several": lambda name, g, h: (g.ilabels != g.olabels).any(),
+    r"whose replacement leads back": lambda name, g, h: 1 in h.olabels or TOP in h.olabels,
     r"one of the graphs to be emissions": lambda name, g, h: not (is_linear(g) or is_linear(h)),
     r"there are \d classes|has \d classes, not": lambda name, g, h: is_linear(g),
     r"(determinize|minimize) has no gradient": lambda name, g, h: (

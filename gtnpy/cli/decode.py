@@ -64,7 +64,7 @@ def run(options: argparse.Namespace) -> int:
             raise ValueError(f"{input_file(options.ref)} has no line for {utterance.id!r}")
         journal.record(utterance, [name], result.counts)
 
-    job = Decoding(hearing, decoder, options.format, options.nbest)
+    job = Decoding(hearing, decoder, options.format, options.nbest, options.grammar is not None)
     status = work_through(job, journal.remaining(corpus), options.scheduler, show)
     _report_errors(journal, corpus)
     journal.finish()

@@ -16,7 +16,8 @@ from gtnpy.speech.text.letters import is_unspaced
 _COMMA = re.compile("[,\uff0c\u3001\u060c]")  # Also as Chinese, Japanese and Arabic write it.
 # After a space alone, a whole number could be part of the phrase, as in "Catch 22".
 _WITH_BONUS = re.compile(
-    r"(?P<phrase>.*?\S)(?:\s*[\t,:]\s*|\s+(?=[-+]|\d*\.\d))(?P<bonus>[-+]?\d*\.?\d+)"
+    r"(?P<phrase>.*?\S)(?:\s*[\t,:]\s*|\s+(?=[-+]|\d*\.\d))"
+    r"(?P<bonus>[-+]?\d*\.?\d+(?:[eE][-+]?\d+)?)"
 )
 _NUMBERS = {
     "beam": "how far behind the best a hypothesis may fall",
@@ -89,9 +90,14 @@ def _hotwords(options: argparse.Namespace) -> dict[str, float]:
 def _grammar(options: argparse.Namespace, words: dict[int, str] | None) -> Graph | list[str] | None:
     if options.grammar is None:
         return None
-    if words is None:
-        return _lines(options.grammar)
-    return read_named_graph(options.grammar, words)
+    if words is not None:
+        return read_named_graph(options.grammar, words)
+    lines = _lines(options.grammar)
+    if lines and all(line.split()[0].isdigit() for line in lines):
+        raise ValueError(
+            f"{options.grammar}: this looks like a graph, so --words must name its labels"
+        )
+    return lines
 
 
 def make_decoder(options: argparse.Namespace, tokens: Tokens) -> Decoder:
@@ -101,6 +107,8 @@ def make_decoder(options: argparse.Namespace, tokens: Tokens) -> Decoder:
         lm = NgramLM.load(input_file(options.lm), encoding=options.lm_encoding)
     if options.lm is not None and options.grammar is not None:
         raise ValueError("--grammar takes the place of --lm; give only one of them")
+    if options.words is not None and options.grammar is None:
+        raise ValueError("--words names the labels of a graph, so it needs --grammar")
     words = None if options.words is None else load_symbols(input_file(options.words))
     numbers = {name: getattr(options, name) for name in _NUMBERS}
     given = {name: value for name, value in numbers.items() if value is not None}

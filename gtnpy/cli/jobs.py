@@ -34,13 +34,23 @@ def text_of(utterance: Utterance) -> str:
 
 class Aligned(NamedTuple):
     text: str  # In one of the writers' formats.
+    warning: str | None
     alignment: Alignment | None = None  # These two only if the job keeps them.
     emissions: Array | None = None
 
 
 class Decoded(NamedTuple):
     text: str
+    warning: str | None
     counts: ErrorCounts | None  # The best sentence's, if there is a reference.
+
+
+def _warning_of_unspoken(alignment: Alignment, form: str) -> str | None:
+    """For the formats that leave such words out without a trace."""
+    num_unspoken = sum(not word.spoken for word in alignment.words)
+    if not num_unspoken or form not in ("ctm", "srt", "vtt"):
+        return None
+    return f"{num_unspoken} of the text's {len(alignment.words)} words are not spoken, and are left out"
 
 
 @dataclass(frozen=True)
@@ -66,7 +76,10 @@ class Aligning:
         if not self.exact:
             check_fit(found)
         text = format_times(found, self.hearing.frame_seconds, self.form, name=utterance.id)
-        return Aligned(text, found, emissions) if self.keeps_alignment else Aligned(text)
+        result = Aligned(text, _warning_of_unspoken(found, self.form))
+        if self.keeps_alignment:
+            return result._replace(alignment=found, emissions=emissions)
+        return result
 
 
 @dataclass(frozen=True)
@@ -95,6 +108,7 @@ class Decoding:
     decoder: Decoder
     form: str
     num_sentences: int
+    has_grammar: bool
 
     def _written(self, name: str, hypothesis: Hypothesis, num_frames: int) -> str:
         if self.form != "text":
@@ -108,9 +122,12 @@ class Decoding:
         hypotheses = self.decoder.nbest(emissions, self.num_sentences)
         num_frames = emissions.shape[-2]
         text = "".join(self._written(utterance.id, each, num_frames) for each in hypotheses)
-        if utterance.text is None:
-            return Decoded(text, counts=None)
-        return Decoded(text, error_counts(utterance.text, hypotheses[0].text))
+        best = hypotheses[0]
+        warning = None
+        if self.has_grammar and not best.complete:
+            warning = "no sentence of the grammar fits, so this is only the beginning of one"
+        counts = None if utterance.text is None else error_counts(utterance.text, best.text)
+        return Decoded(text, warning, counts)
 
 
 @dataclass(frozen=True)

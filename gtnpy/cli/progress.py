@@ -43,6 +43,8 @@ def _report(utterance: Utterance, result: Any, show: Show) -> bool:
     else:
         try:
             show(utterance, result)
+            if warning := getattr(result, "warning", None):
+                console.complain(f"warning: {utterance.name}: {warning}")
             return True
         except ValueError as error:
             reason = console.described(error)
@@ -58,7 +60,8 @@ def work_through(job: Job, corpus: Sequence[Utterance], scheduler: str | None, s
     results = _results(job, corpus, scheduler)
     with contextlib.closing(results), _bar_of_files(len(corpus)) as bar:
         for utterance, result in results:
-            writes_to_terminal = sys.stdout.isatty() or isinstance(result, Failure)
+            has_message = isinstance(result, Failure) or getattr(result, "warning", None)
+            writes_to_terminal = sys.stdout.isatty() or has_message
             hides_bar = bar is not NO_BAR and writes_to_terminal
             with bar.external_write_mode() if hides_bar else contextlib.nullcontext():
                 if not _report(utterance, result, show):

@@ -1,8 +1,10 @@
 """Cut long recordings by their sentences, to make a training corpus."""
 
 import argparse
+import collections
 import json
 import os
+import re
 import sys
 from typing import Any, NamedTuple
 
@@ -15,11 +17,34 @@ from gtnpy.cli.streams import STANDARD
 from gtnpy.cli.utterances import Utterance
 from gtnpy.speech import Segment
 from gtnpy.speech.audio.sound import write_clips
+from gtnpy.speech.writers import as_field
 
 # This keeps read speech whose text is true, and drops most sentences with two wrong words in a row.
 MIN_SCORE = 0.04
 _LISTS = ("segments", "text", "utt2spk", "wav.scp", "manifest.jsonl", "rejected.jsonl")
 _FEWEST_DIGITS = 4
+_CLIP = re.compile(rf"(?P<recording>.+)-\d{{{_FEWEST_DIGITS},}}\.wav")
+
+
+def _score(text: str) -> float:
+    if not 0 <= float(text) <= 1:
+        raise argparse.ArgumentTypeError(f"must be from 0 to 1, not {text}")
+    return float(text)
+
+
+def _clips_folder(options: argparse.Namespace) -> str:
+    return os.path.abspath(os.path.join(options.output, "clips"))
+
+
+def _earlier_clips(options: argparse.Namespace) -> dict[str, set[str]]:
+    """The files that a run with --clips replaces or removes, by recording."""
+    found = collections.defaultdict(set)
+    folder = _clips_folder(options)
+    if options.clips and os.path.isdir(folder):
+        for name in os.listdir(folder):
+            if clip := _CLIP.fullmatch(name):
+                found[clip["recording"]].add(os.path.join(folder, name))
+    return found
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,7 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--lines", action="store_true", help="each line of the text is one segment")
     add(
         "--min-score",
-        type=float,
+        type=_score,
         default=MIN_SCORE,
         metavar="X",
         help=f"leave out segments that score less, from 0 to 1 (default: {MIN_SCORE})",
@@ -60,7 +85,7 @@ def _cuts(utterance: Utterance, segments: list[Segment], frame_seconds: float) -
     digits = max(len(str(len(segments))), _FEWEST_DIGITS)
     return [
         _Cut(
-            f"{'_'.join(utterance.file_stem.split())}-{number:0{digits}}",
+            f"{as_field(utterance.file_stem)}-{number:0{digits}}",
             utterance.id,
             round(each.start * frame_seconds, 3),
             round(each.end * frame_seconds, 3),
@@ -83,13 +108,13 @@ class _Corpus:
         return cut.spoken and cut.score >= self.options.min_score
 
     def _clip_name(self, cut: _Cut) -> str:
-        return os.path.abspath(os.path.join(self.options.output, "clips", f"{cut.id}.wav"))
+        return os.path.join(_clips_folder(self.options), f"{cut.id}.wav")
 
     def write_clips(self, utterance: Utterance, cuts: list[_Cut]) -> list[str]:
         if not self.options.clips:
             return []
         clips = [(self._clip_name(cut), cut.start, cut.end) for cut in cuts if self.is_kept(cut)]
-        os.makedirs(os.path.join(self.options.output, "clips"), exist_ok=True)
+        os.makedirs(_clips_folder(self.options), exist_ok=True)
         write_clips(sound_file(utterance), clips)
         return [name for name, _, _ in clips]
 
@@ -149,8 +174,11 @@ def run(options: argparse.Namespace) -> int:
     corpus = speech_inputs.find_corpus(options)
     names = [os.path.join(options.output, name) for name in _LISTS]
     names = [STANDARD] if options.output == STANDARD else names
+    earlier_clips = _earlier_clips(options)
+    names += [name for each in corpus for name in earlier_clips[as_field(each.file_stem)]]
     speech_inputs.protect_inputs(options, corpus, [options.text], names)
-    corpus, _ = texts.with_texts(corpus, options.text, options.plain)
+    corpus, text_files = texts.with_texts(corpus, options.text, options.plain)
+    speech_inputs.protect_inputs(options, [], text_files, names)
     hearing = speech_inputs.load_hearing(options)
     lexicon = speech_inputs.load_lexicon(options, hearing.tokens)
     job = Segmenting(hearing, lexicon, speech_inputs.language_of_text(options), options.lines)
@@ -162,7 +190,10 @@ def run(options: argparse.Namespace) -> int:
 
     def show(utterance: Utterance, segments: list[Segment]) -> None:
         cuts = _cuts(utterance, segments, hearing.frame_seconds)
-        journal.record(utterance, files.write_clips(utterance, cuts), cuts)
+        clips = files.write_clips(utterance, cuts)
+        for stale in earlier_clips[as_field(utterance.file_stem)].difference(clips):
+            os.remove(stale)
+        journal.record(utterance, clips, cuts)
 
     status = work_through(job, journal.remaining(corpus), options.scheduler, show)
     results = [(each, _Cut(*cut)) for each in corpus for cut in journal.results.get(each.id, ())]

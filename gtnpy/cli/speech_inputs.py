@@ -10,16 +10,15 @@ from typing import Any
 
 from gtnpy.cli.hearing import Hearing
 from gtnpy.cli.streams import STANDARD, check_files, input_file
-from gtnpy.cli.utterances import Utterance, distinct, find_utterances
+from gtnpy.cli.utterances import Utterance, distinct, find_utterances, piped_utterances
 from gtnpy.core.arguments import ArgumentError
 from gtnpy.formats.files import as_encoding, read_stored
 from gtnpy.speech import AcousticModel, Lexicon, Tokens
-from gtnpy.speech.audio.sound import is_sound_name
+from gtnpy.speech.audio.sound import SOUND_MAGICS, is_sound_name
 from gtnpy.speech.text.lexicon_file import MOST_COLUMNS
 from gtnpy.speech.text.numbers import is_language_code
 from gtnpy.speech.text.token_files import files_read
 
-_STANDARD_INPUT = Path("stdin")  # Its stem is the id of what comes from there.
 _USUAL_FRAME_SECONDS = 0.02
 _MODEL_ADVICE = "give a CTC model, such as --model facebook/wav2vec2-base-960h for English"
 
@@ -90,10 +89,14 @@ def find_corpus(options: argparse.Namespace) -> list[Utterance]:
     corpus = []
     for name in dict.fromkeys(options.inputs):
         if name == STANDARD:
-            corpus.append(Utterance(_STANDARD_INPUT, data=read_stored(input_file(name))))
+            corpus += piped_utterances(read_stored(input_file(name)))
         else:
             corpus += find_utterances(name, prefers_sound=options.model is not None)
-    sounds = [utterance.path for utterance in corpus if is_sound_name(utterance.path)]
+    sounds = [
+        each.path
+        for each in corpus
+        if is_sound_name(each.path) or (each.data or b"").startswith(SOUND_MAGICS)
+    ]
     if sounds and options.model is None:
         raise ValueError(f"{sounds[0]} is sound, so in place of --tokens, {_MODEL_ADVICE}")
     return distinct(corpus)
@@ -124,7 +127,7 @@ def protect_inputs(
 def _tokens_with_blank(tokens: Tokens, name: object) -> Tokens:
     if tokens.blank is None:
         raise ValueError(
-            f"{name}: no token is plainly the blank; give --blank INDEX "
+            f"{name}: no token is named like a blank; give --blank INDEX "
             f"({len(tokens)} if it comes after these tokens, as in NeMo's models)"
         )
     return tokens

@@ -1,6 +1,7 @@
 """Finding each utterance's text: in one file of `id text` lines, or in a file of its own."""
 
 import argparse
+import collections
 import functools
 import os
 from collections.abc import Sequence
@@ -28,27 +29,42 @@ def add_arguments(parser: argparse.ArgumentParser, flag: str, meaning: str, **mo
     )
 
 
-def _by_stem(paths: list[Path]) -> dict[str, Path]:
-    texts = [path for path in paths if path.suffix.lower() in _SUFFIXES]
-    texts.sort(key=lambda path: _SUFFIXES.index(path.suffix.lower()), reverse=True)
-    return {path.stem: path for path in texts}
+def _by_stem(paths: list[Path]) -> dict[str, list[Path]]:
+    """For each stem, its files with the first of the suffixes that it has."""
+    found: dict[str, list[Path]] = {}
+    for suffix in reversed(_SUFFIXES):
+        with_suffix = collections.defaultdict(list)
+        for path in paths:
+            if path.suffix.lower() == suffix:
+                with_suffix[path.stem].append(path)
+        found |= with_suffix
+    return found
+
+
+def _only_text(utterance: Utterance, paths: list[Path]) -> Path:
+    """Of texts in several subfolders, the one in a folder named like the recording's."""
+    alike = [path for path in paths if path.parent.name == utterance.path.absolute().parent.name]
+    if len(paths) > 1 and len(alike) != 1:
+        raise ValueError(f"its text could be {paths[0]} or {paths[1]}; rename one")
+    return (alike or paths)[0]
 
 
 def _in_own_files(corpus: Sequence[Utterance], folder: str | None) -> Texts:
     """In the folder or below it, or with no folder, beside each utterance."""
 
     @functools.cache
-    def texts_in(place: Path) -> dict[str, Path]:
+    def texts_in(place: Path) -> dict[str, list[Path]]:
         return _by_stem(sorted(place.glob("*") if folder is None else place.rglob("*")))
 
     found = Texts([], [])
     for utterance in corpus:
         place = utterance.path.parent if folder is None else Path(folder)
-        path = texts_in(place).get(utterance.stem)
+        paths = texts_in(place).get(utterance.stem)
         problem = f"there is no {utterance.stem}.txt or .lab for it in {place}"
-        if path is not None:
-            found.files.append(os.path.abspath(path))
+        if paths is not None:
+            found.files.extend(map(os.path.abspath, paths))
             try:
+                path = _only_text(utterance, paths)
                 utterance = utterance._replace(text=read_own_file(str(path), utterance.stem))
             except ValueError as error:
                 problem = console.described(error)

@@ -1,8 +1,11 @@
 """The utterances of a corpus, found in files, archives and folders."""
 
+import atexit
 import contextlib
 import os
 import re
+import shutil
+import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +13,9 @@ from typing import NamedTuple
 from gtnpy.formats import archives
 from gtnpy.formats.npy import is_npy_name, stem_of
 from gtnpy.speech.audio.sound import is_sound_name
+from gtnpy.speech.writers import as_field
 
+_STANDARD_INPUT = Path("stdin")  # Its stem is the id of what comes from there.
 _USUAL_MEMBER_BYTES = 1 << 16
 _NOT_FOR_FILE_NAMES = re.compile(r"[/\\\0]|^\.")
 
@@ -30,7 +35,7 @@ class Utterance(NamedTuple):
     @property
     def id(self) -> str:
         """The stem, as one field."""
-        return "_".join(self.stem.split())
+        return as_field(self.stem)
 
     @property
     def file_stem(self) -> str:
@@ -103,11 +108,23 @@ def find_utterances(name: str, prefers_sound: bool) -> list[Utterance]:
     return [utterance for path in paths for utterance in _in_file(path)]
 
 
+def piped_utterances(data: bytes) -> list[Utterance]:
+    """Those of standard input. The readers of archives need a file, which lasts until Python exits."""
+    suffix = archives.suffix_for_content(data)
+    if suffix is None:
+        return [Utterance(_STANDARD_INPUT, data=data)]
+    folder = tempfile.mkdtemp(prefix="gtnpy-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    path = folder / _STANDARD_INPUT.with_suffix(suffix)
+    path.write_bytes(data)
+    return _in_file(path)
+
+
 def distinct(corpus: Iterable[Utterance]) -> list[Utterance]:
     """A file that is named twice counts once. Two utterances with one id are an error."""
     found: dict[str, Utterance] = {}
     for utterance in corpus:
-        first = found.setdefault("_".join(utterance.file_stem.split()), utterance)
+        first = found.setdefault(as_field(utterance.file_stem), utterance)
         is_same_file = os.path.abspath(first.path) == os.path.abspath(utterance.path)
         if not is_same_file or first.place != utterance.place:
             raise ValueError(f"{first.name} and {utterance.name} have the same id, {first.id!r}")

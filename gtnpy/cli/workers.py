@@ -1,6 +1,7 @@
 """Running a corpus job on this machine's cores."""
 
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -19,6 +20,7 @@ from gtnpy.cli.corpus import (
 from gtnpy.cli.processes import process_pool
 from gtnpy.cli.utterances import Utterance
 from gtnpy.core.extras import require
+from gtnpy.core.progress import stop_on
 from gtnpy.parallel import get_num_threads
 
 _MOST_LISTENERS = 8  # Each takes some hundreds of megabytes for a window.
@@ -45,9 +47,15 @@ def _in_processes(job: Job, waiting: Iterator[Batch], workers: int) -> Results:
 
 
 def _in_threads(
-    job: Job, waiting: Iterator[Batch], workers: int, prepare: Callable[[], None] | None = None
+    job: Job, waiting: Iterator[Batch], workers: int, prepare: Callable[[], None] = lambda: None
 ) -> Results:
-    pool = ThreadPoolExecutor(workers, initializer=prepare)
+    stop = threading.Event()
+
+    def begin() -> None:
+        stop_on(stop)
+        prepare()
+
+    pool = ThreadPoolExecutor(workers, initializer=begin)
 
     def start(batch: Batch) -> Wait:
         return pool.submit(run_batch, job, batch).result
@@ -55,6 +63,7 @@ def _in_threads(
     try:
         yield from in_order(start, waiting, AHEAD * workers)
     finally:
+        stop.set()
         pool.shutdown(wait=False, cancel_futures=True)
 
 

@@ -5,11 +5,12 @@ import contextvars
 import sys
 import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 _SECONDS_UNSEEN = 0.5
 
 _is_muted = contextvars.ContextVar("is_muted", default=False)
+_watch: contextvars.ContextVar[Any] = contextvars.ContextVar("watch", default=None)
 
 
 class _NoBar:
@@ -18,6 +19,21 @@ class _NoBar:
 
 
 NO_BAR = _NoBar()
+
+
+class _Watch(NamedTuple):
+    """Stands for the bar in a thread that another may stop. Ctrl-C reaches only the main one."""
+
+    stop: threading.Event
+
+    def update(self, amount: float = 1) -> None:
+        if self.stop.is_set():
+            raise KeyboardInterrupt
+
+
+def stop_on(event: threading.Event) -> None:
+    """Once it is set, this thread's long jobs end at their next step of progress."""
+    _watch.set(_Watch(event))
 
 
 @contextlib.contextmanager
@@ -37,7 +53,7 @@ def progress_bar(
     """Gives an object whose `update(amount)` moves the bar."""
     is_in_worker = threading.current_thread() is not threading.main_thread()
     if _is_muted.get() or is_in_worker or sys.stderr is None or not sys.stderr.isatty():
-        yield NO_BAR
+        yield _watch.get() or NO_BAR
         return
     from tqdm import tqdm
 

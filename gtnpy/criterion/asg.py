@@ -21,10 +21,15 @@ def ngram_graph(
     num_tokens: Annotated[int, lambda n: as_int(n, 1)],
     order: Annotated[int, lambda n: as_int(n, 1, 32)],
 ) -> Graph:
-    """Accepts every sequence of tokens, with an arc of weight 0 for each token after each history.
+    """An acceptor of every sequence of tokens, with an arc for each token after each history.
 
     The nodes are the histories, shortest first and then in order, so node 0 is the empty one. Arc
-    `node * num_tokens + token` leaves `node` with `token`. Set the weights to give it scores.
+    `node * num_tokens + token` leaves `node` with `token`. The weights are 0; set or learn them to
+    give it scores.
+
+    Args:
+        num_tokens: The labels are from 0 to one less than this.
+        order: One more than the length of a history, so 2 for bigrams.
     """
     num_short = sum(num_tokens**length for length in range(order - 1))
     num_full = num_tokens ** (order - 1)

@@ -37,9 +37,15 @@ def _checked_graph(target: Array, blank: int, num_classes: int | None) -> Graph:
 
 @checked
 def ctc_graph(target: Naturals, blank_idx: Count) -> Graph:
-    """Accepts each sequence that becomes `target` once repeats are merged and blanks dropped.
+    """The acceptor of a transcript's CTC alignments.
 
-    Node 2i + 1 is token i, and the even nodes are the blanks around them. It needs no gradient.
+    It accepts each sequence that becomes `target` once repeats are merged and blanks dropped. Node
+    2i + 1 is token i, and the even nodes are the blanks around them. It has no epsilon arcs, its
+    weights are 0, and it needs no gradient.
+
+    Args:
+        target: The transcript's tokens, as integers.
+        blank_idx: The blank's class.
     """
     return _checked_graph(target, blank_idx, None)
 

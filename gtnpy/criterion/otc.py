@@ -57,9 +57,17 @@ def otc_graph(
     bypass_penalty: Penalty = DEFAULT_PENALTY,
     dtype: DType = FLOAT32,
 ) -> Graph:
-    """Like `ctc_graph`, for `target` with stars inserted anywhere, or in place of any of its tokens.
+    """Like `ctc_graph`, for a target with stars inserted anywhere, or in place of any of its tokens.
 
-    Each star adds its penalty, which is the log of a probability. It needs no gradient.
+    It needs no gradient.
+
+    Args:
+        target: The transcript's tokens, as integers.
+        blank_idx: The blank's class.
+        star_idx: The class that scores a star, which stands for any token.
+        insertion_penalty: What a star adds to a path's score between two tokens. -inf forbids that.
+        bypass_penalty: The same for a star in place of a token.
+        dtype: float32 or float64.
     """
     _check(target, blank_idx, star_idx, None)
     return _alignments(target, blank_idx, star_idx, insertion_penalty, bypass_penalty, dtype)
@@ -92,10 +100,21 @@ def otc_loss(
     insertion_penalty: Penalty = DEFAULT_PENALTY,
     bypass_penalty: Penalty = DEFAULT_PENALTY,
 ) -> Graph:
-    """Minus the total score of the paths of `log_probs` that `otc_graph` accepts.
+    """The OTC loss: minus the total score of the paths that `otc_graph` accepts.
 
-    Class `star_idx` of the emissions scores a star. `gtnpy.torch.OTCLoss` appends such a class, whose
-    probability is the mean of all but the blank's.
+    The emissions need a class for the star. `gtnpy.torch.OTCLoss` appends one, whose probability is
+    the mean of all but the blank's.
+
+    Args:
+        log_probs: A graph of frames x classes, as `emissions_graph` makes.
+        target: The transcript's tokens, as integers.
+        blank_idx: The blank's class.
+        star_idx: The class that scores a star, which stands for any token.
+        insertion_penalty: What a star adds to a path's score between two tokens. -inf forbids that.
+        bypass_penalty: The same for a star in place of a token.
+
+    Returns:
+        A scalar graph. A target that cannot be aligned gives inf and a zero gradient.
     """
     penalties = (insertion_penalty, bypass_penalty)
     alignments = _checked_alignments(log_probs, target, blank_idx, star_idx, *penalties)

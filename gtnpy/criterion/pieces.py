@@ -165,12 +165,22 @@ def transducer_loss(
     blank: Blank = "optional",
     transitions: Graph | None = None,
 ) -> Graph:
-    """Minus the total score of every split of `target` into pieces, and every alignment of each.
+    """Minus the total score of every split of a target into pieces, and every alignment of each.
 
-    Class i is `pieces[i]`, and the blank comes after them. Each piece covers one frame or more. An
-    "optional" blank is CTC's; a "forced" one comes before, between and after the pieces; with
-    "none" there is no blank class. `transitions`, such as an `ngram_graph` over the classes, adds
-    its scores, and the loss is then normalised over all sequences of classes.
+    Each piece covers one frame or more. This is not RNN-T, for which see `rnnt_loss`.
+
+    Args:
+        emissions: A graph of frames x classes, as `emissions_graph` makes.
+        target: The transcript's letters, as a string or as integers.
+        pieces: Class i is `pieces[i]`, which is a string or a list of integers. The blank comes
+            after them.
+        blank: An "optional" blank is CTC's. A "forced" one comes before, between and after the
+            pieces. With "none" there is no blank class.
+        transitions: A graph over the classes, such as an `ngram_graph`. Its scores are added, and
+            the loss is then normalised over all sequences of classes.
+
+    Returns:
+        A scalar graph. A target that cannot be aligned gives inf and a zero gradient.
     """
     alignments = _alignments(emissions, target, pieces, blank, transitions)
     if transitions is None:

@@ -66,6 +66,12 @@ class LabelPrior:
 
     As in batch normalisation, training uses the batch's own mean, differentiates through it, and
     moves `running_prior` towards it by `momentum`. Evaluation uses `running_prior`.
+
+    Args:
+        num_classes: The size of the last axis.
+        scale: The factor on the log of the prior. 0 changes nothing.
+        momentum: How far each training batch moves the running prior, from 0 to 1.
+        track_running_stats: Whether to keep the running prior, which evaluation needs.
     """
 
     @checked

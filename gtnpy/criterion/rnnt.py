@@ -126,12 +126,27 @@ def rnnt_loss(
     delay_penalty: Finite = 0.0,
     fastemit_lambda: Finite = 0.0,
 ) -> Graph:
-    """Minus the log-probability of all ways to interleave the target with a blank for each frame.
+    """The RNN-T loss of one item, on a graph of its joiner's output.
 
-    `logits` is a linear graph whose row `t * width + u` scores what follows u labels at frame t.
-    `width` is len(target) + 1, or more if the rows are padded. Without `fused_log_softmax` they are
-    taken as log-probabilities. A positive `clamp` bounds each entry of the gradient. The other
-    options are those of `gtnpy.torch.rnnt_loss`.
+    It is minus the log-probability of all ways to interleave the target with a blank for each
+    frame.
+
+    Args:
+        logits: A linear graph whose row `t * width + u` scores what follows u labels at frame t.
+        target: The transcript's tokens, as integers.
+        blank_idx: The blank's class.
+        width: By default len(target) + 1. Give more if the rows are padded.
+        fused_log_softmax: Whether the logits still need a log-softmax.
+        clamp: If positive, it bounds each entry of the gradient.
+        rnnt_type: A "regular" label stays on its frame, a "modified" one moves to the next, and a
+            "constrained" one also pays for the blank that would follow it.
+        delay_penalty: With a penalty of d, a label at frame t, of the item's T, gains d * ((T - 1)
+            / 2 - t).
+        fastemit_lambda: The gradient of the labels' log-probabilities is multiplied by 1 plus this.
+            The loss stays as it is.
+
+    Returns:
+        A scalar graph. A target that cannot be aligned gives inf and a zero gradient.
     """
     matrix = frame_scores(logits, "logits")
     if width is None:

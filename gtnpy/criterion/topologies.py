@@ -116,11 +116,17 @@ def ctc_topology(
     kind: TopologyKind = "standard",
     only: Naturals | None = None,
 ) -> Graph:
-    """A transducer from a label for each frame to tokens. `num_tokens` counts the blank.
+    """A transducer from a label for each frame to the tokens that CTC reads in them.
 
-    "standard" merges repeats and drops blanks, with num_tokens**2 arcs. "compact" has 3 arcs a
-    token, and may also read a repeat as the same token again. "minimal" has one, and never merges.
-    With `only`, such as a transcript, it has just those tokens and the blank.
+    A blank or a repeat has epsilon as its output. The weights are 0.
+
+    Args:
+        num_tokens: The number of classes, with the blank.
+        blank_idx: The blank's class.
+        kind: "standard" merges repeats and drops blanks, with num_tokens**2 arcs. "compact" has 3
+            arcs a token, and may also read a repeat as the same token again. "minimal" has one, and
+            never merges.
+        only: If given, such as a transcript, the graph has just these tokens and the blank.
     """
     check_blank(blank_idx, num_tokens, "blank_idx")
     if only is None:

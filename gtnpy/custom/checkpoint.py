@@ -26,10 +26,15 @@ _ANOTHER_RESULT = (
 
 
 def checkpoint(function: Callable[..., Any], *graphs: Any) -> Any:
-    """`function(*graphs)`, keeping none of its intermediate results: `backward` runs it again.
+    """Calls a function without keeping its intermediate results. `backward` runs it again.
 
-    Gradients reach the arguments and any graphs that the function closes over. It may return a
-    graph or a tuple of them, and must give the same result each time.
+    Args:
+        function: It returns a graph or a tuple of graphs, and must give the same result each time.
+        *graphs: Its arguments.
+
+    Returns:
+        What the function returns. Gradients reach the arguments, and any graphs that the function
+        closes over.
     """
     convert_argument("checkpoint", 1, "function", as_callable, function)
     if not recording.get():

@@ -50,6 +50,7 @@ class Function:
 
     @classmethod
     def apply(cls, *inputs: Any) -> Any:
+        """Runs `forward`, and records the call so that gradients go through `backward`."""
         for position, item in enumerate(inputs, 1):
             _refuse_nested_input(cls.__name__, position, item)
         items = snapshot_graphs(inputs)

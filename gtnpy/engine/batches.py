@@ -165,7 +165,7 @@ class PaddedBatch:
         bounds = all_bounds[run.start : run.stop + 1]
         plans = make_plans(arcs, ILABEL, node_flags, bounds, num_classes)
         if not len(plans):
-            raise ValueError("a graph has a cycle of epsilons, so it cannot be swept over frames")
+            raise ValueError("a graph has a cycle of epsilon arcs; call remove_epsilon on it first")
         return GeneralStep(
             items, self.flat(self.scores), plans, self.weights[bounds[0, FIRST_ARC] :]
         )

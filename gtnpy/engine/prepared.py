@@ -150,7 +150,7 @@ class PreparedGraph:
             self._plan = _best_plan(self.arcs, self.node_flags, self.row, self.num_classes)
         if self._plan is None:
             raise ValueError(
-                f"a graph of {self.arcs.shape[1]:,} arcs is too large to be swept over frames "
+                f"a graph of {self.arcs.shape[1]:,} arcs is too large to be scored against frames "
                 "in this memory; prune the product with beam="
             )
         return self._plan

@@ -70,7 +70,7 @@ def _ark_members(path: Path) -> Iterator[Member]:
             key = _ARK_KEY.match(data[offset : offset + 1024])
             end = None if key is None else _end_of_matrix(data, offset + key.end())
             if key is None or end is None:
-                raise ValueError(f"no id with a whole matrix of Kaldi's begins at byte {offset}")
+                raise ValueError(f"byte {offset} should begin an id and a whole Kaldi matrix")
             yield Member(key[1].decode(errors="surrogateescape"), path, offset + key.end())
             offset = end
 
@@ -130,7 +130,7 @@ def _ark_member(path: Path, offset: int) -> bytes:
     except RuntimeError:
         matrix = None
     if matrix is None:
-        raise ValueError(f"no whole matrix of Kaldi's begins at byte {offset}")
+        raise ValueError(f"the Kaldi matrix at byte {offset} is damaged or cut off")
     content = io.BytesIO()
     np.save(content, matrix.numpy())
     return content.getvalue()
@@ -139,3 +139,10 @@ def _ark_member(path: Path, offset: int) -> bytes:
 def read_member(path: Path, place: str | int) -> bytes:
     """As the content of a .npy file. Errors do not name the archive."""
     return _npz_member(path, place) if isinstance(place, str) else _ark_member(path, place)
+
+
+def suffix_for_content(data: bytes) -> str | None:
+    """That of the kind of archive that these bytes begin like, if any."""
+    if data.startswith(b"PK\x03\x04"):
+        return ".npz"
+    return ".ark" if re.match(rb"[^\s\0]{1,1000} (\0B| *\[)", data) else None

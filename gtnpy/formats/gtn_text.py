@@ -53,6 +53,10 @@ def savetxt(file_name: Target, graph: Graph) -> None:
     """Writes GTN's text format, with each weight as the shortest decimal that reads back exactly.
 
     The format has no place for nodes after the last one that it mentions.
+
+    Args:
+        file_name: A file's name, or a binary file object.
+        graph: Any graph.
     """
     value = snapshot(graph)
     topology = value.topology

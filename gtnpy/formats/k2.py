@@ -56,11 +56,20 @@ def parse(
 def load_k2(
     path: Source, *, acceptor: Flag | None = None, zero: Zero | None = None, dtype: DType = FLOAT32
 ) -> Graph:
-    """Reads what `k2.to_str(fsa)` or `fsa.to_str()` gives. State 0 starts, and scores are kept.
+    """Reads the text that `k2.to_str(fsa)` or `fsa.to_str()` gives.
 
-    Label -1 is epsilon. If label 0 occurs, `zero` must say what it is: "epsilon" on both sides,
-    "blank" (a label as an input, and epsilon as a transducer's output), or "label" on both sides.
-    By default the lines tell whether it is an acceptor.
+    State 0 starts, scores are kept as they are, and label -1 becomes epsilon.
+
+    Args:
+        path: A file's name, or a binary file object.
+        acceptor: Whether lines of four fields end in a score. By default the lines tell.
+        zero: What label 0 means: "epsilon" on both sides, "blank" (a label as an input, and epsilon
+            as a transducer's output), or "label" on both sides. It must be given if label 0 occurs.
+        dtype: float32 or float64.
+
+    Raises:
+        ValueError: If the file is missing, damaged or ambiguous. The message names it, and the
+            line.
     """
     return parse(path, read_bytes(path), acceptor, zero, dtype)
 
@@ -116,11 +125,20 @@ def _arc_chunks(fsa: SingleEnded, acceptor: bool) -> Iterator[Any]:
 
 @checked
 def save_k2(path: Target, g: Graph, *, zero: Zero | None = None) -> None:
-    """Writes k2's text format, with a path of the same labels and score for each of `g`'s.
+    """Writes k2's text format, with a path of the same labels and score for each path of a graph.
 
-    `zero` is as for `load_k2`. It is needed if `g` has label 0, or an arc with epsilon on one side.
-    Unless it is "epsilon", arcs with epsilon on both sides are merged into the arcs after them, and
-    a cycle of them is a ValueError. Nodes are renumbered, and arcs that score -inf are left out.
+    Nodes are renumbered, and arcs that score -inf are left out.
+
+    Args:
+        path: A file's name, or a binary file object.
+        g: Any graph without failure arcs.
+        zero: As for `load_k2`. It is needed if the graph has label 0, or an arc with epsilon on one
+            side. Unless it is "epsilon", arcs with epsilon on both sides are merged into the arcs
+            after them.
+
+    Raises:
+        ValueError: If the format cannot hold the graph with this `zero`, as for a cycle of
+            epsilons.
     """
     value = snapshot(g)
     topology = value.topology

@@ -57,13 +57,22 @@ def load_openfst(
     label_offset: Offset = 0,
     dtype: DType | None = None,
 ) -> Graph:
-    """Reads an OpenFst file, text or binary. States keep their numbers.
+    """Reads an OpenFst file, text or binary.
 
-    Label 0 becomes epsilon, and other labels lose `label_offset`. Costs are negated. A final cost
-    other than 0 becomes an epsilon arc to one new accept node.
+    States keep their numbers, label 0 becomes epsilon, and costs are negated into scores. A final
+    cost other than 0 becomes an epsilon arc to one new accept node.
 
-    `acceptor` and the symbol tables (dicts or files) matter only for text. By default the
-    lines tell whether it is an acceptor, and the graph is float32 unless the arcs are log64.
+    Args:
+        path: A file's name, or a binary file object.
+        acceptor: For text, whether lines of four fields end in a cost. By default the lines tell.
+        isymbols: For text with names as labels, the input table: a dict or a file.
+        osymbols: The same for the output labels.
+        label_offset: This is subtracted from every label but 0.
+        dtype: By default float32, unless the arcs are log64.
+
+    Raises:
+        ValueError: If the file is missing, damaged or ambiguous. The message names it, and the line
+            or byte.
     """
     data = read_bytes(path)
     if not openfst_binary.is_fst(data):
@@ -82,11 +91,20 @@ def save_openfst(
     label_offset: Offset = 0,
     arc_type: ArcType = "standard",
 ) -> None:
-    """Writes a binary vector FST, or the text that `fstcompile` reads. Arcs are grouped by source.
+    """Writes a binary vector FST, or the text that `fstcompile` reads.
 
-    Epsilon becomes 0, so a graph that uses label 0 needs `label_offset=1`. Several start nodes, or
-    none, get a new start state. Binary "standard" and "log" arcs hold float32, and weights that
-    would round are an error; "log64" arcs and text hold float64.
+    Scores are negated into costs, epsilon becomes label 0, and arcs are grouped by source. Several
+    start nodes, or none, get a new start state.
+
+    Args:
+        path: A file's name, or a binary file object.
+        g: Any graph without failure arcs.
+        text: Whether to write text, which holds float64.
+        label_offset: This is added to every label. A graph that uses label 0 needs 1.
+        arc_type: For a binary file: "standard" or "log", which hold float32, or "log64".
+
+    Raises:
+        ValueError: If a label would become 0, or a float64 weight would round.
     """
     machine = from_graph(snapshot(g), label_offset)
     if text:

@@ -228,10 +228,18 @@ Side: TypeAlias = Annotated[str, one_of(*openfst_binary.SIDES)]
 def load_symbols(
     path: Source, *, side: Side = "input", encoding: Encoding = "utf-8"
 ) -> dict[int, str]:
-    """Reads a table from id to symbol, in order of id.
+    """Reads a symbol table.
 
-    The file has `symbol id` lines, or one symbol a line (numbered from 0), or is JSON such as
-    `vocab.json`. From a binary FST it is the "input" or the "output" table, as `side` says.
-    Bytes that do not fit the `encoding` are kept, with a warning.
+    Args:
+        path: A file of `symbol id` lines, of one symbol a line (numbered from 0), or of JSON such
+            as `vocab.json`. Or a binary FST that holds its tables.
+        side: Which table of a binary FST: "input" or "output".
+        encoding: Bytes that do not fit it are kept, with a warning.
+
+    Returns:
+        A dict from id to symbol, in order of id.
+
+    Raises:
+        ValueError: If the file is missing or damaged, or repeats a symbol or an id.
     """
     return _read_table(path, side, encoding)

@@ -72,11 +72,19 @@ def ctc_loss(
     blank_id: Count = 0,
     delay_penalty: Finite = 0.0,
 ) -> jax.Array:
-    """`optax.ctc_loss`: a loss for each item, from logits of batch x frames x classes.
+    """The CTC loss, with the arguments of `optax.ctc_loss`.
 
-    `labels` is batch x labels, and the paddings are 1 at the frames and labels to leave out. An item
-    that cannot be aligned gives inf and a zero gradient, where optax gives about 1e5. `delay_penalty`
-    is that of `gtnpy.torch.ctc_loss`.
+    Args:
+        logits: Batch x frames x classes.
+        logit_paddings: Batch x frames, with 1 at the frames to leave out.
+        labels: Batch x labels.
+        label_paddings: Batch x labels, with 1 at the labels to leave out.
+        blank_id: The blank's class.
+        delay_penalty: As for `gtnpy.torch.ctc_loss`.
+
+    Returns:
+        A loss for each item. One that cannot be aligned gives inf and a zero gradient, where optax
+        gives about 1e5.
     """
     check_shape(logits.shape, "logits", "batch x frames x classes", None, None, None)
     batch, num_frames, num_classes = logits.shape
@@ -109,10 +117,23 @@ def rnnt_loss(
     delay_penalty: Finite = 0.0,
     fastemit_lambda: Finite = 0.0,
 ) -> jax.Array:
-    """RNN-T's loss for each item, from logits of batch x frames x (labels + 1) x classes.
+    """The RNN-T loss.
 
-    `labels` is batch x labels. A negative `blank_id` counts from the last class. An item with no path
-    gives inf and a zero gradient. The options are those of `gtnpy.torch.rnnt_loss`.
+    Args:
+        logits: The joiner's output, as batch x frames x (labels + 1) x classes.
+        labels: Batch x labels, with any padding.
+        logit_lengths: Each item's number of frames.
+        label_lengths: Each item's number of labels.
+        blank_id: The blank's class. A negative one counts from the end.
+        rnnt_type: A "regular" label stays on its frame, a "modified" one moves to the next, and a
+            "constrained" one also pays for the blank that would follow it.
+        delay_penalty: With a penalty of d, a label at frame t, of the item's T, gains d * ((T - 1)
+            / 2 - t).
+        fastemit_lambda: The gradient of the labels' log-probabilities is multiplied by 1 plus this.
+            The loss stays as it is.
+
+    Returns:
+        A loss for each item. An item with no path gives inf and a zero gradient.
     """
     check_shape(logits.shape, "logits", "batch x frames x (labels + 1) x classes", *[None] * 4)
     batch, num_frames, width, num_classes = logits.shape
@@ -164,13 +185,18 @@ def forward_score(
 ) -> jax.Array:
     """For each item, `gtnpy.forward_score` of the product of its frames with its graph.
 
-    `scores` is batch x frames x classes, and is not normalised. `lengths` has each item's number of
-    frames, or is None for all. `graphs` has one for each item, or one for all. They are constants of a
-    compiled function, so a function of other graphs is compiled again.
+    Args:
+        scores: Batch x frames x classes, which are not normalised.
+        lengths: Each item's number of frames, or None for all.
+        graphs: One for each item, or one for all. They may have epsilon arcs, but no cycle of them.
+            They are constants of a compiled function, so a function of other graphs is compiled
+            again.
+        weights: In place of the graphs' own: an array with one for each arc, or a list of those for
+            a list of graphs.
 
-    `weights` replaces the graphs' own: an array with one for each arc, or a list of those for a list of
-    graphs. The result is differentiable in the scores and the weights. With no path it is -inf, and
-    the gradient is zero.
+    Returns:
+        A score for each item, which is differentiable in `scores` and `weights`. With no path it is
+        -inf, and the gradient is zero.
     """
     check_shape(scores.shape, "scores", "batch x frames x classes", None, None, None)
     batch, num_frames, num_classes = scores.shape

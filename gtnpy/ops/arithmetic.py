@@ -69,7 +69,7 @@ def negate(g: Graph) -> Graph:
     """Minus a scalar graph, which turns a score into a loss. It is differentiable.
 
     Raises:
-        ValueError: If the graph does not have exactly one arc.
+        RuntimeError: If the graph does not have exactly one arc, as in GTN.
     """
     value = snapshot(g)
     if len(value.weights) != 1:
@@ -85,7 +85,7 @@ def add(g1: Graph, g2: Graph) -> Graph:
         A scalar graph with the nodes and labels of `g1`. It is differentiable in both.
 
     Raises:
-        ValueError: If a graph does not have exactly one arc.
+        RuntimeError: If a graph does not have exactly one arc, as in GTN.
     """
     return _ADD.combine(g1, g2)
 
@@ -98,7 +98,7 @@ def subtract(g1: Graph, g2: Graph) -> Graph:
         A scalar graph with the nodes and labels of `g1`. It is differentiable in both.
 
     Raises:
-        ValueError: If a graph does not have exactly one arc.
+        RuntimeError: If a graph does not have exactly one arc, as in GTN.
     """
     return _SUBTRACT.combine(g1, g2)
 
@@ -220,7 +220,7 @@ def multiply(g1: Graph, g2: Graph) -> Graph:
         A scalar graph with the nodes and labels of `g1`. It is differentiable in both.
 
     Raises:
-        ValueError: If a graph does not have exactly one arc.
+        RuntimeError: If a graph does not have exactly one arc, as in GTN.
     """
     first, second = two_operands(g1, g2)
     if not len(first.weights) == 1 == len(second.weights):

@@ -20,13 +20,15 @@ def difference(g1: Graph, g2: Graph) -> Graph:
     Epsilons are ignored in matching. Gradients reach `g1`.
 
     Args:
-        g1: Any graph.
+        g1: Any graph without failure arcs.
         g2: An acceptor. Its weights play no part.
     """
     olabels = np.unique(checked_operand(g1, "g1").topology.arcs[OLABEL])
     excluded = checked_operand(g2, "g2").topology
     if not is_acceptor(excluded):
-        raise ArgumentError(ValueError, "must be an acceptor; project it first", "g2")
+        raise ArgumentError(
+            ValueError, "must be an acceptor; call project_input or project_output on it", "g2"
+        )
     deterministic = snapshot(determinize(unweighted(excluded), semiring="tropical")).topology
     alphabet = olabels[olabels != EPSILON]
     return compose(g1, unweighted(_complement(deterministic, alphabet)))

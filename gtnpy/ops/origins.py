@@ -54,9 +54,7 @@ def _routes(topologies: Sequence[Topology], is_wanted: Callable[[object], bool])
 def _only_route(topologies: Sequence[Topology], operand: Topology, name: str) -> _Route:
     routes = _routes(topologies, lambda token: token is operand.token)
     if not routes:
-        problem = (
-            "is not one of the graphs that the first was made from, or has had arcs added since"
-        )
+        problem = "is not an operand of the first argument, or has had arcs added since it was one"
         raise ArgumentError(ValueError, problem, name)
     if len(routes) > 1:
         problem = "occurs more than once in the product; give each use a copy, union([g])"
@@ -187,7 +185,7 @@ def frame_posteriors(product: Graph) -> Graph:
             ValueError, "must be a product with an emissions_graph, or a part of one", "product"
         )
     if len({route.token for route in routes}) > 1:
-        problem = "is a built graph with several emissions behind it; use expected_cost with on="
+        problem = "was made from several emissions graphs; use expected_cost, and name one with on="
         raise ArgumentError(ValueError, problem, "product")
     frames: Any = routes[0].token
     return _posteriors_along(
@@ -211,11 +209,23 @@ def _as_costs(value: Any) -> Any:
 def expected_cost(
     g: Graph, costs: Annotated[Any, _as_costs, "Graph | ArrayLike"], *, on: Graph | None = None
 ) -> Graph:
-    """The mean over paths, drawn in proportion to exp(path weight), of the sum of their arcs' costs.
+    """The mean cost of a graph's paths, if they are drawn in proportion to exp(score).
 
-    `costs` has a number for each arc: an array, or the weights of a graph, which then get a gradient.
-    With `on`, an operand of the product `g`, they are costs of its arcs, and `g` need not be built.
-    In the list form, `on` may be a list too.
+    A path's cost is the sum of its arcs' costs, epsilon arcs included. It has a first derivative
+    only.
+
+    Args:
+        g: A graph with no cycle on an accepting path.
+        costs: A number for each arc: an array, or the weights of a graph, which then get a
+            gradient.
+        on: An operand of the product `g`. The costs are then those of its arcs, and a lazy product
+            is not built. In the list form it may be a list.
+
+    Returns:
+        A scalar graph, whose number `item()` gives.
+
+    Raises:
+        ValueError: If the numbers of costs and of arcs differ.
     """
     size = costs.num_arcs() if isinstance(costs, Graph) else costs.size
     num_arcs = (g if on is None else on).num_arcs()

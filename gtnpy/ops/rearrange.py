@@ -87,6 +87,9 @@ def invert(g: Graph) -> Graph:
     """A copy of a graph with its input and output labels swapped.
 
     Epsilon arcs are kept, and gradients of any order reach the operand. A lazy product stays lazy.
+
+    Raises:
+        ValueError: If it has failure arcs. Compose a graph with it first.
     """
     return relabelled(g, _inverted, lambda chain: chain.showing(OLABEL, ILABEL))
 
@@ -105,7 +108,9 @@ def top_sort(g: Graph) -> Graph:
     num_nodes = topology.num_nodes
     schedule = dag.make_schedule(topology.arcs, num_nodes, NO_ARCS, False)
     if not len(schedule):
-        raise ArgumentError(ValueError, "has a cycle, so its nodes have no such order", "g")
+        raise ArgumentError(
+            ValueError, "has a cycle, so no numbering makes every arc lead to a higher node", "g"
+        )
     order, _, _, _ = dag.unpack(schedule, num_nodes)
     new_numbers = np.empty(num_nodes, np.int32)
     new_numbers[order] = np.arange(num_nodes)
@@ -132,7 +137,7 @@ def relabel(g: Graph, ilabels: Renames | None = None, olabels: Renames | None = 
     A label may change to or from `epsilon`. Gradients of any order reach `g`.
 
     Args:
-        g: Any graph.
+        g: Any graph without failure arcs.
         ilabels: A dict from old input label to new. Labels that it lacks stay as they are.
         olabels: The same for the output labels.
     """

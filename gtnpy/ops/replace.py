@@ -96,10 +96,10 @@ def _expanded(
     used = [label for label in np.unique(olabels).tolist() if label in rules]
     for label in used:
         if label in within:
-            problem = f"has label {label}, which is defined by itself"
+            problem = f"has label {label}, whose replacement leads back to that label"
             raise ArgumentError(ValueError, problem, "replacements")
         if len(within) > _DEEPEST:
-            problem = f"has label {label}, which nests over {_DEEPEST} deep"
+            problem = f"has label {label}, whose replacements nest over {_DEEPEST} deep"
             raise ArgumentError(ValueError, problem, "replacements")
         if label not in done:
             done[label] = _expanded(rules[label], rules, done, (*within, label))

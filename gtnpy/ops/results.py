@@ -47,7 +47,8 @@ def checked_operand(graph: Graph, name: str = "g") -> Value:
 def refuse_failure(topology: Topology, name: str) -> None:
     if topology.has_failure():
         problem = (
-            "has failure arcs, which only the second graph of compose can; compose with it first"
+            "has failure arcs, which have a meaning only in the second graph of compose or "
+            "intersect; compose another graph with it first, and use that result here"
         )
         raise ArgumentError(ValueError, problem, name)
 

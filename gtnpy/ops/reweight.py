@@ -95,11 +95,18 @@ def _plus_potentials(value: Value, potentials: Graph, nodes: Array) -> Value:
 
 @operation
 def push(g: Graph, *, semiring: Semiring = "log") -> Graph:
-    """`g` with its weights moved as early as they can go. Every path keeps its weight.
+    """A copy of a graph with its weights moved as early as they can go. Each path keeps its score.
 
-    From each node but a start, the paths then add up to probability 1 ("log"), or the best weighs 0
-    ("tropical"). If a start node is entered, or an accept node left, epsilon arcs from a new start or
-    into a new accept node hold its weight. They come after the old arcs.
+    If a start node is entered, or an accept node left, epsilon arcs from a new start or into a new
+    accept node hold its weight. They come after the old arcs. Gradients reach `g`.
+
+    Args:
+        g: Any graph without failure arcs.
+        semiring: With "log", the paths from each node but a start then add up to probability 1.
+            With "tropical", the best of them scores 0.
+
+    Raises:
+        ValueError: If a weight is NaN or +inf, or the sum over a cycle diverges.
     """
     value = in_double(_with_free_ends(finite_operand(g, subtracts=True)))
     topology = value.topology

@@ -49,6 +49,6 @@ _by_key: weakref.WeakValueDictionary[str, Recursion] = weakref.WeakValueDictiona
 def recursion_of(key: str) -> Recursion:
     if key not in _by_key:
         raise RuntimeError(
-            f"this program was traced with a loss module ({key}) that no longer exists"
+            f"this program was traced with a loss module ({key}) that has been deleted"
         )
     return _by_key[key]

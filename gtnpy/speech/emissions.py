@@ -47,7 +47,9 @@ def _as_tokens(value: Any) -> Tokens:
     else:
         tokens = Tokens(value)
     if tokens.blank is None:
-        problem = "has no token that is plainly the blank; give it with Tokens(..., blank=INDEX)"
+        problem = (
+            "has no token that is named like a blank; give its index with Tokens(..., blank=INDEX)"
+        )
         raise ArgumentError(ValueError, problem)
     blank_symbol = tokens[tokens.blank]
     if len(blank_symbol) == 1 and blank_symbol.isalpha():

@@ -51,12 +51,14 @@ def _strip_starts(alignment: Alignment) -> list[int]:
     """Every strip, or if those are too many, the ones with mismatches or the least certain words."""
     count = max(math.ceil(len(alignment.path) / _STRIP_FRAMES), 1)
     worst = np.ones(count)
+    mismatches = np.zeros(count)  # In words.
     for word in alignment.words:
         strip = min((word.start + word.end) // 2 // _STRIP_FRAMES, count - 1)
         worst[strip] = min(worst[strip], word.confidence)
+        mismatches[strip] += not word.spoken
     for span in alignment.unmatched:
-        worst[span.start // _STRIP_FRAMES] = 0
-    chosen = worst.argsort(kind="stable")[:_MOST_STRIPS]
+        mismatches[span.start // _STRIP_FRAMES] += max(len(span.text.split()), 1)
+    chosen = np.lexsort([worst, -mismatches])[:_MOST_STRIPS]
     return sorted((chosen * _STRIP_FRAMES).tolist())
 
 
@@ -162,8 +164,16 @@ def plot_alignment(
 ) -> None:
     """Draws the emissions with the aligned path, the words and any mismatches.
 
-    It needs the `plot` extra. The file's extension names the format, and a file object gets PNG. Each
-    strip has 500 frames, and a longer recording than six gets an overview and its six worst.
+    It needs the `plot` extra. Each strip has 500 frames, and a recording of more than six gets an
+    overview and its six worst.
+
+    Args:
+        path: Its extension names the format. A binary file object gets PNG.
+        emissions: Those that were aligned.
+        alignment: What `align` gave for them.
+        tokens: The model's tokens, with a blank.
+        frame_seconds: The time between frames.
+        title: The text above the picture.
     """
     kind = plot_format(path)
     if len(emissions) != len(alignment.path):

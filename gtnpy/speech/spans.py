@@ -8,11 +8,16 @@ from gtnpy.jit.decorators import inline
 
 
 class Span(NamedTuple):
-    """A word or a token over frames [start, end).
+    """A word or a token, with its times.
 
-    `confidence` is from 0 to 1. A `wildcard` stands for whatever was said there. A word of a
-    transcript that the recording lacks is not `spoken`, and its span is empty. A `joined` word has
-    no space before it, as in Chinese or Thai.
+    Attributes:
+        text: As it was written.
+        start: Its first frame.
+        end: The frame after its last.
+        confidence: From 0 to 1.
+        wildcard: Whether it was not spelt out, and so stands for whatever was said there.
+        spoken: False for a word of a transcript that the recording lacks. It then has no frames.
+        joined: Whether no space comes before it, as in Chinese or Thai.
     """
 
     text: str

@@ -18,6 +18,11 @@ from gtnpy.speech.spans import FrameSeconds, Span
 _UNKNOWN_WORD = "<unk>"
 
 
+def as_field(text: str) -> str:
+    """With `_` for its spaces, for a format whose fields are parted by those."""
+    return "_".join(text.split())
+
+
 def _in_order(words: Iterable[Span], unmatched: Iterable[Span]) -> Iterator[Span]:
     return heapq.merge(words, unmatched, key=lambda span: span.start)
 
@@ -75,7 +80,7 @@ def ctm(times: Times) -> str:
     unmatched = [span._replace(text=_UNKNOWN_WORD) for span in times.unmatched]
     return "".join(
         f"{times.name} 1 {span.start * seconds:.3f} {(span.end - span.start) * seconds:.3f} "
-        f"{'_'.join(span.text.split())} {span.confidence:.3f}\n"
+        f"{as_field(span.text)} {span.confidence:.3f}\n"
         for span in _in_order(words, unmatched)
     )
 
@@ -117,7 +122,7 @@ FormatName: TypeAlias = Annotated[str, one_of(*FORMATS)]
 def _times(
     result: Alignment | Hypothesis, frame_seconds: float, name: str, num_frames: int | None
 ) -> Times:
-    name = "_".join(name.split())
+    name = as_field(name)
     if isinstance(result, Alignment):
         spans = (result.words, result.tokens, result.unmatched)
         return Times(name, frame_seconds, len(result.path), *spans, {"score": result.score})
@@ -137,11 +142,15 @@ def format_times(
     name: str = "utterance",
     num_frames: Count | None = None,
 ) -> str:
-    """The words of an `Alignment` or a `Hypothesis`, with their times in seconds.
+    """The words of an alignment or a hypothesis as text, with their times in seconds.
 
-    `format` is "table", "json", "ctm", "textgrid", "srt" or "vtt". The first three have the model's own
-    times, and `name` as their id. The others close the gaps that a CTC model leaves in fluent speech.
-    `num_frames` is the recording's length, which a `Hypothesis` does not know.
+    Args:
+        result: An `Alignment` or a `Hypothesis`.
+        frame_seconds: The time between frames.
+        format: "table", "json" and "ctm" have the model's own times. "textgrid", "srt" and "vtt"
+            close the gaps that a CTC model leaves in fluent speech.
+        name: The utterance's id, in the first three formats.
+        num_frames: The recording's length, which a `Hypothesis` does not know.
     """
     return FORMATS[format].write(_times(result, frame_seconds, name, num_frames))
 
@@ -156,7 +165,10 @@ def save_times(
     name: str | None = None,
     num_frames: Count | None = None,
 ) -> None:
-    """Writes `format_times` as UTF-8. The file's extension and stem are the defaults."""
+    """Writes what `format_times` gives to a file, as UTF-8.
+
+    By default the file's extension gives the `format`, and its stem the `name`.
+    """
     named = PurePath(str(path))
     by_suffix = {each.suffix.lower(): key for key, each in FORMATS.items()}
     format = format or by_suffix.get(named.suffix.lower())

@@ -29,11 +29,17 @@ def frame_counts(scores: Tensor, lengths: Tensor | None, name: str) -> Array:
 @eager
 @checked
 def emissions_graphs(scores: Scores, lengths: Integers | None = None) -> list[Graph]:
-    """A linear graph for each item of a batch x frames x classes tensor, cut to its length.
+    """A linear graph for each item of a tensor, whose gradient goes back to that tensor.
 
-    They hold a copy, and are float64 if the tensor is and otherwise float32. The copy stays on the
-    tensor's device. Scoring a product fetches just the classes that its other graphs use, and any
-    other look at the weights fetches them all.
+    The graphs hold a copy, which stays on the tensor's device. Scoring a product fetches just the
+    classes that its other graphs use, and any other look at the weights fetches them all.
+
+    Args:
+        scores: Batch x frames x classes.
+        lengths: Each item's number of frames. By default it has them all.
+
+    Returns:
+        A list of graphs, which are float64 if the tensor is and otherwise float32.
     """
     if scores.ndim != 3:
         problem = f"must be batch x frames x classes, not {tuple(scores.shape)}"
@@ -67,7 +73,7 @@ def _to_tensor__rows(graph_or_graphs: OneOrMoreGraphs) -> Tensor:
     width = outputs.sizes[0] if outputs.sizes else 1
     for item, size in enumerate(outputs.sizes):
         if size != width:
-            problem = f"has {size} arcs, but the first has {width}, so they make no tensor"
+            problem = f"has {size} arcs, but the first has {width}; a tensor needs them equal"
             raise ArgumentError(ValueError, problem, "graph_or_graphs").at(item)
     result = outputs.tensor()
     if width != 1:

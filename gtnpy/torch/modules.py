@@ -69,6 +69,7 @@ class CTCLoss(torch.nn.CTCLoss):
     def forward(
         self, log_probs: Any, targets: Any, input_lengths: Any, target_lengths: Any
     ) -> Tensor:
+        """The loss of a batch. The arguments are the first four of `ctc_loss`."""
         batch = (log_probs, targets, input_lengths, target_lengths)
         reduction: Any = self.reduction
         return ctc_loss(
@@ -140,9 +141,16 @@ class ASGLoss(_Loss):
     """The ASG loss, which has no blank and learns the transitions between tokens.
 
     The parameter `transitions` holds the weights of `criterion.ngram_graph(num_tokens, order)`, and
-    the loss is `criterion.asg_loss`. Call it as `loss(log_probs, targets, input_lengths,
-    target_lengths)`, on frames x batch x classes unless `batch_first`. The lengths may be left out,
-    and the targets may be a list of lists. `reduction` and `zero_infinity` are as for `ctc_loss`.
+    the loss is `criterion.asg_loss`.
+
+    Args:
+        num_tokens: The number of classes.
+        order: That of the transitions, so 2 for bigrams.
+        reduction: "none" for a loss for each item, "sum", or "mean", which divides each loss by its
+            target's length first.
+        zero_infinity: Whether an infinite loss becomes 0.
+        batch_first: Whether the input is batch x frames x classes, and not frames x batch x
+            classes.
     """
 
     @checked
@@ -173,6 +181,19 @@ class ASGLoss(_Loss):
         input_lengths: Integers | None = None,
         target_lengths: Integers | None = None,
     ) -> Tensor:
+        """The loss of a batch.
+
+        Args:
+            log_probs: Frames x batch x classes, or batch x frames x classes if the module is
+                `batch_first`.
+            targets: Batch x labels with any padding, all targets end to end, or a list of lists.
+            input_lengths: Each item's number of frames. By default it has them all.
+            target_lengths: Each item's number of labels. Lists of lists need none.
+
+        Returns:
+            The loss, on the input's device. An item that cannot be aligned gives inf and a zero
+            gradient.
+        """
         scores = self._scores(log_probs, self.num_tokens)
         given = transcripts(scores, targets, input_lengths, target_lengths)
         floats = [on_cpu(scores), *self._shared_weights()]
@@ -182,7 +203,7 @@ class ASGLoss(_Loss):
     @eager
     @checked
     def decode(self, log_probs: Scores, input_lengths: Integers | None = None) -> list[list[int]]:
-        """Each item's best tokens."""
+        """A list of each item's best tokens, with repeats merged. The arguments are as for the loss."""
         with torch.no_grad():
             emissions = self._emissions(log_probs, input_lengths, self.num_tokens)
             return with_torchs_threads(lambda: criterion.asg_decode(emissions, [self._learned()]))
@@ -210,10 +231,15 @@ def _with_other_tokens(scores: Tensor, gathered: Gathered) -> Tensor:
 class STCLoss(_Loss):
     """The STC loss, for transcripts that have tokens missing. It is `criterion.stc_loss`.
 
-    `penalty` is added for each token that the target lacks. It is an attribute, so that training
-    can move it towards 0. Call it as `loss(log_probs, targets, input_lengths, target_lengths)`, on
-    frames x batch x classes unless `batch_first`. The lengths may be left out, and the targets may
-    be a list of lists. `reduction` and `zero_infinity` are as for `ctc_loss`.
+    Args:
+        blank: The blank's class.
+        penalty: What each token that the target lacks adds to a path's score. It is an attribute,
+            so that training can move it towards 0.
+        reduction: "none" for a loss for each item, "sum", or "mean", which divides each loss by its
+            target's length first.
+        zero_infinity: Whether an infinite loss becomes 0.
+        batch_first: Whether the input is batch x frames x classes, and not frames x batch x
+            classes.
     """
 
     @checked
@@ -242,6 +268,7 @@ class STCLoss(_Loss):
         input_lengths: Integers | None = None,
         target_lengths: Integers | None = None,
     ) -> Tensor:
+        """The loss of a batch. The arguments are those of `ASGLoss.forward`."""
         scores = self._scores(log_probs)
         _check_blank(self.blank, scores)
         given = transcripts(scores, targets, input_lengths, target_lengths)
@@ -259,11 +286,21 @@ def _check_blank(blank: int, scores: Tensor) -> None:
 
 
 class OTCLoss(_Loss):
-    """`criterion.otc_loss`: CTC for transcripts with tokens missing, added or wrong.
+    """The OTC loss, which is CTC for transcripts with tokens missing, added or wrong.
 
-    A star may be inserted anywhere, or stand in place of any token, and each use adds its penalty. Its
-    probability is the mean of all but the blank's, so the model needs no class for it. The penalties
-    are attributes, so that training can move them towards 0, and -inf forbids that use.
+    A star, which stands for any token, may be inserted anywhere or take any token's place. Its
+    probability is the mean of all but the blank's, so the model needs no class for it. The
+    penalties are attributes, so that training can move them towards 0.
+
+    Args:
+        blank: The blank's class.
+        insertion_penalty: What a star adds to a path's score between two tokens. -inf forbids that.
+        bypass_penalty: The same for a star in place of a token.
+        reduction: "none" for a loss for each item, "sum", or "mean", which divides each loss by its
+            target's length first.
+        zero_infinity: Whether an infinite loss becomes 0.
+        batch_first: Whether the input is batch x frames x classes, and not frames x batch x
+            classes.
     """
 
     @checked
@@ -294,6 +331,7 @@ class OTCLoss(_Loss):
         input_lengths: Integers | None = None,
         target_lengths: Integers | None = None,
     ) -> Tensor:
+        """The loss of a batch. The arguments are those of `ASGLoss.forward`."""
         scores = self._scores(log_probs)
         _check_blank(self.blank, scores)
         batch, _, num_classes = scores.shape
@@ -312,10 +350,21 @@ class OTCLoss(_Loss):
 
 
 class TransducerLoss(_Loss):
-    """`criterion.transducer_loss`, which sums over a target's splits into word pieces. It is not RNN-T.
+    """A loss that sums over every split of a target into word pieces. It is not RNN-T.
 
-    An `order` above 0 learns n-gram transitions between classes. Targets are strings, or letters as
-    integers if the pieces are.
+    It is `criterion.transducer_loss`.
+
+    Args:
+        pieces: Class i is `pieces[i]`, which is a string or a list of integers. The blank comes
+            after them.
+        blank: An "optional" blank is CTC's. A "forced" one comes before, between and after the
+            pieces. With "none" there is no blank class.
+        order: If above 0, the order of n-gram transitions between classes, which are then learned.
+        reduction: "none" for a loss for each item, "sum", or "mean", which divides each loss by its
+            target's length first.
+        zero_infinity: Whether an infinite loss becomes 0.
+        batch_first: Whether the input is batch x frames x classes, and not frames x batch x
+            classes.
     """
 
     @checked
@@ -348,6 +397,10 @@ class TransducerLoss(_Loss):
         input_lengths: Integers | None = None,
         target_lengths: Integers | None = None,
     ) -> Tensor:
+        """The loss of a batch. The arguments are those of `ASGLoss.forward`.
+
+        If the pieces are strings, the targets are a list of strings.
+        """
         scores = self._scores(log_probs, self.num_classes)
         given = transcripts(scores, targets, input_lengths, target_lengths)
         options = as_options(PieceOptions(scores.shape[0], int(targets.are_texts)))
@@ -363,7 +416,7 @@ class TransducerLoss(_Loss):
     @eager
     @checked
     def decode(self, log_probs: Scores, input_lengths: Integers | None = None) -> list[list[int]]:
-        """Each item's best pieces, as indexes."""
+        """A list of each item's best pieces, as indexes. The arguments are as for the loss."""
         with torch.no_grad():
             emissions = self._emissions(log_probs, input_lengths, self.num_classes)
             options = {"pieces": self.pieces, "blank": self.blank, "transitions": self._learned()}
@@ -377,12 +430,19 @@ def _as_numerators(value: Any) -> GraphTensors:
 
 
 class MMILoss(_Loss):
-    """`criterion.mmi_loss` against one denominator graph. The mean is over items.
+    """The lattice-free MMI loss against one denominator graph. It is `criterion.mmi_loss`.
 
-    With `learn=True`, the denominator's weights become the parameter `transitions`. If it is
-    `with_weights(graph, tensor)` of a leaf tensor, that is `transitions`, and is read at each call.
-    Make the numerators from the attribute `denominator`, so that they have the same weights. They are
-    a list of graphs, or `pack_graphs` of one, which a compiled model takes without a break.
+    Make the numerators from the attribute `denominator`, so that they have the same weights.
+
+    Args:
+        denominator: A graph over the classes that accepts every transcript. It may have epsilon
+            arcs, but no cycle of them. If it is `with_weights(graph, tensor)` of a leaf tensor,
+            that tensor is trained, and is read at each call.
+        learn: Whether the denominator's weights become a new parameter, `transitions`.
+        reduction: "none" for a loss for each item, "sum", or "mean" over the items.
+        zero_infinity: Whether an infinite loss becomes 0.
+        batch_first: Whether the input is batch x frames x classes, and not frames x batch x
+            classes.
     """
 
     @checked
@@ -449,6 +509,19 @@ class MMILoss(_Loss):
         numerators: Annotated[Any, _as_numerators, "Sequence[Graph] | GraphTensors"],
         input_lengths: Integers | None = None,
     ) -> Tensor:
+        """The loss of a batch.
+
+        Args:
+            log_probs: Frames x batch x classes, or batch x frames x classes if the module is
+                `batch_first`.
+            numerators: A graph of each item's transcript, or `pack_graphs` of that list, which a
+                compiled model takes without a break.
+            input_lengths: Each item's number of frames. By default it has them all.
+
+        Returns:
+            The loss, on the input's device. An item that cannot be aligned gives inf and a zero
+            gradient.
+        """
         scores = self._scores(log_probs)
         batch, num_frames, num_classes = scores.shape
         if len(numerators.weights) != batch:

@@ -129,13 +129,19 @@ def mwer_loss(
 ) -> Tensor:
     """The expected number of errors of each item's hypotheses, drawn in proportion to exp(score).
 
-    `hypotheses` is a tensor of batch x n scores, in which -inf marks a missing one. Or it has an entry
-    for each item: a list of graphs, each scored by the sum over its paths, or a lattice, which stands
-    for its `n` best output strings. Gradients reach the tensors that the graphs were made from.
+    Args:
+        hypotheses: A tensor of batch x n scores, in which -inf marks a missing one. Or an entry for
+            each item: a list of graphs, each scored by the sum over its paths, or a lattice.
+            Gradients reach the tensors that the graphs were made from.
+        references: For graphs, each item's true labels or text, which is compared with each
+            hypothesis's outputs without their epsilons.
+        errors: In place of `references`, a count for each hypothesis.
+        words: A dict from label to word, which texts need.
+        n: A lattice stands for this many of its best output strings.
+        reduction: "none" for a loss for each item, "sum", or "mean" over the items.
 
-    Give `errors`, a count for each hypothesis, or for graphs give `references`. Those are lists of
-    labels, or texts if `words` names the labels, and are compared with each hypothesis's outputs. An
-    item with no hypothesis gives inf and a zero gradient.
+    Returns:
+        The loss. An item with no hypothesis gives inf and a zero gradient.
     """
     if (references is None) == (errors is None):
         raise ArgumentError(TypeError, "or errors must be given, but not both", "references")

@@ -36,9 +36,17 @@ class LabelPrior(torch.nn.Module):
     """Subtracts `scale` times the log of each class's mean probability.
 
     As in batch normalisation, training uses the batch's own mean, differentiates through it, and
-    moves the buffer `running_prior` towards it by `momentum`. Evaluation uses the buffer. Under
-    torch.distributed the batch is that of all processes, so all must call it in training, unless
-    `synchronize` is off.
+    moves the buffer `running_prior` towards it. Evaluation uses the buffer.
+
+    Args:
+        num_classes: The size of the last axis.
+        scale: The factor on the log of the prior. 0 changes nothing.
+        momentum: How far each training batch moves the running prior, from 0 to 1.
+        track_running_stats: Whether to keep the running prior, which evaluation needs.
+        batch_first: Whether the input is batch x frames x classes, and not frames x batch x
+            classes.
+        synchronize: Under torch.distributed, whether the batch is that of all processes, which must
+            then all call it in training.
     """
 
     running_prior: torch.Tensor | None

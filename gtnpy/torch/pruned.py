@@ -92,12 +92,27 @@ def rnnt_loss_simple(
     reduction: Reduction = "mean",
     return_grad: Flag = False,
 ) -> Any:
-    """RNN-T's loss for the joiner `am[t] + lm[u]`. The blank is `termination_symbol`.
+    """The RNN-T loss for the cheap joiner `am[t] + lm[u]`, as in k2.
 
-    With `return_grad` it gives `(loss, (px_grad, py_grad))`, for `get_rnnt_prune_ranges`. Those are the
-    posteriors of the labels, as batch x labels x frames, and of the blanks, as batch x (labels + 1) x
-    frames. For the "regular" type the first has one more frame, of zeros. See `rnnt_loss` for the
-    types and the penalty. An item with no path gives inf and a zero gradient.
+    Args:
+        lm: The decoder's output, as batch x (labels + 1) x classes.
+        am: The encoder's output, as batch x frames x classes.
+        symbols: The targets, as batch x labels with any padding.
+        termination_symbol: The blank's class.
+        boundary: Batch x 4, whose rows are `[0, 0, labels, frames]`. By default each item has them
+            all.
+        rnnt_type: A "regular" label stays on its frame, a "modified" one moves to the next, and a
+            "constrained" one also pays for the blank that would follow it.
+        delay_penalty: With a penalty of d, a label at frame t, of the item's T, gains d * ((T - 1)
+            / 2 - t).
+        reduction: "none" for a loss for each item, "sum", or "mean" over the items.
+        return_grad: Whether to return the posteriors too.
+
+    Returns:
+        The loss, or with `return_grad`, `(loss, (px_grad, py_grad))` for `get_rnnt_prune_ranges`.
+        Those are the posteriors of the labels, as batch x labels x frames, and of the blanks, as
+        batch x (labels + 1) x frames. For the "regular" type the first has one more frame, of
+        zeros. An item with no path gives inf and a zero gradient.
     """
     options = (boundary, rnnt_type, delay_penalty, reduction, return_grad)
     return _smoothed_loss(lm, am, symbols, termination_symbol, (0.0, 0.0), *options)
@@ -119,8 +134,12 @@ def rnnt_loss_smoothed(
 ) -> Any:
     """`rnnt_loss_simple`, with shares of each score taken from `lm` alone and from `am` alone.
 
-    `am` alone is joined with a unigram, which is the mean of `softmax(lm)` over the whole batch. As in
-    k2, that mean includes the padding of `lm`.
+    The other arguments and the result are those of `rnnt_loss_simple`.
+
+    Args:
+        lm_only_scale: The share of `lm` alone.
+        am_only_scale: The share of `am` joined with a unigram, which is the mean of `softmax(lm)`
+            over the whole batch. As in k2, that mean includes the padding of `lm`.
     """
     options = (boundary, rnnt_type, delay_penalty, reduction, return_grad)
     scales = (lm_only_scale, am_only_scale)
@@ -144,11 +163,21 @@ def get_rnnt_prune_ranges(
     boundary: Integers | None,
     s_range: Annotated[int, lambda count: as_int(count, 1)],
 ) -> Tensor:
-    """For each frame, the `s_range` positions in a row to keep, as batch x frames x `s_range`.
+    """Chooses, for each frame, the window of label positions on which to run the real joiner.
 
-    There are at most labels + 1 of them. The windows have a path through them if any windows of that
-    width do, which for the "regular" type needs an item to have at most `s_range - 1` labels a frame.
-    A "constrained" label reads the next position too, so it has no path if `s_range` is 1.
+    The windows have a path through them if any windows of that width do. For the "regular" type,
+    that needs an item to have at most `s_range - 1` labels a frame. A "constrained" label reads the
+    next position too, so it has no path if `s_range` is 1.
+
+    Args:
+        px_grad: The labels' posteriors, from `rnnt_loss_simple` or `rnnt_loss_smoothed`.
+        py_grad: The blanks' posteriors, from the same call.
+        boundary: Batch x 4, whose rows are `[0, 0, labels, frames]`. By default each item has them
+            all.
+        s_range: The width of a window, which is cut to labels + 1.
+
+    Returns:
+        The positions, as batch x frames x `s_range`.
     """
     check_shape(py_grad.shape, "py_grad", "batch x (labels + 1) x frames", None, None, None)
     batch, num_positions, num_frames = py_grad.shape
@@ -157,7 +186,7 @@ def get_rnnt_prune_ranges(
     check_shape(px_grad.shape, "px_grad", "batch x labels x frames", *sizes)
     width = min(s_range, num_positions)
     if is_regular and width == 1 and num_positions > 1:
-        problem = "must be 2 or more, since a regular label stays on its frame"
+        problem = "must be 2 or more for the regular type of RNN-T, or no path is left"
         raise ArgumentError(LossInputError, problem, "s_range")
     starts = _best_starts(px_grad.detach(), py_grad.detach(), width)
     integers = all_on_cpu([starts, _or_whole(boundary, batch, num_positions - 1, num_frames)])
@@ -169,9 +198,15 @@ def get_rnnt_prune_ranges(
 
 @checked
 def do_rnnt_pruning(am: Scores, lm: Scores, ranges: Integers) -> tuple[Tensor, Tensor]:
-    """The joiner's two inputs at each place of each window, as batch x frames x `s_range` x features.
+    """Picks the joiner's two inputs at each place of each frame's window.
 
-    The first is a view of `am`. The two may have different numbers of features.
+    Args:
+        am: The encoder's output, as batch x frames x features.
+        lm: The decoder's output, as batch x (labels + 1) x features, which may be other ones.
+        ranges: What `get_rnnt_prune_ranges` gave.
+
+    Returns:
+        Both, each as batch x frames x `s_range` x features. The first is a view of `am`.
     """
     _check_am_and_lm(am, lm)
     check_shape(ranges.shape, "ranges", "batch x frames x s_range", am.shape[0], am.shape[1], None)
@@ -192,10 +227,24 @@ def rnnt_loss_pruned(
     delay_penalty: Finite = 0.0,
     reduction: Reduction = "mean",
 ) -> Tensor:
-    """RNN-T's loss over the paths that stay inside the windows of `ranges`.
+    """The RNN-T loss over the paths that stay inside each frame's window, as in k2.
 
-    `logits` is the joiner's output on what `do_rnnt_pruning` gave. It is not copied, so changing it in
-    place before `backward` is an error. An item with no such path gives inf and a zero gradient.
+    Args:
+        logits: The joiner's output on what `do_rnnt_pruning` gave, as batch x frames x `s_range` x
+            classes. It is not copied, so changing it in place before `backward` is an error.
+        symbols: The targets, as batch x labels with any padding.
+        ranges: What `get_rnnt_prune_ranges` gave.
+        termination_symbol: The blank's class.
+        boundary: Batch x 4, whose rows are `[0, 0, labels, frames]`. By default each item has them
+            all.
+        rnnt_type: A "regular" label stays on its frame, a "modified" one moves to the next, and a
+            "constrained" one also pays for the blank that would follow it.
+        delay_penalty: With a penalty of d, a label at frame t, of the item's T, gains d * ((T - 1)
+            / 2 - t).
+        reduction: "none" for a loss for each item, "sum", or "mean" over the items.
+
+    Returns:
+        The loss, on the device of the logits. An item with no path gives inf and a zero gradient.
     """
     check_cells(logits, "logits", "s_range")
     batch, num_frames, width, num_classes = logits.shape

@@ -128,9 +128,16 @@ def log_sum_exp(logits: Tensor) -> Tensor:
 def log_softmax_at(logits: Scores, index: Tensor) -> Tensor:
     """`logits.log_softmax(-1).gather(-1, index)`, without the log-softmax of any other entry.
 
-    The result is on the device of the logits, and in float32 if they are in half precision. A row whose
-    results get no gradient gets zeros, whatever it holds. A row of -inf gives -inf. The logits are not
-    copied, so changing them in place before `backward` is an error.
+    A row whose results get no gradient gets zeros, whatever it holds. A row of -inf gives -inf.
+
+    Args:
+        logits: A tensor of any shape, with the classes last. It is not copied, so changing it in
+            place before `backward` is an error.
+        index: The classes to pick, in the same shape but for the last axis.
+
+    Returns:
+        A tensor shaped like `index`, on the device of the logits, and in float32 if they are in
+        half precision.
     """
     if not logits.ndim or not logits.shape[-1]:
         problem = f"must have a last axis of one class or more, not {tuple(logits.shape)}"

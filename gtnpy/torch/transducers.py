@@ -93,15 +93,30 @@ def rnnt_loss(
     delay_penalty: Finite = 0.0,
     fastemit_lambda: Finite = 0.0,
 ) -> Tensor:
-    """`torchaudio.functional.rnnt_loss`, on batch x frames x (labels + 1) x classes, however padded.
+    """The RNN-T loss, with the arguments of `torchaudio.functional.rnnt_loss`.
 
-    A "regular" label stays on its frame, a "modified" one moves to the next, and a "constrained" one
-    also pays for the blank that would follow it. With a `delay_penalty` of d, a label at frame t, of
-    the item's T, gains d * ((T - 1) / 2 - t). FastEmit multiplies the gradient of the labels'
-    log-probabilities by 1 + `fastemit_lambda`, and leaves the loss as it is.
+    Args:
+        logits: The joiner's output, as batch x frames x (labels + 1) x classes, with any padding.
+            It is not copied, so changing it in place before `backward` is an error.
+        targets: Batch x labels, with any padding.
+        logit_lengths: Each item's number of frames.
+        target_lengths: Each item's number of labels.
+        blank: The blank's class. A negative one counts from the end.
+        clamp: If positive, it bounds each entry of the gradient.
+        reduction: "none" for a loss for each item, "sum", or "mean" over the items.
+        fused_log_softmax: Whether the logits still need a log-softmax.
+        rnnt_type: A "regular" label stays on its frame, a "modified" one moves to the next, and a
+            "constrained" one also pays for the blank that would follow it.
+        delay_penalty: With a penalty of d, a label at frame t, of the item's T, gains d * ((T - 1)
+            / 2 - t).
+        fastemit_lambda: The gradient of the labels' log-probabilities is multiplied by 1 plus this.
+            The loss stays as it is.
 
-    An item with no path gives inf and a zero gradient. The logits are not copied, so changing them in
-    place before `backward` is an error.
+    Returns:
+        The loss, on the device of the logits. An item with no path gives inf and a zero gradient.
+
+    Raises:
+        ValueError: If a length or a label is out of range, or a target holds the blank.
     """
     check_cells(logits, "logits")
     batch, _, _, num_classes = logits.shape
@@ -143,13 +158,26 @@ def tdt_loss(
 ) -> Tensor:
     """The token-and-duration transducer's loss, with arguments in the order of transformers'.
 
-    Both logits are batch x frames x (labels + 1) x classes, and may be slices of one tensor. Each
-    blank or label also skips one of `durations` frames, which for a blank is not 0, and a path ends
-    with a blank that lands just after the last frame. `sigma` is taken from each token's
-    log-probability. "mean" divides each loss by its target's length, "mean_batch" does not, and
-    "mean_volume" divides the sum by all the targets' length. An empty target counts as one label.
+    Each blank or label also skips some frames, and a path ends with a blank that lands just after
+    the last frame.
 
-    An item with no path gives inf and a zero gradient. The logits are not copied.
+    Args:
+        token_logits: Batch x frames x (labels + 1) x classes. It is not copied, so changing it in
+            place before `backward` is an error.
+        duration_logits: The same, with a class for each duration. The two may be slices of one
+            tensor.
+        targets: Batch x labels, with any padding.
+        logit_lengths: Each item's number of frames.
+        target_lengths: Each item's number of labels.
+        blank: The blank's class.
+        durations: The number of frames that each of those classes skips. A blank never takes 0.
+        sigma: This is taken from each token's log-probability.
+        reduction: "none", "sum", "mean", which divides each loss by its target's length,
+            "mean_batch", which does not, or "mean_volume", which divides the sum by all the
+            targets' length. An empty target counts as one label.
+
+    Returns:
+        The loss, on the device of the logits. An item with no path gives inf and a zero gradient.
     """
     check_cells(token_logits, "token_logits")
     if durations.ndim != 1 or not len(durations):

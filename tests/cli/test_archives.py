@@ -1,3 +1,4 @@
+import io
 import shutil
 
 import numpy as np
@@ -51,7 +52,7 @@ def test_kaldis_archives(run, folder, matrices, kind):
     (folder / "cut.ark").write_bytes((folder / "a.ark").read_bytes()[:-40])
     status, out, err = run(DECODE.format("cut.ark"))
     assert (status, out.splitlines()) == (1, expected[1].splitlines()[:3])
-    assert "cut.ark: no id with a whole matrix" in err
+    assert "cut.ark: byte" in err and "should begin an id" in err
 
 
 def test_a_list_runs_no_command(run, folder):
@@ -72,3 +73,33 @@ def test_texts_in_a_folder_and_recordings_in_subfolders(run, folder):
         "would destroy an input"
         in run("align corpus --tokens vocab.json --output corpus/speaker")[2]
     )
+
+
+def test_an_archive_on_standard_input(run, folder, matrices, monkeypatch):
+    np.savez("all.npz", **matrices)
+    monkeypatch.setattr(
+        "sys.stdin", io.TextIOWrapper(io.BytesIO((folder / "all.npz").read_bytes()))
+    )
+    assert run(DECODE.format("-")) == run(DECODE.format("all.npz"))
+
+
+def test_a_table_replaces_only_a_table(run, folder):
+    line = "align misc-goforward.npy --tokens vocab.json --text transcripts.txt --output ."
+    assert run(line)[0] == run(line)[0] == 0
+    (folder / "misc-goforward.txt").write_text("My own notes")
+    assert "or another text" in run(line)[2]
+    assert (folder / "misc-goforward.txt").read_text() == "My own notes"
+
+
+def test_two_texts_for_one_recording(run, folder):
+    for speaker in ("one", "two"):
+        (folder / "texts" / speaker).mkdir(parents=True)
+        (folder / "texts" / speaker / "misc-goforward.txt").write_text("go forward ten meters")
+    status, _, err = run("align misc-goforward.npy --tokens vocab.json --text texts")
+    assert status == 1 and "its text could be" in err
+
+
+def test_subtitles_say_what_they_leave_out(run, folder):
+    (folder / "text").write_text("Is everybody ready? Go forward ten meters.")
+    status, _, err = run("align misc-goforward.npy --tokens vocab.json --text text --format srt")
+    assert status == 0 and "3 of the text's 7 words are not spoken" in err

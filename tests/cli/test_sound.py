@@ -109,3 +109,13 @@ def test_sound_on_a_cluster(run, corpus):
         assert run(f"align c {corpus} --scheduler {cluster.scheduler_address}") == run(
             f"align c {corpus}"
         )
+
+
+def test_clips_of_an_earlier_run_go_and_inputs_stay(run, folder, corpus):
+    soundfile.write("talk.wav", tones(".bad cab dab abc .dab bad cab ad ."), RATE)
+    line = f"segment talk.wav {corpus} --output out --clips"
+    for text, count in ((f"{SENTENCES[0]} {SENTENCES[2]}", 2), (SENTENCES[0], 1)):
+        (folder / "talk.txt").write_text(text)
+        assert run(line)[0] == 0 and len(os.listdir("out/clips")) == count
+    status, _, err = run(f"segment talk.wav out/clips {corpus} --output out --clips")
+    assert status == 1 and "would destroy an input" in err

@@ -83,7 +83,7 @@ def test_replace():
     )
     middles = [(a,) for a in (1, 2)] + [(a, b) for a in (1, 2) for b in (1, 2)]
     same_scores(found, {((9, *m, 3), (*m, 3)): 10.5 - sum(m) for m in middles})
-    with pytest.raises(ValueError, match="label 50, which is defined by itself"):
+    with pytest.raises(ValueError, match="label 50, whose replacement leads back"):
         gtn.replace(pair, {50: gtn.chain_graph([60]), 60: pair})
 
 

@@ -84,7 +84,7 @@ def test_errors():
         align(np.where(certain(LETTERS, "AA") < 0, -np.inf, 0), "b", LETTERS, exact=True)
     with pytest.raises(ValueError, match="no word that can be spelt"):
         align(certain(LETTERS, "ABABAB"), "это не то", LETTERS)
-    with pytest.raises(ValueError, match="plainly the blank"):
+    with pytest.raises(ValueError, match="named like a blank"):
         align(np.zeros((2, 2)), "a", ["a", "b"])
 
 

@@ -299,7 +299,7 @@ def test_a_model_over_word_pieces_by_name_or_as_nemo_codes_them():
         found = Decoder(tokens, lm=lm).decode(scores)
         assert found.text == "dog it"
         close(found.lm_score, lm.score([names[0], names[1], names[3]]))
-    with pytest.raises(ValueError, match="lm is over other word pieces"):
+    with pytest.raises(ValueError, match="lm is over word pieces that the tokens lack"):
         Decoder(tokens, lm=model(dict.fromkeys(["▁c", "at", "▁on", "▁it"], 0.2)))
     with pytest.raises(ValueError, match="lm is over letters, but the tokens are word pieces"):
         Decoder(tokens, lm=model(dict.fromkeys("abcdefghijklmnopqrst", 0.04)))

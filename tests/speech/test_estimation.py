@@ -199,6 +199,9 @@ def test_keys_too_large_to_carry_their_places():
         ([[2**31 - 1]], {}, "labels go up to"),
         ([1, 2], {}, "not int"),
         (__file__, {}, "pass pathlib.Path"),
+        ([__file__], {}, "pass pathlib.Path"),
+        ("missing.txt", {}, "pass pathlib.Path"),
+        ([{"text": "a b"}], {}, "not dict"),
         (TEXT, {"order": 0}, "order"),
         (TEXT, {"prune": [2, 1]}, "must not fall"),
     ],
@@ -270,3 +273,50 @@ def test_damage_to_a_mapped_model_is_refused_or_harmless(rng):
         return
     assert lm.graph().num_arcs() and not math.isnan(lm.score("a b c b z"))
     assert saved(lm, "arpa").endswith(b"\\end\\\n")
+
+
+@pytest.mark.parametrize(
+    ("prose", "words"),
+    [
+        (
+            "A well-known e\u2011mail, and/or one,two;three.",
+            "a well known e mail and or one two three",
+        ),
+        ("<b>Five</b> = six Six | ~~~~ se\xadven\u200beight.", "five six seven eight"),
+        ("The U.S.A. has 3.5 or 1,200 col\xb7legis.", "the usa has 3.5 or 1,200 col\xb7legis"),
+    ],
+)
+def test_punctuation_inside_a_word_parts_it(prose, words):
+    assert set(NgramLM.estimate(prose).labels) == {*words.split(), "<s>", "</s>", "<unk>"}
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [("Go home, well-known!", "go home well known"), ("我们今天去。", "我 们 今 天 去")],
+)
+def test_a_string_is_scored_as_it_was_counted(text, words):
+    lm = NgramLM.estimate(text)
+    assert lm.score(text) == lm.score(words.split()) > lm.score([text])
+    assert lm.score("no-such") == lm.score(["<unk>"])
+
+
+def test_a_mixture_keeps_integer_labels_in_either_order():
+    small, large = NgramLM.estimate([[1, 2]]), NgramLM.estimate([[1, 2, 3, 4, 5]])
+    for mixed in (small.mix(large, 0.3), large.mix(small, 0.7)):
+        composed = gtn.forward_score(gtn.compose(gtn.chain_graph([1, 4, 5]), mixed.graph()))
+        close(composed.item(), large.mix(small, 0.7).score([1, 4, 5]))
+
+
+@pytest.mark.parametrize("name", ["m.arpa.gz", "m.lm.gz"])
+@pytest.mark.parametrize("opener", [gzip.open, open])
+def test_a_gzipped_model_is_packed_once(tmp_path, name, opener):
+    lm = NgramLM.estimate(TEXT)
+    with opener(tmp_path / name, "wb") as file:
+        lm.save(file)
+    content = gzip.decompress((tmp_path / name).read_bytes())
+    assert content == saved(lm, "arpa" if "arpa" in name else "mapped")
+
+
+def test_markers_in_capitals_are_the_markers():
+    assert "<UNK>" not in NgramLM.estimate("A <UNK> B", verbatim=True)
+    assert "<UNK>" not in NgramLM.estimate([["A", "<UNK>"]])

@@ -119,3 +119,21 @@ LOOP = gtn.Graph.from_arrays(
 def test_refusals(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         Decoder(LETTERS, **options)
+
+
+def test_a_sentence_is_read_as_it_is_said():
+    decoder = Decoder(LETTERS, grammar=["Turn on the Wi-Fi. [click]", "Stop."])
+    best = decoder.decode(spoken("TURN ON THE WI FI"))
+    assert (best.text, best.complete) == ("TURN ON THE WI FI", True)
+
+
+def test_a_sentence_that_cannot_be_spelt_does_not_trap_the_search():
+    with pytest.warns(UserWarning, match="'10'"):
+        decoder = Decoder(LETTERS, grammar=["go on and on 10 times", "go"], beam=400)
+    best = decoder.decode(spoken("GO ON AND ON"))
+    assert (best.text, best.complete) == ("GO", True)
+
+
+def test_a_label_named_eps_is_epsilon():
+    decoder = Decoder(LETTERS, grammar=gtn.chain_graph([1, 0, 2]), words=["<eps>", "go", "on"])
+    assert decoder.decode(spoken("GO ON")).text == "GO ON"

@@ -10,6 +10,7 @@ from reference import close, randoms
 from gtnpy.speech import Decoder, Tokens, align, format_times, save_times, segment
 from gtnpy.speech.alignment import aligner, anchors
 from gtnpy.speech.alignment.anchor_kernels import longest_rising
+from gtnpy.speech.text.numbers import NumberReader
 
 ALPHABET = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 LETTERS = Tokens(["_", "|", *ALPHABET, "\xc9"])
@@ -198,3 +199,33 @@ def test_the_writers_take_a_hypothesis_and_need_a_format():
     assert format_times(best, 0.08, "ctm", name="a b").startswith("a_b 1 0.000 0.240 AB ")
     with pytest.raises(ValueError, match="must be given, unless"):
         save_times(io.BytesIO(), best, 0.02)
+
+
+@pytest.mark.parametrize("gap", ["[Illustration]", "***", "* * *"])
+def test_a_tag_brings_no_speech_into_a_segment(gap):
+    first, missing, last = (" ".join(random_words(12, seed)) for seed in range(3))
+    emissions = spoken(f"{first} {missing} {last}")
+    found = segment(emissions, [f"{first} [laughs]", gap, last], LETTERS)
+    plain = segment(emissions, [first, last], LETTERS)
+    assert not found[1].spoken
+    assert [each[1:] for each in found[::2]] == [each[1:] for each in plain]
+
+
+@pytest.mark.parametrize(
+    ("written", "said"),
+    [
+        ("3.10", "three point ten"),
+        ("2.0", "two point oh"),
+        (".5", "point five"),
+        ("1980s", "nineteen eighties"),
+        ("1990-95", "nineteen ninety ninety-five"),
+        ("-3%", "minus three percent"),
+        ("$1,200", "twelve hundred dollars"),
+        ("12:00", "twelve o'clock"),
+        ("$5M", "five million dollars"),
+    ],
+)
+def test_common_readings_in_english(written, said):
+    pytest.importorskip("num2words")
+    assert said in NumberReader("en").readings(written)
+    assert "tenth" not in NumberReader("en").readings("10km")

@@ -95,3 +95,11 @@ def test_half_of_the_calls_tunes_the_other_half(shared, kind, token_file, best):
         ).rate
 
     assert rate() < rate(lm_weight=best[0], word_score=best[1]) + 0.007
+
+
+@pytest.mark.parametrize(
+    ("reference", "hypothesis", "errors"),
+    [("3.5 percent", "35 percent", 1), ("yes,no and/or [noise]", "yes no and or", 0)],
+)
+def test_punctuation_parts_words_but_not_numbers(reference, hypothesis, errors):
+    assert error_counts(reference, hypothesis).errors == errors

@@ -142,3 +142,26 @@ def test_a_search_that_cannot_end():
     decoder = Decoder(tokens, lexicon=Lexicon({"two": [("t", "u")]}))
     (found,) = decoder.word_lattice(certain(tokens, "t", -np.inf)).nbest(2)
     assert (found.text, found.complete) == ("t", False)
+
+
+def test_rescoring_by_the_same_model_keeps_the_penalty_for_a_word_outside_the_lexicon():
+    lm = NgramLM.estimate(["a ab", "a ba"])
+    lexicon = Lexicon({"a": [("A",)], "ab": [("A", "B")]})
+    lattice = Decoder(TOKENS, lm=lm, lexicon=lexicon).word_lattice(certain(TOKENS, "A|BA"), beam=40)
+    before, after = lattice.nbest(3), lattice.rescore(lm).nbest(3)
+    assert [each.text for each in before] == [each.text for each in after]
+    close([each.score for each in after], [each.score for each in before], 1e-5)
+
+
+def test_a_lattice_of_letters_without_spaces_takes_a_model_of_those():
+    tokens = Tokens(["_", *"我们今天去公园你好"])
+    text = "我们今天去公园。你好。今天你去。"
+    larger = NgramLM.estimate(text, 4)
+    lattice = Decoder(tokens, lm=NgramLM.estimate(text, 2)).word_lattice(
+        certain(tokens, "我们今天去")
+    )
+    close(lattice.rescore(larger).nbest(1)[0].lm_score, larger.score("我们今天去"), 1e-5)
+    with pytest.raises(ValueError, match="this lattice has letters"):
+        lattice.rescore(NgramLM.estimate([["我们", "今天", "公园"]]))
+    with pytest.raises(TypeError, match="one number for each sentence"):
+        lattice.rescore(lambda sentences: [None] * len(sentences))

@@ -20,7 +20,9 @@ from gtnpy.tape.arc_maps import Gather
 def _check_weights(value: Value, name: str) -> None:
     highest = float(value.weights.max(initial=0))
     if not highest < np.inf:
-        raise ArgumentError(ValueError, "has a NaN or +inf weight, which no beam can rank", name)
+        raise ArgumentError(
+            ValueError, "has a weight of NaN or +inf, so its paths cannot be ranked", name
+        )
     if highest >= SAFE_TO_ADD:
         problem = f"has the weight {highest}, so large that sums could overflow"
         raise ArgumentError(ValueError, problem, name)

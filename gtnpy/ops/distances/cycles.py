@@ -61,6 +61,7 @@ def _gmres_round(
         matrix,
         given,
         rtol=reduction,
+        atol=0.0,
         maxiter=1,
         M=preconditioner,
         m=_ROUND,

@@ -101,9 +101,16 @@ def _arc_symbols(labels: Array, weights: Array) -> Array:
 def rand_equivalent(
     g1: Graph, g2: Graph, num_samples: Count = 1000, tol: Number = 1e-4, max_length: Count = 1000
 ) -> bool:
-    """Whether both graphs give the same total score, within `tol`, to randomly drawn string pairs.
+    """Whether two graphs give the same total score to randomly drawn pairs of strings.
 
-    The pairs are the labels of paths that `sample` draws from either graph.
+    The pairs are the labels, without epsilons, of paths that `sample` draws from either graph.
+
+    Args:
+        g1: Any graph without failure arcs.
+        g2: Another.
+        num_samples: How many paths to draw.
+        tol: How far two scores may differ.
+        max_length: The most arcs of a path.
     """
     first = checked_operand(g1, "g1")
     second = checked_operand(g2, "g2")

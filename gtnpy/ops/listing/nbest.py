@@ -23,11 +23,21 @@ _BYTES_PER_STEP = 160
 
 @operation
 def nbest(g: Graph, n: Count, *, unique: Flag = False) -> list[Graph]:
-    """The `n` best paths, or all if there are fewer, as chains, best first. Cycles are fine.
+    """A graph's best paths. Gradients reach the graph, and a lazy product is built.
 
-    With `unique`, it finds the `n` output strings with the best paths, and then scores and orders
-    them by the sum over all their paths. Each chain accepts its string, with that sum on its first
-    arc, which for the empty string is an epsilon arc.
+    Args:
+        g: Any graph without failure arcs. It may have cycles.
+        n: How many paths to find.
+        unique: Whether to find the `n` output strings with the best paths instead, and to score and
+            order them by the sum over all their paths.
+
+    Returns:
+        A list of up to `n` chains, best first. Each is a path with its epsilon arcs. With `unique`,
+        each accepts its string and has the sum on its first arc, which for the empty string is an
+        epsilon arc.
+
+    Raises:
+        ValueError: If a weight is NaN or +inf, or a cycle has positive weight.
     """
     value = finite_operand(g)
     paths = best_arcs(value, n, unique)

@@ -38,11 +38,17 @@ class _CachedProbabilities(NamedTuple):
 def sample(
     g: Graph, max_length: Count = 1000, *, weighted: Flag = False, seed: Seed | None = None
 ) -> Graph:
-    """A random accepting path, as a chain. The same `seed` gives the same path.
+    """A random accepting path. Gradients reach the graph through the path's weights.
 
-    By default each step picks evenly among a node's arcs and, on an accept node, stopping. With
-    `weighted`, a path is drawn in proportion to exp(its weight). A walk that reaches `max_length`
-    arcs is cut back to its last accept node. One that fails gives a graph of no nodes.
+    Args:
+        g: Any graph without failure arcs.
+        max_length: A walk that reaches this many arcs is cut back to its last accept node.
+        weighted: Whether a path is drawn in proportion to exp(score). Otherwise each step picks
+            evenly among a node's arcs and, on an accept node, stopping.
+        seed: The same seed gives the same path.
+
+    Returns:
+        A chain that keeps its epsilon arcs, or a graph of no nodes if the walk fails.
     """
     generator = _default_generator if seed is None else random.Random(seed)
     if weighted:

@@ -44,12 +44,24 @@ def determinize(
     delta: Delta | None = None,
     max_work: Work | None = None,
 ) -> Graph:
-    """The same score for each string, with one start and no two arcs of a node on one input label.
+    """An equivalent graph in which each input string has at most one path.
 
-    It takes acceptors, and transducers that give each input one output. Epsilon arcs are removed
-    first, though those with an output are kept, as if epsilon were a label. Final weights and outputs
-    go on epsilon arcs at the end. Weights within `delta` (2e-5, or 1e-10 in float64) count as equal.
-    Past `max_work` steps, by default ten million and 20 for each arc, it is a ValueError.
+    The result has one start node, and no two arcs of a node have the same input label. Epsilon arcs
+    are removed first, though those with an output are kept, as if epsilon were a label. Final
+    weights and outputs go on epsilon arcs at the end. The result has no gradient.
+
+    Args:
+        g: An acceptor, or a transducer that gives each input string one output string.
+        semiring: How the scores of several paths become one: "log" adds their probabilities, and
+            "tropical" keeps the best.
+        delta: Weights that differ by no more than this count as equal. By default it is 2e-5, or
+            1e-10 in float64.
+        max_work: The number of steps after which to give up. By default it is ten million, plus 20
+            for each arc.
+
+    Raises:
+        ValueError: If an input has several outputs, or the work limit is reached, as it is for a
+            graph that has no deterministic form.
     """
     value = finite_operand(g, subtracts=True)
     if delta is None:
@@ -83,7 +95,7 @@ def determinized(machine: Machine, semiring: str, delta: float, max_work: int | 
 def _check_outcome(outcome: int, max_work: int, work_that_fits: int) -> None:
     if outcome == kernels.NOT_FUNCTIONAL:
         problem = (
-            "gives one input several outputs, so it cannot be determinised; "
+            "gives one input string several output strings, so it cannot be determinised; "
             "homophones need disambiguation labels"
         )
         raise ArgumentError(ValueError, problem, "g")

@@ -31,9 +31,18 @@ def minimize(
 ) -> Graph:
     """The deterministic graph with the fewest nodes that gives each string the score that `g` does.
 
-    A graph that is not deterministic goes through `determinize` first, with these options and its
-    errors. A transducer's outputs move as early as they can, at one to an arc. Weights are not
-    moved; `push` does that. The result has no gradient.
+    A graph that is not deterministic goes through `determinize` first, with its errors and its
+    treatment of epsilons. A transducer's outputs move as early as they can, at one to an arc.
+    Weights are not moved; `push` does that. The result has no gradient.
+
+    Args:
+        g: A graph that `determinize` takes.
+        semiring: How the scores of several paths become one: "log" adds their probabilities, and
+            "tropical" keeps the best.
+        delta: Weights that differ by no more than this count as equal. By default it is 2e-5, or
+            1e-10 in float64.
+        max_work: The number of steps after which to give up. By default it is ten million, plus 20
+            for each arc.
     """
     value = finite_operand(g, subtracts=True)
     if delta is None:

@@ -179,7 +179,13 @@ def intersect(
 ) -> Graph:
     """The graph of the strings that two acceptors both accept, each with the sum of its scores.
 
-    On acceptors this is `compose`, and it takes the same options. Epsilons are ignored in matching,
-    a product with emissions is lazy, and gradients of any order reach both operands.
+    On acceptors this is `compose`. Epsilons are ignored in matching, a product with emissions is
+    lazy, and gradients of any order reach both operands.
+
+    Args:
+        g1: An acceptor without failure arcs, such as emissions.
+        g2: An acceptor, which may have failure arcs.
+        beam: As for `compose`.
+        max_active: As for `compose`.
     """
     return _product(g1, g2, _INTERSECT, beam, max_active)

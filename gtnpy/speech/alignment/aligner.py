@@ -89,15 +89,29 @@ def align(
     language: LanguageCode | None = None,
     exact: Flag = False,
 ) -> Alignment:
-    """The best alignment of a transcript to a CTC model's frames x tokens log-probabilities or logits.
+    """Finds when each word of a transcript is spoken.
 
-    Letter case, and punctuation and marks that the tokens lack, are ignored. A word takes the best of
-    its spellings: those in `lexicon`, or else every split into tokens. `*`, a tag such as [noise] and
-    any word that cannot be spelt are wildcards, which stand for whatever was said. With a `language`
-    such as "en", a number, date or amount is first tried as the words that may be said for it.
-
+    Letter case is ignored, as are punctuation and marks that the tokens lack. `*`, a tag such as
+    [noise] and any word that cannot be spelt are wildcards, which stand for whatever was said.
     Speech that the text lacks is passed over and listed in `unmatched`, and words that nobody says
-    are not `spoken`. With `exact`, every word and every frame is forced to match.
+    are not `spoken`.
+
+    Args:
+        emissions: Frames x tokens of log-probabilities or logits, in an array or a tensor.
+        text: The transcript, or a list of its words.
+        tokens: The model's tokens, with a blank.
+        lexicon: A `Lexicon` or its file, which phones need. A word takes the best of its
+            pronunciations there, or else of its splits into tokens.
+        language: A code such as "en". With it, a number, a date or an amount is tried as the words
+            that may be said for it.
+        exact: Whether every word and every frame is forced to match. That takes time in proportion
+            to frames times tokens.
+
+    Returns:
+        The spans, in frames. Multiply by the model's frame time for seconds.
+
+    Raises:
+        ValueError: If no word can be spelt, or with `exact` if the frames are too few.
     """
     greedy = GreedyPath(read_frames(emissions, tokens), tokens)
     return align_words(greedy, text, Speller(tokens, lexicon, language), exact)

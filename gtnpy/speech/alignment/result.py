@@ -19,9 +19,15 @@ _GUESS = 0.5  # What a guessed span's confidence is multiplied by.
 
 
 class Alignment(NamedTuple):
-    """The best path's log-probability, its token for each frame, and its words' and tokens' spans.
+    """Where a text lies in a recording. `align` makes one.
 
-    `unmatched` has the stretches of speech that the text lacks, each with what the model recognised.
+    Attributes:
+        score: The best path's log-probability.
+        path: Its token for each frame.
+        words: A `Span` for each word of the text, in order.
+        tokens: A `Span` for each token that spells them.
+        unmatched: The stretches of speech that the text lacks, each with what the model recognised
+            there.
     """
 
     score: float

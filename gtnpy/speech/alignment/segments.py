@@ -13,11 +13,12 @@ from gtnpy.speech.alignment.aligner import align_words
 from gtnpy.speech.alignment.greedy import GreedyPath, Spikes
 from gtnpy.speech.emissions import Emissions, TokensWithBlank, read_frames
 from gtnpy.speech.spans import Span
+from gtnpy.speech.text.letters import is_all_punctuation
 from gtnpy.speech.text.numbers import LanguageCode
 from gtnpy.speech.text.pronunciations import AnyLexicon
 from gtnpy.speech.text.prose import split_sentences
 from gtnpy.speech.text.spelling import Speller
-from gtnpy.speech.text.words import Word, split_words
+from gtnpy.speech.text.words import Word, is_tag, join_words, split_words
 
 _WIDEST_MARGIN = 25  # Frames of a pause that a segment takes on each side.
 _WINDOW = 4  # The score is that of the worst run of this many words.
@@ -25,11 +26,17 @@ _LEAST_CONFIDENCE = 1e-3  # That of a word which is not spoken, or not in the te
 
 
 class Segment(NamedTuple):
-    """A sentence over frames [start, end), which begin and end in the pauses round its `words`.
+    """One sentence of a long recording. `segment` makes them.
 
-    `score` is from 0 to 1: the geometric mean of the confidences of its worst four words in a row.
-    Speech inside it that the text lacks counts as words of no confidence. A sentence is not `spoken` if
-    under half of its words are. Its span is then empty and its score is 0.
+    Attributes:
+        text: The sentence, as it was given.
+        start: Its first frame, in the pause before its words.
+        end: The frame after its last, in the pause after them.
+        score: From 0 to 1: the geometric mean of the confidences of its worst four words in a row.
+            Speech inside it that the text lacks counts as words of no confidence.
+        spoken: False if under half of its words are spoken. It then has no frames, and its score is
+            0.
+        words: A `Span` for each word. Tags such as [laughs] have none.
     """
 
     text: str
@@ -96,7 +103,10 @@ def _segment(
 
 
 def _words_of(sentence: str) -> list[Word]:
-    return split_words(" ".join(sentence.split()))
+    """Without tags and stars. As wildcards, they would bring unwritten speech into the segment."""
+    words = split_words(" ".join(sentence.split()))
+    said = [word for word in words if not (is_tag(word.text) or is_all_punctuation(word.text))]
+    return words if len(said) == len(words) else split_words(join_words(said))
 
 
 @checked
@@ -108,10 +118,21 @@ def segment(
     lexicon: AnyLexicon | None = None,
     language: LanguageCode | None = None,
 ) -> list[Segment]:
-    """A `Segment` for each of a recording's sentences, in order. Segments do not overlap.
+    """Cuts a long recording by its sentences.
 
-    `sentences` is a list of strings, or one text, which is parted at its full stops and line ends. The
-    text may lack some of the speech, and have sentences that nobody says. The rest is as for `align`.
+    The text may lack some of the speech, and may have sentences that nobody says.
+
+    Args:
+        emissions: Frames x tokens of log-probabilities or logits, in an array or a tensor.
+        sentences: A list of strings, or one text, which is parted at its full stops and line ends.
+        tokens: The model's tokens, with a blank.
+        lexicon: A `Lexicon` or its file, which phones need. A word takes the best of its
+            pronunciations there, or else of its splits into tokens.
+        language: A code such as "en". With it, a number, a date or an amount is tried as the words
+            that may be said for it.
+
+    Returns:
+        A `Segment` for each sentence, in order. They do not overlap.
     """
     greedy = GreedyPath(read_frames(emissions, tokens), tokens)
     by_sentence = list(map(_words_of, sentences))

@@ -30,11 +30,18 @@ def _as_rate(value: Any) -> float:
 
 
 class AcousticModel:
-    """Any CTC model of transformers, by its name on the Hugging Face hub or from a folder.
+    """Any CTC model of transformers, as a function from sound to emissions.
 
-    `tokens` and `frame_seconds` come from the model. `device` is any of torch's. `language` chooses
-    the adapter of a model that has one for each language, as MMS does. No code from the model's
+    Its attributes `tokens` and `frame_seconds` come from the model. No code from the model's
     repository is run. It needs the `audio` extra, and threads can share it.
+
+    Args:
+        name_or_folder: The model's name on the Hugging Face hub, or its folder.
+        device: Any of torch's, such as "cuda".
+        language: For a model that has an adapter for each language, as MMS does, the one to use.
+
+    Raises:
+        ValueError: If the model cannot be loaded, or has no trained CTC output.
     """
 
     @checked
@@ -79,7 +86,7 @@ class AcousticModel:
             self._log_probabilities(noise[:shorter])
         )
         if more_frames <= 0 or more % more_frames:
-            raise ValueError(f"{self.name}: its frames do not come at a steady rate that is known")
+            raise ValueError(f"{self.name}: the time between its frames cannot be measured")
         return more // more_frames
 
     def _listen(self, samples: Array) -> Array:
@@ -105,11 +112,21 @@ class AcousticModel:
 
     @checked
     def __call__(self, sound: Any, rate: Annotated[float, _as_rate] | None = None) -> Array:
-        """The log-probabilities, as frames x tokens, of a sound file or of samples at a `rate`.
+        """The emissions for a recording.
 
-        A file is a name or a binary file object, in WAV, FLAC, Ogg or MP3. Channels are averaged, and
-        the sound is resampled to the model's rate. A long one goes through in overlapping windows, so
-        only the result grows with its length.
+        Channels are averaged, and the sound is resampled to the model's rate. A long one goes
+        through in overlapping windows, so only the result grows with its length.
+
+        Args:
+            sound: A WAV, FLAC, Ogg or MP3 file, by name or as a binary file object. Or an array of
+                samples, or of samples x channels.
+            rate: For an array, its samples a second.
+
+        Returns:
+            A float32 array of frames x tokens of log-probabilities.
+
+        Raises:
+            ValueError: If the file cannot be read to its end.
         """
         if is_source(sound) == (rate is not None):
             problem = "must be given with an array of samples, and not with a file"

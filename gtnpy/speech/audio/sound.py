@@ -4,7 +4,7 @@ import contextlib
 import io
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -28,11 +28,15 @@ SUFFIXES = (
 )
 # Those that libsndfile cannot read count as sound too, so that they are named and not passed over.
 OTHER_SUFFIXES = (".m4a", ".aac", ".mp4", ".webm", ".mkv", ".mov", ".wma", ".amr")
+SOUND_MAGICS = (b"RIFF", b"fLaC", b"OggS", b"ID3", b"\xff\xfb", b"\xff\xf3")
 LOWEST_RATE = 1000
 HIGHEST_RATE = 1_000_000
 
 _SAMPLES_A_BLOCK = 1 << 17
 _MOST_CHANNELS = 64
+_MOST_UNREAD_BYTES = 1 << 13  # After an MP3's or an Ogg file's sound, apart from a tag.
+_APE_TAG = b"APETAGEX"
+_CANCELLED = 0.01  # The share of the channels' power under which their mean has lost the sound.
 
 
 class Sound(NamedTuple):
@@ -45,25 +49,43 @@ def is_sound_name(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES + OTHER_SUFFIXES
 
 
-def _blocks(opened: Any) -> Iterator[Array]:
+def _check_all_read(file: File, source: BinaryIO, seconds: float) -> None:
+    """The library stops at the length that the first header gives, or that it has estimated."""
+    rest = source.read(_MOST_UNREAD_BYTES + 1)
+    if len(rest) > _MOST_UNREAD_BYTES and _APE_TAG not in rest:
+        raise ValueError(
+            f"{file}: only the first {seconds:.1f} s can be read, as happens when files are joined or "
+            "a header lacks the length; convert it with ffmpeg"
+        )
+
+
+def _blocks(file: File, source: BinaryIO, opened: Any) -> Iterator[Array]:
+    # Otherwise soundfile seeks after each read, and an MP3's decoder forgets the frames before.
+    opened.seekable = lambda: False
+    num_samples = 0
     while len(block := opened.read(_SAMPLES_A_BLOCK, "float32", always_2d=True)):
+        num_samples += len(block)
         yield block
+    if opened.format in ("MP3", "OGG"):
+        _check_all_read(file, source, num_samples / opened.samplerate)
 
 
 @contextlib.contextmanager
 def open_sound(file: File) -> Iterator[Sound]:
     soundfile = require("soundfile", "audio")
     with contextlib.ExitStack() as stack:
+        source: BinaryIO
         if isinstance(file, Stream):  # The library must be able to seek.
-            source: Any = io.BytesIO(read_stored(file))
+            source = io.BytesIO(read_stored(file))
         else:
             with naming(file):
-                source = stack.enter_context(open(file, "rb")).fileno()
+                source = stack.enter_context(open(file, "rb", buffering=0))
         try:
-            opened = stack.enter_context(soundfile.SoundFile(source, closefd=False))
+            handle = source if isinstance(file, Stream) else source.fileno()
+            opened = stack.enter_context(soundfile.SoundFile(handle, closefd=False))
             if not LOWEST_RATE <= opened.samplerate <= HIGHEST_RATE:
                 raise ValueError(f"{file}: its header says {opened.samplerate} samples a second")
-            yield Sound(_blocks(opened), opened.samplerate, opened.frames)
+            yield Sound(_blocks(file, source, opened), opened.samplerate, opened.frames)
         except soundfile.LibsndfileError as error:
             problem = (
                 f"this cannot be read as WAV, FLAC, Ogg or MP3 ({error.error_string.rstrip('.')})"
@@ -93,15 +115,23 @@ def sound_of(samples: Any, rate: float) -> Sound:
     return Sound(blocks, rate, len(array))
 
 
+def _mono(block: Array) -> Array:
+    """The mean of the channels, or the first if they are in opposite phase and so cancel."""
+    if not np.isfinite(block).all():
+        raise ValueError("the sound has samples that are NaN or infinite")
+    mean = block @ np.full(block.shape[1], 1 / block.shape[1], FLOAT32)
+    first = block[:, 0]
+    is_cancelled = np.square(mean).sum() * block.shape[1] ** 2 < _CANCELLED * np.square(first).sum()
+    return first.copy() if is_cancelled else mean
+
+
 def mono_at(sound: Sound, rate: int) -> Iterator[Array]:
-    """The mean of the channels. One resampler takes all the blocks, so time does not drift."""
+    """One resampler takes all the blocks, so time does not drift."""
     resampler = None
     if sound.rate != rate:
         resampler = require("soxr", "audio").ResampleStream(sound.rate, rate, 1, dtype="float32")
     for block in sound.blocks:
-        mono = block @ np.full(block.shape[1], 1 / block.shape[1], FLOAT32)
-        if not np.isfinite(mono).all():
-            raise ValueError("the sound has samples that are NaN or infinite")
+        mono = _mono(block)
         yield mono if resampler is None else resampler.resample_chunk(mono)
     if resampler is not None:
         yield resampler.resample_chunk(np.zeros(0, FLOAT32), last=True)

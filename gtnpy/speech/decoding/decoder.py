@@ -38,9 +38,9 @@ from gtnpy.speech.decoding.word_arcs import WordPaths
 from gtnpy.speech.decoding.word_lattice import WordLattice
 from gtnpy.speech.emissions import Emissions, Frames, TokensWithBlank, as_matrix, read_frames
 from gtnpy.speech.lm.ngram import AnyLM, NgramLM
-from gtnpy.speech.text.error_rates import without_punctuation
 from gtnpy.speech.text.lexicon import Lexicon
 from gtnpy.speech.text.pronunciations import AnyLexicon
+from gtnpy.speech.text.spoken import spoken_words
 from gtnpy.speech.text.words import as_words
 
 # A path of the lattice may score above `decode`'s by this much, from rounding alone.
@@ -90,20 +90,36 @@ def _checked_grammar(
 
 
 class Decoder:
-    """Finds the words with the best acoustic score + lm_weight * model score + word_score for each.
+    """A beam search for the text in a CTC model's emissions.
 
-    The language model is over words, or over the tokens themselves. Without a lexicon, its words are
-    spelt with the tokens. With neither, the result is the best path's text. A word outside the
-    vocabulary has the log-probability `unknown_score`, less 1 for each letter, unless that is
-    `closed`, as it is for a lexicon of phones.
+    A sentence scores its best path's log-probability, plus `lm_weight` times the language model's,
+    plus `word_score` for each word, plus the bonuses of its hotwords. With no model, lexicon or
+    grammar, the result is the best path's text. The defaults of `beam` and the weights depend on
+    the kind of tokens, and `tune` finds better ones. Threads can share a decoder.
 
-    A `grammar` takes the model's place, and allows only its own sentences. It is a list of them, or a
-    graph whose input labels are named by `words`, or else are those of `lexicon.graph`. The graph may
-    have epsilon and failure arcs, and its weights count as the model's scores.
+    Args:
+        tokens: The model's tokens, with a blank.
+        lm: An `NgramLM` or its file, over words or over the tokens themselves.
+        lexicon: A `Lexicon` or its file. Without one, words are spelt with the tokens.
+        beam: How far behind the best, in score, a hypothesis may fall. Wider is slower and more
+            exact.
+        lm_weight: The factor on the language model's natural-log probabilities.
+        word_score: What each word adds to a sentence's score.
+        hotwords: Phrases that gain `hotword_score`, or a dict from phrase to bonus.
+        hotword_score: The bonus of a hotword that has none of its own.
+        unknown_score: The log-probability of a word outside the vocabulary, before it loses 1 for
+            each letter.
+        closed: Whether to forbid such words, as a lexicon of phones always does.
+        max_active: About how many hypotheses go on from a frame. By default it is 8 + beam**3 / 20,
+            up to 5,000.
+        grammar: In place of `lm`, the only sentences allowed: a list of them, or a graph whose
+            input labels are words. The graph may have epsilon and failure arcs, and its weights
+            count as the model's scores.
+        words: The word for each of that graph's labels. By default they are those of
+            `lexicon.graph`.
 
-    `hotwords` are phrases that gain `hotword_score`, or a dict from phrase to bonus. `beam` is how far
-    behind the best a hypothesis may fall, and `max_active`, by default 8 + beam**3 / 20 up to 5,000,
-    about how many may go on. Threads can share a Decoder.
+    Raises:
+        ValueError: If the tokens can spell none of the words, or not a hotword.
     """
 
     @checked
@@ -227,9 +243,18 @@ class Decoder:
         word_score: Finite | None = None,
         hotwords: Hotwords | None = None,
     ) -> Hypothesis:
-        """The best sentence for frames x tokens of log-probabilities or logits.
+        """The best sentence for one utterance.
 
-        The options take the place of the decoder's own, for this call.
+        Args:
+            emissions: Frames x tokens of log-probabilities or logits, in an array or a tensor.
+            beam: In place of the decoder's own, for this call.
+            lm_weight: Likewise.
+            word_score: Likewise.
+            hotwords: Likewise.
+
+        Raises:
+            ValueError: If the emissions do not have a column for each token, or hold NaN or
+                probabilities.
         """
         settings = self._settings(beam, lm_weight, word_score, hotwords)
         return self._decode(read_frames(emissions, self.tokens), settings)
@@ -243,7 +268,7 @@ class Decoder:
         word_score: Finite | None = None,
         hotwords: Hotwords | None = None,
     ) -> Stream:
-        """A decoding that takes its frames a chunk at a time."""
+        """A decoding that takes its frames a chunk at a time. The options are those of `decode`."""
         settings = self._settings(beam, lm_weight, word_score, hotwords)
         return Stream(self.tokens, self._search(settings), self._transcript(settings))
 
@@ -257,11 +282,17 @@ class Decoder:
         word_score: Finite | None = None,
         hotwords: Hotwords | None = None,
     ) -> Graph:
-        """The paths that the search kept, from each frame's token to labels of `words`.
+        """The paths that the search kept, as a graph. The options are those of `decode`.
 
-        They are complete if any is. If `emissions` is a linear graph, such as
-        `gtnpy.torch.emissions_graphs` gives, gradients reach it. Its weights are used as they are,
-        without normalising. A word that only this call's hotwords bring has the label of <unk>.
+        Args:
+            emissions: As for `decode`, or a linear graph such as `gtnpy.torch.emissions_graphs`
+                gives, which gradients then reach. Its weights are used as they are, without
+                normalising.
+
+        Returns:
+            A transducer from each frame's token to the labels of `words`, with epsilon outputs
+            between words. Its paths end at the ends of words if any does. A word that only this
+            call's hotwords bring has the label of `<unk>`.
         """
         if getattr(emissions, "requires_grad", False):
             problem = "needs a gradient, so pass gtnpy.torch.emissions_graphs(tensor[None])[0]"
@@ -290,7 +321,8 @@ class Decoder:
     ) -> WordLattice:
         """The words on the paths that score within `beam` of the best, with their times and scores.
 
-        Its best sentence is that of `decode`. A wider beam gives more alternatives to rescore.
+        The arguments are those of `decode`, whose result is the lattice's best sentence. A wider
+        beam gives more alternatives to rescore.
         """
         frames = read_frames(emissions, self.tokens)
         settings = self._settings(beam, lm_weight, word_score, hotwords)
@@ -323,9 +355,10 @@ class Decoder:
         word_score: Finite | None = None,
         hotwords: Hotwords | None = None,
     ) -> list[Hypothesis]:
-        """Up to `n` different sentences, ranked by their best paths. The first is `decode`'s.
+        """Up to `n` different sentences, ranked by their best paths. The first is that of `decode`.
 
-        If the beam holds fewer, one up to three times as wide supplies more.
+        The other arguments are those of `decode`. If the beam holds fewer sentences, one up to
+        three times as wide supplies more.
         """
         frames = read_frames(emissions, self.tokens)
         settings = self._settings(beam, lm_weight, word_score, hotwords)
@@ -345,8 +378,12 @@ class Decoder:
     def tune(self, emissions: Items, references: Items) -> "Decoder":
         """A copy with the `lm_weight`, `word_score` and `beam` that suit a development set best.
 
-        The lists have the emissions and the true text of each utterance. Errors are counted as by
-        `error_counts`, and the copy's `tuning` has those `before` and `after`.
+        Args:
+            emissions: A list with the emissions of each utterance.
+            references: A list with the true text of each.
+
+        Returns:
+            A new decoder. Its `tuning` has the `ErrorCounts` from `before` and `after`.
         """
         if len(references) != len(emissions):
             problem = f"has {len(references)} texts for {len(emissions)} utterances"
@@ -354,7 +391,7 @@ class Decoder:
         frames = _each(
             lambda each: read_frames(as_matrix(each), self.tokens), emissions, "emissions"
         )
-        wanted = _each(lambda text: without_punctuation(as_words(text)), references, "references")
+        wanted = _each(lambda text: spoken_words(as_words(text)), references, "references")
         if not any(wanted):
             raise ArgumentError(ValueError, "has no words", "references")
 

@@ -1,13 +1,14 @@
 """Making a graph over words ready for the decoder's search. `grammar_walk.py` reads the result."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from gtnpy.core.arguments import ArgumentError, instance_of, list_of, wrong_type
-from gtnpy.core.constants import EPSILON, FAILURE, FLOAT32, FLOAT64, INT32, Array
+from gtnpy.core.constants import ACCEPT, EPSILON, FAILURE, FLOAT32, FLOAT64, INT32, START, Array
+from gtnpy.core.index import useful_nodes
 from gtnpy.formats.files import is_source
 from gtnpy.formats.symbols import as_symbol_table, load_symbols
 from gtnpy.graph import Graph
@@ -19,10 +20,12 @@ from gtnpy.ops.products.compose import compose
 from gtnpy.ops.rearrange import connect
 from gtnpy.speech.decoding import grammar_walk as walk
 from gtnpy.speech.decoding.model import Grammar
-from gtnpy.speech.text.letters import common_case, without_outer_punctuation
+from gtnpy.speech.text.letters import caseless, common_case, without_outer_punctuation
 from gtnpy.speech.text.pieces import is_special
+from gtnpy.speech.text.spoken import spoken_parts
 from gtnpy.speech.text.words import split_words
 
+_EPSILON_NAMES = ("<eps>", "<epsilon>")
 _NO_ROWS = np.zeros((0, 0), INT32)
 NO_GRAMMAR = Grammar(False, _NO_ROWS, _NO_ROWS, _NO_ROWS, _NO_ROWS, max_choices=1)
 
@@ -74,7 +77,14 @@ class Acceptor(NamedTuple):
         return worst
 
 
-def _of_sentences(sentences: list[str]) -> tuple[Graph, dict[int, str]]:
+def _words_of(sentence: str, lexicon: Container[str]) -> Iterator[str]:
+    """A word such as Wi-Fi is said as two, unless the lexicon has it whole."""
+    for word in split_words(sentence):
+        bare = without_outer_punctuation(word.text)
+        yield from [bare] if caseless(bare) in lexicon else spoken_parts(word.text)
+
+
+def _of_sentences(sentences: list[str], lexicon: Container[str]) -> tuple[Graph, dict[int, str]]:
     """A tree of their words."""
     labels: dict[str, int] = {}
     children: dict[tuple[int, int], int] = {}
@@ -82,8 +92,8 @@ def _of_sentences(sentences: list[str]) -> tuple[Graph, dict[int, str]]:
     accept = set()
     for sentence in sentences:
         node = 0
-        for word in split_words(sentence):
-            label = labels.setdefault(recased(without_outer_punctuation(word.text)), len(labels))
+        for word in _words_of(sentence, lexicon):
+            label = labels.setdefault(recased(word), len(labels))
             node = children.setdefault((node, label), len(children) + 1)
         accept.add(node)
     src, ilabels = np.array(list(children), INT32).reshape(-1, 2).T
@@ -126,9 +136,9 @@ def _merged(acceptor: Acceptor) -> Acceptor:
 
 
 def as_acceptor(grammar: Graph | list[str], names: dict[int, str] | None) -> Acceptor:
-    """A graph's input labels are the words that are spoken."""
+    """A graph's input labels are the words that are spoken. For sentences, `names` is a lexicon's."""
     if not isinstance(grammar, Graph):
-        grammar, names = _of_sentences(grammar)
+        grammar, names = _of_sentences(grammar, set(map(caseless, (names or {}).values())))
     elif names is None:
         raise ArgumentError(ValueError, "is a graph, so words= must name its labels", "grammar")
     if not (grammar.weights_to_numpy() < np.finfo(FLOAT32).max).all():
@@ -139,13 +149,15 @@ def as_acceptor(grammar: Graph | list[str], names: dict[int, str] | None) -> Acc
     else:
         grammar = connect(grammar.detach())
 
-    used = np.unique(grammar.ilabels[grammar.ilabels >= 0])
+    epsilons = [label for label, name in names.items() if name.lower() in _EPSILON_NAMES]
+    labels = np.where(np.isin(grammar.ilabels, epsilons), EPSILON, grammar.ilabels)
+    used = np.unique(labels[labels >= 0])
     for label in used.tolist():
         if label not in names:
             raise ArgumentError(ValueError, f"has no word for the grammar's label {label}", "words")
     if not (len(used) and grammar.num_start() and grammar.num_accept()):
         raise ArgumentError(ValueError, "accepts no words", "grammar")
-    labels = np.where(grammar.ilabels >= 0, used.searchsorted(grammar.ilabels), grammar.ilabels)
+    labels = np.where(labels >= 0, used.searchsorted(labels), labels)
     acceptor = _with_one_start(grammar, [names[label] for label in used.tolist()], labels)
     return acceptor if has_failure_arcs else _merged(acceptor)
 
@@ -176,7 +188,9 @@ def _closures(acceptor: Acceptor) -> tuple[Array, Array, Array]:
     try:
         pairs = remove_epsilon(pairs, semiring="tropical")
     except ValueError:
-        raise ArgumentError(ValueError, "has a cycle of epsilons that gains", "grammar") from None
+        raise ArgumentError(
+            ValueError, "has a cycle of epsilon arcs with a positive weight", "grammar"
+        ) from None
     is_first = pairs.ilabels < size
     state_at = np.zeros(pairs.num_nodes(), INT32)
     state_at[pairs.dst[is_first]] = pairs.ilabels[is_first]
@@ -221,8 +235,30 @@ def warn_of_unspelt(words: Sequence[str], entry_words: Array) -> None:
         warnings.warn(f"{message}, so no sentence with one is ever decoded", stacklevel=6)
 
 
+def _without_dead_ends(acceptor: Acceptor, entry_words: Array) -> Acceptor:
+    """Without the arcs that lead only to words with no spelling, where the search would be stuck."""
+    is_usable = (acceptor.labels < 0) | np.isin(acceptor.labels, entry_words)
+    if is_usable.all() or (acceptor.labels == FAILURE).any():
+        return acceptor
+    node_flags = np.zeros(acceptor.num_nodes, np.uint8)
+    node_flags[acceptor.accept] = ACCEPT
+    node_flags[0] |= START
+    arcs = np.array([acceptor.src, acceptor.dst, acceptor.labels, acceptor.labels], INT32)
+    is_useful = useful_nodes(arcs.compress(is_usable, axis=1), node_flags) > 0
+    kept = is_usable & is_useful[acceptor.dst]
+    if not (acceptor.labels[kept] >= 0).any():
+        raise ArgumentError(ValueError, "has no sentence that these tokens can spell", "grammar")
+    return acceptor._replace(
+        src=acceptor.src[kept],
+        dst=acceptor.dst[kept],
+        labels=acceptor.labels[kept],
+        weights=acceptor.weights[kept],
+    )
+
+
 def grammar_arrays(acceptor: Acceptor, entry_words: Array, below: Array) -> Grammar:
     """`entry_words` has the acceptor's label for each entry of the vocabulary."""
+    acceptor = _without_dead_ends(acceptor, entry_words)
     arc_sources, arcs = _arcs_by_entry(acceptor, entry_words)
     owners, members, member_weights = _closures(acceptor)
     numbers = np.arange(acceptor.num_nodes + 1)

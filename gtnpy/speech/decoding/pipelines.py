@@ -5,6 +5,12 @@ from typing import Any, NamedTuple
 
 from gtnpy.speech.decoding.transcript import Hypothesis
 
+_OPTIONS_OF_PYCTCDECODE = {
+    "beam_width": "give beam, which is a margin of score, or make the Decoder with max_active",
+    "beam_prune_logp": "give beam, which is the same margin as a positive number",
+    "token_min_logp": "give beam, which also decides which tokens are tried",
+}
+
 
 class OutputBeam(NamedTuple):
     """The pipeline reads the first field and the third."""
@@ -19,11 +25,9 @@ class OutputBeam(NamedTuple):
 def output_beams(
     nbest: Callable[..., list[Hypothesis]], logits: Any, options: dict[str, Any]
 ) -> list[OutputBeam]:
-    if "beam_width" in options:
-        raise TypeError(
-            "decode_beams(): beam_width is pyctcdecode's count of hypotheses; "
-            "give beam, which is a margin of score, or make the Decoder with max_active"
-        )
+    for name, advice in _OPTIONS_OF_PYCTCDECODE.items():
+        if name in options:
+            raise TypeError(f"decode_beams(): {name} is an option of pyctcdecode; {advice}")
     bonus = options.pop("hotword_weight", None)
     if bonus is not None and isinstance(options.get("hotwords"), list | tuple | set):
         options["hotwords"] = dict.fromkeys(options["hotwords"], bonus)

@@ -1,5 +1,6 @@
 """Giving a word lattice's arcs the scores of another language model."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -46,15 +47,12 @@ class _Reading(NamedTuple):
 
 
 def _parts(text: str, lm: NgramLM) -> list[str]:
-    """Words without spaces that shared a token are parted again, longest first."""
+    """Words without spaces that shared a token are parted again. The first unknown one has the rest."""
     if not any(map(is_unspaced, text)):
         return [text]
-    parts = []
-    while text:
-        length = next((n for n in range(len(text), 0, -1) if text[:n] in lm), len(text))
-        parts.append(text[:length])
-        text = text[length:]
-    return parts
+    known = list(itertools.takewhile(lm.__contains__, lm.longest_words(text)))
+    rest = text[sum(map(len, known)) :]
+    return [*known, rest] if rest else known
 
 
 def _reading(
@@ -62,6 +60,8 @@ def _reading(
 ) -> _Reading:
     parts = [word.text] if word.is_in_vocabulary else _parts(word.text, lm)
     labels = [lm_label_of(part, lm) for part in parts]
+    if has_lexicon and not word.is_in_vocabulary and len(parts) == 1:
+        labels = [NOTHING]  # As in the search, the lexicon decides which words are known.
     if labels[-1] != NOTHING:
         return _Reading(labels, 0.0)
     if word.is_new_hotword:
@@ -95,12 +95,25 @@ def _in_order(arcs: Array, rows: Array) -> Array:
     return new
 
 
+def _check_units(lm: NgramLM, words: list[LatticeWord], vocabulary: Vocabulary) -> None:
+    """The model must count what the lattice has as words. Without spaces, those may be letters."""
+    is_over_tokens = as_token_model(lm, vocabulary.tokens, vocabulary.lexicon) is not None
+    num_letters = sum(len(word.text) == 1 and is_unspaced(word.text) for word in words)
+    has_letters_as_words = not vocabulary.usage.has_words and 2 * num_letters > len(words)
+    if is_over_tokens and not has_letters_as_words:
+        raise ArgumentError(ValueError, "must be over words, not over the tokens", "lm")
+    if has_letters_as_words and not is_over_tokens:
+        problem = (
+            "is over words, but this lattice has letters; decode with a model over words first"
+        )
+        raise ArgumentError(ValueError, problem, "lm")
+
+
 def by_model(
     arcs: Array, words: list[LatticeWord], vocabulary: Vocabulary, lm: NgramLM, fusion: Fusion
 ) -> Array:
     """Every path gets its exact score, so a node is copied for each history that reaches it."""
-    if as_token_model(lm, vocabulary.tokens, vocabulary.lexicon) is not None:
-        raise ArgumentError(ValueError, "must be over words, not over the tokens", "lm")
+    _check_units(lm, words, vocabulary)
     new_words = scores_of_new_words(lm, vocabulary.lexicon, fusion.unknown_score)
     has_lexicon = vocabulary.lexicon is not None
     readings = [_reading(word, lm, new_words, has_lexicon) for word in words]
@@ -126,7 +139,11 @@ def _sentence_scores(function: Callable[[list[str]], Any], sentences: list[str])
     if not isinstance(given, Sequence) or len(given) != len(sentences):
         problem = f"is given a list of {len(sentences)} sentences, and must return a score for each"
         raise ArgumentError(TypeError, problem, "lm")
-    scores = np.array([float(score) for score in given])
+    try:
+        scores = np.array([float(score) for score in given])
+    except (TypeError, ValueError):
+        problem = f"must return one number for each sentence, but gave {given!r:.60}"
+        raise ArgumentError(TypeError, problem, "lm") from None
     if not (scores < np.inf).all():
         raise ArgumentError(ValueError, "gave a score of NaN or +inf", "lm")
     return scores

@@ -23,7 +23,10 @@ def best_hypothesis(search: Search, transcript: Transcript, complete: bool) -> H
 
 
 class Stream:
-    """One utterance's search, whose memory grows only with its text. It is for one thread."""
+    """One utterance's search, which takes its frames in chunks. `Decoder.stream` makes one.
+
+    Its memory grows only with its text. Only one thread may use it at a time.
+    """
 
     def __init__(self, tokens: Tokens, search: Search, transcript: Transcript) -> None:
         self._tokens = tokens

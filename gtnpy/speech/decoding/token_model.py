@@ -68,7 +68,7 @@ def _is_over_tokens(words: list[str], tokens: Tokens) -> bool:
         return num_known > 0 or any(finder.find(letter) for letter in letters)
     if 4 * len(marked) > len(words):
         example = next(word for word in longer if not finder.find(word))
-        problem = f"is over other word pieces than the tokens, as {example!r}"
+        problem = f"is over word pieces that the tokens lack, such as {example!r}"
         raise ArgumentError(ValueError, problem, "lm")
     return False
 

@@ -21,8 +21,14 @@ _new_span = functools.partial(tuple.__new__, Span)  # Three times as fast as Spa
 class Hypothesis(NamedTuple):
     """A decoded sentence.
 
-    `score` is what the search maximised, of which `acoustic_score` and the weighted `lm_score` (for
-    the words that the model knows) are parts. It is not `complete` if it ends inside a word.
+    Attributes:
+        text: Its words, with spaces between them where the script has those.
+        words: A `Span` for each.
+        score: What the search maximised, with the weights and the bonuses.
+        acoustic_score: Its best path's log-probability.
+        lm_score: The language model's natural-log probability of the words that it knows, not
+            weighted.
+        complete: False if it ends inside a word, or inside a sentence of a grammar.
     """
 
     text: str

@@ -15,7 +15,8 @@ import numpy as np
 from gtnpy.core.constants import Array
 from gtnpy.core.progress import progress_bar
 from gtnpy.core.threads import pool
-from gtnpy.speech.text.error_rates import ErrorCounts, compare_words, without_punctuation
+from gtnpy.speech.text.error_rates import ErrorCounts, compare_words
+from gtnpy.speech.text.spoken import spoken_words
 from gtnpy.speech.text.words import split_words
 
 _COARSE_WEIGHTS = (0.1, 0.18, 0.3, 0.5, 0.8, 1.3, 2.0)
@@ -49,7 +50,7 @@ class Tuning(NamedTuple):
 
 
 def _bare_words(text: str) -> list[str]:
-    return without_punctuation(split_words(text))
+    return spoken_words(split_words(text))
 
 
 class _DevelopmentSet:

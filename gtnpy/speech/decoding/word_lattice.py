@@ -25,11 +25,18 @@ Rescorer: TypeAlias = Annotated[
 
 
 class WordArc(NamedTuple):
-    """A word over frames [start, end), between two nodes. The text is empty for a closing silence.
+    """A word of a `WordLattice`, between two of its nodes.
 
-    `acoustic_score` includes the silence beside the word. `lm_score` is not weighted, and on a
-    sentence's last arc it includes </s>. `posterior` is the share of all paths' probability that
-    passes through the arc.
+    Attributes:
+        src: The node before it.
+        dst: The node after it.
+        text: The word, or nothing for the silence that ends a sentence.
+        start: Its first frame.
+        end: The frame after its last.
+        acoustic_score: The log-probability of its frames and of the silence beside it.
+        lm_score: The language model's score, not weighted. On a sentence's last arc it includes the
+            end.
+        posterior: The share of all paths' probability that passes through the arc.
     """
 
     src: int
@@ -131,10 +138,14 @@ class WordLattice:
     ) -> "WordLattice":
         """A lattice with the scores of another language model in place of the present ones.
 
-        `lm` is an `NgramLM` over words, or its file. Or it is a function that takes a list of
-        sentences and returns a natural-log probability for each; the result then holds only the `n`
-        best. The weights are the decoder's unless given. With a `share` below 1, the old scores keep
-        the rest.
+        Args:
+            lm: An `NgramLM` over words, or its file. Or a function that takes a list of sentences
+                and returns a natural-log probability for each.
+            lm_weight: By default the decoder's.
+            word_score: By default the decoder's.
+            share: The new scores' share, from 0 to 1. The old ones keep the rest.
+            n: For a function, how many of the best sentences it is given. The result holds only
+                those.
         """
         own = self._fusion
         fusion = Fusion(

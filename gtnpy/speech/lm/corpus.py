@@ -3,7 +3,8 @@
 import collections
 import itertools
 import os
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,8 @@ HIGHEST_LABEL = 10_000_000
 _FIRST_WORDS = (UNKNOWN, BEGIN, END)
 _FIRST_MARKERS = Markers(begin=1, end=2, unknown=0)
 _SENTENCES_A_BATCH = 10_000
+_FILE_NAME = re.compile(r"\S+\.(?:txt|gz)", re.IGNORECASE)
+_HAS_SUFFIX_OR_FOLDER = re.compile(r"\A[^\n]{0,1000}[./\\]\w+\Z")
 _SPACE_NAME = "<space>"
 
 
@@ -86,7 +89,8 @@ def _of_texts(texts: Iterator[Any], verbatim: bool) -> Corpus:
     sequence = _joined(part for block in blocks for part in fields.labels(block))
     words = _Numbering(_FIRST_WORDS)
     if verbatim:
-        labels = words.numbered([*fields.words(), END])[sequence]  # LINE_END, being -1, is last.
+        named = [word.lower() if word.lower() in _FIRST_WORDS else word for word in fields.words()]
+        labels = words.numbered([*named, END])[sequence]  # LINE_END, being -1, is last.
     else:
         labels = read_prose(fields.words(), sequence, words.numbered)
     return Corpus(_between_markers(labels, _FIRST_MARKERS), list(words.numbers), _FIRST_MARKERS)
@@ -96,6 +100,8 @@ def _as_field(word: Any) -> str:
     """ARPA could not hold a word with a space in it."""
     if not isinstance(word, str):
         raise _refuse_mixture(word, "lists of words")
+    if word.lower() in _FIRST_WORDS:
+        return word.lower()
     if word == " ":
         return _SPACE_NAME
     if not word or any(separator in word for separator in SEPARATORS):
@@ -142,11 +148,15 @@ def _of_labels(sentences: Iterator[Any]) -> Corpus:
     return Corpus(_between_markers(labels, markers), words, markers, keeps_labels=True)
 
 
+def _refuse_file_name(text: str) -> None:
+    """It would make a model of one or two words."""
+    if _FILE_NAME.fullmatch(text) or (_HAS_SUFFIX_OR_FOLDER.search(text) and os.path.isfile(text)):
+        problem = f"is read as text; to read the file {text!r}, pass pathlib.Path({text!r})"
+        raise ArgumentError(ValueError, problem, "sentences")
+
+
 def _as_sentences(value: Any) -> Iterator[Any]:
     if isinstance(value, str):
-        if len(value.split()) == 1 and os.path.isfile(value):
-            problem = f"is a text; to read the file {value!r}, pass pathlib.Path({value!r})"
-            raise ArgumentError(ValueError, problem, "sentences")
         return iter([value])
     if is_path(value):
         return iter([read_text(as_source(value))])
@@ -162,9 +172,11 @@ def read_corpus(value: Any, verbatim: bool) -> Corpus:
     sentences = _as_sentences(value)
     first = next((each for each in sentences if not hasattr(each, "__len__") or len(each)), "")
     sentences = itertools.chain([first], sentences)
-    if isinstance(first, bytes) or not hasattr(first, "__getitem__"):
+    if isinstance(first, bytes | Mapping) or not hasattr(first, "__getitem__"):
         problem = f"must hold strings, or lists of words or labels, not {type(first).__name__}"
         raise ArgumentError(TypeError, problem, "sentences")
     if not isinstance(first, str):
         return _of_words(sentences) if isinstance(first[0], str) else _of_labels(sentences)
+    if not isinstance(value, os.PathLike):
+        _refuse_file_name(first)
     return _of_texts(sentences, verbatim)

@@ -97,6 +97,9 @@ def mix(
     first: tuple[Vocabulary, Trie], second: tuple[Vocabulary, Trie], weight: float
 ) -> tuple[Vocabulary, Trie]:
     """`weight` is the second's share. The first's words keep their labels."""
+    if second[0].num_integer_labels() > first[0].num_integer_labels() > 0:
+        # Only the model with the higher labels has room for them all before its markers.
+        return mix(second, first, 1 - weight)
     words, second_labels = _merged_words(first[0], second[0])
     first_labels = np.arange(first[0].text.count(b"\n"), dtype=INT32)
     components = [

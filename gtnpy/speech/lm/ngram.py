@@ -2,8 +2,9 @@
 
 import contextlib
 import functools
+import gzip
 import itertools
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, BinaryIO, Literal, TypeAlias, cast
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from gtnpy.core.arguments import (
     wrong_type,
 )
 from gtnpy.core.constants import FAILURE, INT32, Array
-from gtnpy.formats.files import Encoding, Source, Target, is_source, read_blocks, writing
+from gtnpy.formats.files import Encoding, Source, Stream, Target, is_source, read_blocks, writing
 from gtnpy.graph import Graph
 from gtnpy.speech.lm import kneser_ney, mapped, mixing
 from gtnpy.speech.lm.arpa import read_arpa
@@ -31,13 +32,16 @@ from gtnpy.speech.lm.ngram_graph import GraphBuilder
 from gtnpy.speech.lm.ngram_kernels import FIRST_UNIGRAM, Trie, score_words, states_after
 from gtnpy.speech.lm.trie import HIGHEST_ORDER, levels
 from gtnpy.speech.lm.vocabulary import Vocabulary
-from gtnpy.speech.text.letters import WordFinder
+from gtnpy.speech.text.letters import WordFinder, is_unspaced
+from gtnpy.speech.text.spoken import spoken_parts
+
+_LONGEST_UNSPACED_WORD = 32
 
 
-def _as_words(value: Any) -> list[str]:
-    """A model's words are whatever stood between the spaces of its text, or its labels' digits."""
+def _as_words(value: Any) -> str | list[str]:
+    """A model of labels has their digits as its words."""
     if isinstance(value, str):
-        return value.split()
+        return value
     if not isinstance(value, list | tuple) and not hasattr(value, "__array__"):
         raise wrong_type("a string, or a list of words or labels", value)
     if len(value) and isinstance(value[0], str):
@@ -79,10 +83,13 @@ Share: TypeAlias = Annotated[float, _as_share]
 
 
 class NgramLM:
-    """A back-off n-gram model in compact arrays. Make one with `estimate` or `load`.
+    """A back-off n-gram language model. Make one with `estimate` or `load`.
 
-    `words` maps each label to its word, and `labels` does the reverse. `counts` has the number of
-    n-grams of each order, and `order` is the length of the longest.
+    Attributes:
+        words: A dict from label to word.
+        labels: A dict from word to label.
+        counts: The number of n-grams of each order.
+        order: The length of the longest n-grams.
     """
 
     def __init__(self, vocabulary: Vocabulary, trie: Trie) -> None:
@@ -102,10 +109,15 @@ class NgramLM:
     @staticmethod
     @checked
     def load(path: Source, *, encoding: Encoding = "utf-8") -> "NgramLM":
-        """Reads an ARPA file or one in the mapped format, by name or from a binary file object.
+        """Reads an ARPA file or one in the mapped format. Either may be gzipped.
 
-        Either may be gzipped. In ARPA, bytes that do not fit the `encoding` stay in their words as
-        surrogate escapes, with a warning. A damaged file is a ValueError.
+        Args:
+            path: A file's name, or a binary file object.
+            encoding: That of an ARPA file. Bytes that do not fit it stay in their words as
+                surrogate escapes, with a warning.
+
+        Raises:
+            ValueError: If the file is missing, damaged or cut off. The message names it.
         """
         with contextlib.closing(read_blocks(path)) as rest:
             first = next(rest, b"")
@@ -119,15 +131,22 @@ class NgramLM:
     def estimate(
         sentences: Any, order: Order = 3, *, prune: Thresholds | None = None, verbatim: Flag = False
     ) -> "NgramLM":
-        """A model with interpolated modified Kneser-Ney smoothing, as KenLM's lmplz makes it.
+        """Makes a model with interpolated modified Kneser-Ney smoothing, as KenLM's lmplz does.
 
-        `sentences` is a text, a `pathlib.Path`, or any iterable of strings, of lists of words or of
-        lists of integer labels. Strings are read as prose: they are parted into sentences, lose their
-        punctuation, and are put in lower case if they have both cases. With `verbatim`, each line is a
-        sentence and its fields are its words. Integer labels stay the model's labels.
+        Args:
+            sentences: A text, a `pathlib.Path`, or any iterable of strings, of lists of words or of
+                lists of integer labels. Strings are read as prose: they are parted into sentences,
+                lose their punctuation, and are put in lower case if they have both cases. Integer
+                labels stay the model's labels.
+            order: The length of the longest n-grams.
+            prune: N-grams of two words or more that occur at most this many times are left out. A
+                list gives a count for each order from 1 up, and its last serves for the higher
+                ones.
+            verbatim: Whether each line is a sentence and its fields are its words, just as they
+                are.
 
-        `prune` leaves out the n-grams of two words or more that occur at most that many times. A list
-        gives a count for each order from 1 up, and its last serves for the higher ones.
+        Raises:
+            ValueError: If there are no words.
         """
         thresholds = prune or [0]
         thresholds = (thresholds + thresholds[-1:] * order)[:order]
@@ -135,35 +154,48 @@ class NgramLM:
 
     @checked
     def save(self, path: Target, *, format: Literal["arpa", "mapped"] | None = None) -> None:
-        """Writes ARPA if the name ends in .arpa or .arpa.gz, and otherwise the mapped format.
+        """Writes the model. `load` reads either format.
 
-        `format` overrides the name, which a file object may lack. `load` reads both.
+        Args:
+            path: A file's name, or a binary file object. A name that ends in .gz is gzipped.
+            format: By default "arpa" if the name ends in .arpa or .arpa.gz, and otherwise "mapped".
         """
         name = str(path).lower()
         if format is None:
             format = "arpa" if name.endswith((".arpa", ".arpa.gz")) else "mapped"
+        packs_itself = isinstance(path, Stream) and isinstance(path.file, gzip.GzipFile)
+        is_gzipped = name.endswith(".gz") and not packs_itself
         with writing(path) as file:
             if format == "arpa":
-                write_arpa(file, self.vocabulary, self.trie, is_gzipped=name.endswith(".gz"))
+                write_arpa(file, self.vocabulary, self.trie, is_gzipped)
+            elif is_gzipped:
+                with gzip.GzipFile("", "wb", fileobj=file, mtime=0) as packed:
+                    mapped.write_mapped(cast(BinaryIO, packed), self.vocabulary, self.trie)
             else:
                 mapped.write_mapped(file, self.vocabulary, self.trie)
 
     @checked
     def mix(self, other: AnyLM, weight: Share) -> "NgramLM":
-        """A model that gives `1 - weight` times this one's probability plus `weight` times the other's.
+        """A model that interpolates this one's probabilities with another's.
 
-        That is exact for the n-grams that either lists, and the rest back off. A model gives nothing
+        It is exact for the n-grams that either lists, and the rest back off. A model gives nothing
         to a word that only the other has. This model's words keep their labels and letter case.
+
+        Args:
+            other: A model or its file.
+            weight: The other's share, from 0 to 1.
         """
         models = [(each.vocabulary, each.trie) for each in (self, other)]
         return NgramLM(*mixing.mix(models[0], models[1], weight))
 
     @functools.cached_property
     def words(self) -> dict[int, str]:
+        """A dict from label to word."""
         return dict(enumerate(self.vocabulary.words()))
 
     @functools.cached_property
     def labels(self) -> dict[str, int]:
+        """A dict from word to label."""
         return dict(zip(self.words.values(), self.words, strict=True))
 
     def __contains__(self, word: object) -> bool:
@@ -189,13 +221,37 @@ class NgramLM:
         labels = [self.labels[match] for match in self.finder.find(word)]
         return max(labels, key=self.unigram_scores.item, default=None)
 
+    def longest_words(self, text: str) -> list[str]:
+        """Parts letters that have no spaces between them into the model's words, longest first."""
+        parts = []
+        while text:
+            lengths = range(min(len(text), _LONGEST_UNSPACED_WORD), 0, -1)
+            length = next((each for each in lengths if text[:each] in self), 1)
+            parts.append(text[:length])
+            text = text[length:]
+        return parts
+
+    def _words_in(self, field: str) -> list[str]:
+        """What stands between two spaces is one word, unless the model knows only its parts."""
+        if self.label_of(field) is not None:
+            return [field]
+        parts = []
+        for part in spoken_parts(field):
+            parts += self.longest_words(part) if all(map(is_unspaced, part)) else [part]
+        knows_a_part = any(self.label_of(part) is not None for part in parts)
+        return parts if knows_a_part else [field]
+
     @checked
     def score(self, words: Sentence) -> float:
         """A sentence's natural-log probability, between <s> and </s>. Unknown words are <unk>.
 
-        A word that the model has only in another letter case is read in that case. A model of
-        integer labels takes a list of those.
+        Args:
+            words: A list of words or of integer labels, or a string. In a string, a word that the
+                model lacks is tried without its punctuation, and in parts where it has hyphens or
+                its script has no spaces. Any word may be in another letter case than the model's.
         """
+        if isinstance(words, str):
+            words = [word for field in words.split() for word in self._words_in(field)]
         found = map(self.label_of, words)
         labels = [self.unknown_label if label is None else label for label in found]
         sentence = np.array([*labels, self.end_label], INT32)
@@ -207,10 +263,13 @@ class NgramLM:
     def graph(self, backoff: Label = FAILURE, *, calc_grad: Flag = False) -> Graph:
         """The model as a graph over word labels, with a node for each history and one that accepts.
 
-        </s> is an epsilon arc. With `backoff=failure` every sentence gets its exact score, by
-        `compose`. With epsilon, a sentence can also back off where it need not, and so scores too
-        high. Any other label, which must be no word's, is the input of the back-off arcs.
-        Pass `calc_grad=True` to train the model's weights.
+        The end of a sentence is an epsilon arc.
+
+        Args:
+            backoff: The label of the back-off arcs. With `failure`, `compose` gives every sentence
+                its exact score. With `epsilon`, a sentence can also back off where it need not, and
+                so scores too high. Any other label, which must be no word's, becomes their input.
+            calc_grad: Pass True to train the model's weights.
         """
         if 0 <= backoff < self.counts[0]:
             problem = f"is the label of {self.words[backoff]!r}; use {len(self.words)}"

@@ -27,3 +27,9 @@ class Vocabulary(NamedTuple):
 
     def words(self) -> list[str]:
         return self.text.decode(errors="surrogateescape").split("\n")[:-1]
+
+    def num_integer_labels(self) -> int:
+        """For a model estimated from labels, whose words are their digits. Otherwise it is 0."""
+        count = self.markers.begin
+        digits = "".join(f"{label}\n" for label in range(count)).encode()
+        return count if self.text.startswith(digits) else 0

@@ -8,12 +8,20 @@ import numpy as np
 
 from gtnpy.core.arguments import checked
 from gtnpy.speech.text.edit_kernels import count_edits
-from gtnpy.speech.text.letters import caseless, is_punctuation, is_turkic
-from gtnpy.speech.text.words import Word, Words, parted_at_dashes
+from gtnpy.speech.text.letters import caseless, is_turkic
+from gtnpy.speech.text.spoken import spoken_words
+from gtnpy.speech.text.words import Words
 
 
 class ErrorCounts(NamedTuple):
-    """The edits that turn a reference of so many `words` into a hypothesis."""
+    """The edits that turn a reference into a hypothesis. `error_counts` finds them.
+
+    Attributes:
+        substitutions: Words that were taken for others.
+        insertions: Words that only the hypothesis has.
+        deletions: Words that only the reference has.
+        words: The length of the reference.
+    """
 
     substitutions: int = 0
     insertions: int = 0
@@ -22,6 +30,7 @@ class ErrorCounts(NamedTuple):
 
     @property
     def errors(self) -> int:
+        """The number of edits of all three kinds."""
         return self.substitutions + self.insertions + self.deletions
 
     @property
@@ -31,6 +40,7 @@ class ErrorCounts(NamedTuple):
 
     @staticmethod
     def total(counts: Iterable["ErrorCounts"]) -> "ErrorCounts":
+        """The sum of the counts of several utterances."""
         return ErrorCounts(*map(sum, zip(*counts, strict=True)))
 
 
@@ -53,19 +63,6 @@ def compare_words(reference: list[str], hypothesis: list[str]) -> ErrorCounts:
     return _edits(numbers[: len(reference)], numbers[len(reference) :])
 
 
-def without_punctuation(words: list[Word]) -> list[str]:
-    """A hyphen or a dash parts two words. An apostrophe stays only between letters."""
-    bare = []
-    for word in words:
-        if word.text.isalpha():
-            bare.append(word.text)
-            continue
-        for part in parted_at_dashes(word.text):
-            letters = (each for each in part if caseless(each) == "'" or not is_punctuation(each))
-            bare.append("".join(letters).replace(" ", "").strip("'\u2018\u2019"))
-    return list(filter(None, bare))
-
-
 @checked
 def word_errors(reference: Words, hypothesis: Words) -> int:
     """The fewest words to substitute, insert or delete to make one text the other, in any case.
@@ -81,6 +78,7 @@ def word_errors(reference: Words, hypothesis: Words) -> int:
 def error_counts(reference: Words, hypothesis: Words) -> ErrorCounts:
     """The substitutions, insertions and deletions of words, ignoring letter case and punctuation.
 
-    A hyphen parts two words. In a script without spaces, each letter counts as a word.
+    A hyphen or a slash parts two words, and a tag such as [noise] is no word. In a script without
+    spaces, each letter counts as a word.
     """
-    return compare_words(without_punctuation(reference), without_punctuation(hypothesis))
+    return compare_words(spoken_words(reference), spoken_words(hypothesis))

@@ -73,9 +73,11 @@ Columns: TypeAlias = Annotated[int, lambda value: check.as_int(value, 0, MOST_CO
 class Lexicon:
     """The ways to say or spell each word, as sequences of tokens.
 
-    `entries` is a dict from word to a list of pronunciations, or holds `(word, pronunciation)` or
-    `(word, pronunciation, log probability)`. A pronunciation is a list of tokens, or one string
-    with spaces between them. One that a word repeats counts once, with its best probability.
+    Args:
+        entries: A dict from word to a list of pronunciations, or tuples of `(word, pronunciation)`
+            or `(word, pronunciation, log probability)`. A pronunciation is a list of tokens, or one
+            string with spaces between them. One that a word repeats counts once, with its best
+            probability.
     """
 
     words: dict[int, str]  # By label, from 0 in order of first appearance.
@@ -102,10 +104,17 @@ class Lexicon:
     ) -> "Lexicon":
         """Reads a lexicon of Kaldi's, CMUdict's, flashlight's or the Montreal aligner's kind.
 
-        `numeric_columns` is how many numbers follow each word; the first is its probability.
-        `comments` is whether a lone # begins a comment. By default the whole file decides both.
-        `path` may be a binary file object. Bytes that do not fit the `encoding` stay in their words
-        as surrogate escapes, with a warning.
+        Args:
+            path: A file's name, or a binary file object.
+            numeric_columns: How many numbers follow each word, of which the first is its
+                probability. By default the file tells.
+            comments: Whether a lone # begins a comment. By default the file tells.
+            encoding: Bytes that do not fit it stay in their words as surrogate escapes, with a
+                warning.
+
+        Raises:
+            ValueError: If the file is missing, damaged or ambiguous. The message names it, and the
+                line.
         """
         lexicon = Lexicon(())
         lexicon._fill(read_lexicon(path, numeric_columns, comments, encoding))
@@ -195,10 +204,16 @@ class Lexicon:
     ) -> Graph:
         """A transducer from token indexes to word labels, for any sequence of words.
 
-        Node 0 starts and accepts. A pronunciation's first arc has its word and log probability.
-        `words` gives other labels, such as a language model's, and words that it lacks are left
-        out. `disambiguate` ends each pronunciation that repeats or begins another with a label
-        from `len(tokens) + 1` up. `backoff` adds a loop on node 0 from `len(tokens)` to that label.
+        Node 0 starts and accepts. A pronunciation's first arc has its word and its log probability,
+        and the others output epsilon. It needs no gradient.
+
+        Args:
+            tokens: They give the input labels.
+            words: A dict from label to word, such as a language model's, to give the output labels.
+                Words that it lacks are left out.
+            disambiguate: Whether each pronunciation that repeats or begins another ends with a
+                label of its own, from `len(tokens) + 1` up, as `determinize` needs.
+            backoff: If given, node 0 gets a loop from input `len(tokens)` to this label.
         """
         if words is None:
             labels = {word: [label] for label, word in enumerate(self._scores)}

@@ -13,9 +13,10 @@ from typing import Annotated, Any, TypeAlias
 
 from gtnpy.core.arguments import ArgumentError, instance_of
 from gtnpy.core.extras import require
+from gtnpy.speech.text.letters import is_unspaced
 
 _MOST_DIGITS = 15
-_MOST_READINGS = 12
+_MOST_READINGS = 16
 _YEARS = range(1000, 2100)
 
 _NUMBER = r"\d+(?:[.,'\u2019\u00a0\u202f]\d+)*"
@@ -34,6 +35,8 @@ _CURRENCIES = {
     "\u20bd": "RUB",
 }
 _LONGEST_ORDINAL_SUFFIX = 4
+_ENGLISH_ORDINAL_SUFFIXES = ("st", "nd", "rd", "th")
+_ENGLISH_MULTIPLES = {"k": "thousand", "m": "million", "b": "billion", "bn": "billion"}
 # What the libraries raise for a kind of number that they do not know in a language.
 _UNKNOWN = (
     NotImplementedError,
@@ -68,6 +71,7 @@ class NumberReader:
             codes = (f"{base}_{self._locale.territory}", base)
             self._code = next((c for c in codes if c in self._num2words.CONVERTER_CLASSES), None)
         self.is_known = self._code is not None
+        self._is_english = self.is_known and self._locale.language == "en"
 
     def _said(self, number: Any, kind: str = "cardinal", **options: Any) -> list[str]:
         with contextlib.suppress(*_UNKNOWN):
@@ -76,17 +80,28 @@ class NumberReader:
 
     def _digit_by_digit(self, digits: str) -> list[str]:
         said = _combined(*[self._said(int(digit)) for digit in digits])
-        if self._locale.language == "en" and "0" in digits:
+        if self._is_english and "0" in digits:
             said += [each.replace("zero", "oh") for each in said]
         return said
 
     def _whole(self, value: int) -> list[str]:
         said = self._said(value)
-        if (
-            self._locale.language == "en"
-        ):  # The library's English is British, and never has "a hundred".
+        if self._is_english:  # The library's English is British, and never has "a hundred".
             said += [each.replace(" and ", " ") for each in said]
             said += [re.sub(r"^one (?=hundred|thousand|\w+illion)", "a ", each) for each in said]
+            if 1000 < value < 10_000 and value % 100 == 0 and value % 1000:
+                said.insert(1, f"{self._said(value // 100)[0]} hundred")
+        return list(dict.fromkeys(said))
+
+    def _decimal(self, value: decimal.Decimal) -> list[str]:
+        """In English also with the zeros at its end, which the library drops, as in 3.10."""
+        said = self._whole(int(value)) if value == int(value) else self._said(value)
+        if self._is_english and "." in (digits := f"{value:f}"):
+            whole, fraction = digits.split(".")
+            fractions = self._digit_by_digit(fraction)
+            if len(fraction) == 2 and fraction[0] != "0":
+                fractions += self._said(int(fraction))
+            said += _combined(self._said(int(whole)) + [""] * (whole == "0"), ["point"], fractions)
         return said
 
     def _value(self, number: str) -> decimal.Decimal | None:
@@ -105,21 +120,24 @@ class NumberReader:
         value = self._value(number)
         if value is None:
             return []
-        said = self._whole(int(value)) if value == int(value) else self._said(value)
+        said = self._decimal(value)
         if number.isdigit():
             if int(number) in _YEARS:
-                said += self._said(int(number), "year")
+                said[1:1] = self._said(int(number), "year")
             if len(number) > 1:
                 said += self._digit_by_digit(number)
         return said
+
+    def _currency_names(self, currency: str, count: Any) -> list[str]:
+        """The full name, such as "US dollars", is seldom said. One of its words is."""
+        name = self._numbers.get_currency_name(currency, count, self._locale)
+        return [name, *(part for part in re.split(r"[ -]", name) if len(part) > 3)]
 
     def _money(self, number: str, currency: str) -> list[str]:
         value = self._value(number)
         if value is None:
             return []
-        name = self._numbers.get_currency_name(currency, value, self._locale)
-        # The full name, such as "US dollars", is seldom said. One of its words is.
-        names = [name, *(part for part in re.split(r"[ -]", name) if len(part) > 3)]
+        names = self._currency_names(currency, value)
         said = [*self._number(number)[:2], *_combined(self._number(number)[:2], names)]
         if value != int(value):
             whole = self._said(int(value))
@@ -132,20 +150,40 @@ class NumberReader:
         pattern = self._units.format_unit(9, "concentr-percent", "long", locale=self._locale)
         return [pattern.replace("9", each) for each in self._number(number)]
 
+    def _suffixed(self, digits: str, suffix: str) -> list[str]:
+        """An ordinal, as in 3rd or 1er, or in English a decade."""
+        if not self._is_english:
+            is_ordinal = len(suffix) <= _LONGEST_ORDINAL_SUFFIX and not is_unspaced(suffix[0])
+            return self._said(int(digits), "ordinal") if is_ordinal else []
+        if suffix.lower() in ("s", "'s", "\u2019s"):
+            said = self._said(int(digits), "year")
+            return [re.sub("y$", "ie", each) + "s" for each in said]
+        is_ordinal = suffix.lower() in _ENGLISH_ORDINAL_SUFFIXES
+        return self._said(int(digits), "ordinal") if is_ordinal else []
+
     def _amount(self, before: str, number: str, after: str) -> list[str]:
         signs = (before + after).strip()
+        if before[:1] in ("-", "\u2212"):
+            said = self._amount(before[1:], number, after)
+            return _combined(self._minus_words(), said) + said
         if signs in _CURRENCIES:
             return self._money(number, _CURRENCIES[signs])
+        if self._is_english and before in _CURRENCIES and after.lower() in _ENGLISH_MULTIPLES:
+            multiple = _ENGLISH_MULTIPLES[after.lower()]
+            names = self._currency_names(_CURRENCIES[before], 2)
+            return _combined(self._number(number)[:3], [multiple], ["", *names])
         if signs == "%":
             return self._percentage(number)
-        if signs in ("-", "\u2212") and before and (value := self._value(number)):
-            return self._said(-value) + self._number(number)
         if number.isdigit() and len(number) <= _MOST_DIGITS and not before:
             if not after:  # As in "May 5", or German's "5.".
                 return self._number(number) + self._said(int(number), "ordinal")
-            if len(after) <= _LONGEST_ORDINAL_SUFFIX:
-                return self._said(int(number), "ordinal")
+            return self._suffixed(number, after)
         return [] if signs else self._number(number)
+
+    def _minus_words(self) -> list[str]:
+        pairs = zip(self._said(-2), self._said(2), strict=False)
+        words = [negative.removesuffix(positive) for negative, positive in pairs]
+        return words + ["negative"] * self._is_english
 
     def _date(self, first: int, second: int, third: int) -> Iterator[str]:
         for year, month, day in (
@@ -162,7 +200,7 @@ class NumberReader:
 
     def _time(self, hours: str, minutes: str) -> list[str]:
         if minutes == "00":
-            return self._said(int(hours))
+            return _combined(self._said(int(hours)), ["", "o'clock"] if self._is_english else [""])
         said = self._digit_by_digit(minutes) if minutes[0] == "0" else self._said(int(minutes))
         return _combined(self._said(int(hours)), said)
 
@@ -173,7 +211,7 @@ class NumberReader:
 
     def readings(self, word: str) -> list[str]:
         """The words that may be said for one that has digits in it."""
-        word = word.strip(_OUTER)
+        word = re.sub(r"^\.(?=\d)", "0.", word).strip(_OUTER)
         if not (self.is_known and re.search(r"\d", word)):
             return []
         word = re.sub(r"\d", lambda digit: str(int(digit[0])), word)

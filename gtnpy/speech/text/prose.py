@@ -20,8 +20,8 @@ from gtnpy.speech.text.letters import (
     without_outer_punctuation,
 )
 from gtnpy.speech.text.prose_kernels import Chunks, put_words
+from gtnpy.speech.text.spoken import spoken_parts
 from gtnpy.speech.text.words import DASH, Word, ends_sentence, join_words, split_words
-from gtnpy.speech.text.writing import parted
 
 SENTENCE_END = "</s>"
 
@@ -68,16 +68,13 @@ def _words(chunk: str, style: _Style) -> list[str]:
     for place, word in enumerate(split_words(DASH.sub(" ", chunk))):
         if place and word.starts_sentence:
             words.append(SENTENCE_END)
-        letters = _bare(word.text, style.has_quotes)
-        if letters.lower() in _MARKERS:
-            words.append(letters.lower())
+        bare = without_outer_punctuation(word.text).lower()
+        if bare in _MARKERS:
+            words.append(bare)
         else:
-            words += style.recased(letters).split()
+            parts = spoken_parts(word.text, keeps_outer_apostrophes=not style.has_quotes)
+            words += map(style.recased, parts)
     return words
-
-
-def _bare(word: str, has_quotes: bool) -> str:
-    return without_outer_punctuation(word) if has_quotes else parted(word)[1]
 
 
 def split_sentences(text: str) -> list[str]:

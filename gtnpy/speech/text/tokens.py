@@ -114,10 +114,12 @@ def _texts(
 
 @dataclass(frozen=True, init=False, repr=False)
 class Tokens:
-    """The symbol for each column of a model's output.
+    """The symbol for each column of a model's output, as an immutable sequence.
 
-    `symbols` is a list, or a dict of symbols and ids either way round. `blank` is an index, by
-    default found by name. It may be the number of symbols, for one more column after them.
+    Args:
+        symbols: A list, or a dict of symbols and ids either way round.
+        blank: The blank's index. By default it is found by name. It may be the number of symbols,
+            for one more column after them.
     """
 
     symbols: tuple[str, ...]
@@ -166,10 +168,16 @@ class Tokens:
     def load(
         path: Source, *, blank: Count | None = None, language: Language | None = None
     ) -> "Tokens":
-        """Reads a toolkit's token file, or a model's folder that holds one.
+        """Reads a toolkit's token file, whose ids must run from 0 without a gap.
 
-        The ids must run from 0 without a gap. `language` chooses among the vocabularies of a file
-        that has one for each language.
+        Args:
+            path: A file such as `vocab.json`, `tokenizer.json` or `tokens.txt`, or a model's folder
+                that holds one.
+            blank: The blank's index, if neither the file nor its name tells.
+            language: For a file that has a vocabulary for each language, the one to use.
+
+        Raises:
+            ValueError: If the file is missing, damaged or ambiguous. The message names it.
         """
         return Tokens(read_tokens(path, language), blank=blank)
 

@@ -16,13 +16,12 @@ from gtnpy.speech.text.letters import (
 
 WILDCARD = "*"
 
-_TAG = r"\[[^\[\]\n]{1,60}\]|<[^<>\s][^<>\n]{0,60}>"
-_TAG_WITH_PUNCTUATION = re.compile(rf"\W*?(?:{_TAG})\W*")
+TAG = r"\[[^\[\]\n]{1,60}\]|<[^<>\s][^<>\n]{0,60}>"
+_TAG_WITH_PUNCTUATION = re.compile(rf"\W*?(?:{TAG})\W*")
 # What lies between spaces. A tag in square brackets may have spaces inside it.
 _CHUNK = re.compile(r"(?:\[[^\[\]\n]{1,60}\]|\S)+")
-_UNIT = re.compile(rf"({_TAG})")
+_UNIT = re.compile(rf"({TAG})")
 DASH = re.compile(r"--+|\.\.\.+|[\u2013\u2014\u2015\u2026]")  # Or an ellipsis.
-_HYPHEN_OR_DASH = re.compile(rf"{DASH.pattern}|[-\u2010\u2011]")
 _OPENERS = "\u00bf\u00a1"  # Spanish opens with these, but Unicode does not say so.
 _FULL_STOPS = (
     ".?!\u2026\u3002\uff0e\uff01\uff1f\uff61\u061f\u06d4\u0589\u0964\u0965\u1362\u104b\u17d4"
@@ -57,11 +56,6 @@ def join_words(words: Iterable[Written]) -> str:
 def is_tag(word: str) -> bool:
     """Whether a word is such as [noise], which names a sound and does not spell it."""
     return _TAG_WITH_PUNCTUATION.fullmatch(word) is not None
-
-
-def parted_at_dashes(word: str) -> list[str]:
-    """At hyphens and ellipses too."""
-    return _HYPHEN_OR_DASH.split(word)
 
 
 def is_only_punctuation(word: str) -> bool:
