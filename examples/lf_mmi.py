@@ -9,7 +9,7 @@ import gtnpy as gtn
 import gtnpy.torch as gt
 
 CLASSES = 7  # The blank, and six phones.
-PRONUNCIATIONS = [[(1, 2), (1, 3)], [(4, 5, 6), (4, 6)], [(2, 5)], [(6, 3, 1)]]  # By word.
+PRONUNCIATIONS = [[[1, 2], [1, 3]], [[4, 5, 6], [4, 6]], [[2, 5]], [[6, 3, 1]]]  # By word.
 
 
 def make_lexicon():

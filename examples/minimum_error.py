@@ -48,10 +48,11 @@ if __name__ == "__main__":
     logits = [(0.3 * each + torch.randn_like(each)).requires_grad_() for each in clean]
     optimiser = torch.optim.Adam(logits, lr=0.1)
     for step in range(16):
-        loss = sum(
+        errors = [
             expected_errors(decoder, each.log_softmax(1), text)
             for each, text in zip(logits, texts.values(), strict=True)
-        )
+        ]
+        loss = torch.stack(errors).sum()
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()

@@ -38,7 +38,7 @@ from gtnpy.ops.scores import arc_posteriors, entropy, forward_score
 from gtnpy.ops.structure import clone, closure, concat, project_input, project_output, union
 from gtnpy.parallel import get_num_threads, parallel_for, parallel_map, set_num_threads
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def __getattr__(name: str) -> object:

@@ -108,3 +108,18 @@ def test_handwriting_reaches_the_error_rates_that_the_docs_quote(capsys, monkeyp
     quoted = [float(rate) for rate in re.findall(r"([\d.]+)%", table)]
     # Rounding differs between processors, and training magnifies that to some tenths of a point.
     assert run_example("handwriting.py", capsys, monkeypatch) == pytest.approx(quoted, abs=1.5)
+
+
+def test_a_type_checker_accepts_the_examples(tmp_path, monkeypatch):
+    mypy = pytest.importorskip("mypy.api")
+    for page in PAGES:
+        blocks = [
+            code for kind, code, _ in BLOCK.findall(page.read_text("utf-8")) if kind == "python"
+        ]
+        (tmp_path / f"{page.stem.replace('-', '_')}_page.py").write_text("".join(blocks), "utf-8")
+    shutil.copytree(ROOT / "examples", tmp_path, dirs_exist_ok=True)
+    monkeypatch.setenv("MYPYPATH", str(ROOT))
+    monkeypatch.chdir(tmp_path)
+    options = "--ignore-missing-imports --follow-imports=silent --allow-redefinition"
+    report, _, status = mypy.run([*options.split(), "--check-untyped-defs", "."])
+    assert status == 0, report

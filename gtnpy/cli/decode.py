@@ -50,7 +50,7 @@ def run(options: argparse.Namespace) -> int:
     if options.ref:
         corpus, text_files = texts.with_texts(corpus, options.ref, options.plain)
         speech_inputs.protect_inputs(options, [], text_files, names)
-    hearing = speech_inputs.load_hearing(options)
+    hearing = speech_inputs.load_hearing(options, writes_times=options.format != "text")
     decoder = decoder_options.make_decoder(options, hearing.tokens)
     outputs.make_folder(options)
     journal = Journal(

@@ -15,6 +15,7 @@ from gtnpy.core.arguments import ArgumentError
 from gtnpy.formats.files import as_encoding, read_stored
 from gtnpy.speech import AcousticModel, Lexicon, Tokens
 from gtnpy.speech.audio.sound import SOUND_MAGICS, is_sound_name
+from gtnpy.speech.decoding.defaults import are_word_pieces
 from gtnpy.speech.text.lexicon_file import MOST_COLUMNS
 from gtnpy.speech.text.numbers import is_language_code
 from gtnpy.speech.text.token_files import files_read
@@ -63,7 +64,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--frame-seconds",
         type=positive(float),
         metavar="S",
-        help="the time between frames (default: the model's, or with --tokens 0.02)",
+        help="the time between frames (default: the model's, or 0.02 for --tokens that are letters)",
     )
     add("--blank", type=int, metavar="INDEX", help="the blank's column (default: found by name)")
     add("--lexicon", metavar="FILE", help="the spellings or pronunciations of words")
@@ -133,14 +134,18 @@ def _tokens_with_blank(tokens: Tokens, name: object) -> Tokens:
     return tokens
 
 
-def load_hearing(options: argparse.Namespace) -> Hearing:
+def load_hearing(options: argparse.Namespace, writes_times: bool = True) -> Hearing:
     """What would fail for every file fails here, once."""
     if options.model is None:
         file = input_file(options.tokens)
         tokens = Tokens.load(file, blank=options.blank, language=options.language)
-        return Hearing(
-            _tokens_with_blank(tokens, file), options.frame_seconds or _USUAL_FRAME_SECONDS
-        )
+        tokens = _tokens_with_blank(tokens, file)
+        if writes_times and options.frame_seconds is None and are_word_pieces(tokens):
+            raise ValueError(
+                "models of word pieces differ in the time between their frames, so give "
+                "--frame-seconds: often 0.04, or 0.08 for NeMo's Parakeet and FastConformer"
+            )
+        return Hearing(tokens, options.frame_seconds or _USUAL_FRAME_SECONDS)
     model = AcousticModel(options.model, device=options.device, language=options.language)
     tokens = model.tokens if options.blank is None else Tokens(model.tokens, blank=options.blank)
     frame_seconds = options.frame_seconds or model.frame_seconds

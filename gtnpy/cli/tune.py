@@ -22,7 +22,7 @@ def run(options: argparse.Namespace) -> int:
     others = [*decoder_options.files(options), options.ref]
     speech_inputs.protect_inputs(options, corpus, others, [STANDARD])
     corpus, _ = texts.with_texts(corpus, options.ref, options.plain)
-    hearing = speech_inputs.load_hearing(options)
+    hearing = speech_inputs.load_hearing(options, writes_times=False)
     decoder = decoder_options.make_decoder(options, hearing.tokens)
     emissions = []
     references = []

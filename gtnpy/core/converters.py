@@ -54,7 +54,7 @@ def as_float(value: Any) -> float:
         return value
     refuse_gradient(value)
     # float() would parse text, and drop an imaginary part.
-    if isinstance(value, str | bytes | bytearray | memoryview | np.complexfloating):
+    if isinstance(value, (str, bytes, bytearray, memoryview, np.complexfloating)):
         raise wrong_type("a number", value)
     try:
         return float(value)
@@ -160,7 +160,7 @@ def list_of(convert: Converter) -> Converter:
     accepted_types = {getattr(convert, "kind", None)}
 
     def convert_list(values: Any) -> list[Any]:
-        if not isinstance(values, list | tuple):
+        if not isinstance(values, (list, tuple)):
             raise wrong_type("a list", values)
         if set(map(type, values)) == accepted_types:
             return list(values)

@@ -22,10 +22,10 @@ class GivenTargets(NamedTuple):
 
 
 def _is_a_list_of_targets(value: Any) -> bool:
-    if not (isinstance(value, list | tuple) and value):
+    if not (isinstance(value, (list, tuple)) and value):
         return False
     first = value[0]
-    return isinstance(first, list | tuple | range) or getattr(first, "ndim", 0) == 1
+    return isinstance(first, (list, tuple, range)) or getattr(first, "ndim", 0) == 1
 
 
 def as_targets(value: Any) -> GivenTargets:
@@ -39,15 +39,15 @@ def as_targets(value: Any) -> GivenTargets:
 
 
 def _as_list(target: Any) -> Any:
-    if isinstance(target, np.ndarray | Tensor) and target.ndim == 1:
+    if isinstance(target, (np.ndarray, Tensor)) and target.ndim == 1:
         return target.tolist()
-    if not isinstance(target, list | tuple | range):
+    if not isinstance(target, (list, tuple, range)):
         raise ArgumentError(TypeError, f"must hold only lists of tokens, not {target!r}")
     return target
 
 
 def _as_texts(value: Any) -> GivenTargets:
-    if isinstance(value, list | tuple) and value and all(isinstance(text, str) for text in value):
+    if isinstance(value, (list, tuple)) and value and all(isinstance(text, str) for text in value):
         code_points = as_integers([ord(letter) for text in value for letter in text])
         return GivenTargets(code_points, [len(text) for text in value], are_texts=True)
     return as_targets(value)

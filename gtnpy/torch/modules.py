@@ -1,6 +1,5 @@
 """The criteria as modules. All take their batches as `torch.nn.CTCLoss` does."""
 
-import math
 from collections.abc import Sequence
 from typing import Annotated, Any
 
@@ -344,7 +343,9 @@ class OTCLoss(_Loss):
         gathered = gather_targets(OTC.key, scores, given, options)
 
         is_blank = torch.arange(num_classes, device=scores.device) == self.blank
-        stars = _log_sum_except(scores, is_blank[None]) - math.log(max(num_classes - 1, 1))
+        num_others = (~is_blank).sum().clamp(min=1)  # A tensor, since the size may be symbolic.
+        sums = _log_sum_except(scores, is_blank[None])
+        stars = sums - num_others.to(sums.dtype).log()
         losses = self._losses([torch.cat([gathered.scores, stars], 2)], gathered.integers, options)
         return self._result(losses, log_probs, given.target_lengths)
 

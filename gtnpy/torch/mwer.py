@@ -57,7 +57,7 @@ def _count_errors(hypothesis: Graph, reference: Any, words: Sequence[str] | None
 def _as_hypotheses(value: Any, n: int) -> list[Graph]:
     if isinstance(value, Graph):
         return nbest(value, n, unique=True)
-    if not (isinstance(value, list | tuple) and all(isinstance(each, Graph) for each in value)):
+    if not (isinstance(value, (list, tuple)) and all(isinstance(each, Graph) for each in value)):
         raise wrong_type("a lattice, or a list of graphs", value)
     return list(value)
 
@@ -145,7 +145,7 @@ def mwer_loss(
     """
     if (references is None) == (errors is None):
         raise ArgumentError(TypeError, "or errors must be given, but not both", "references")
-    if isinstance(hypotheses, list | tuple):
+    if isinstance(hypotheses, (list, tuple)):
         scores, counts = _scores_and_errors(list(hypotheses), references, errors, words, n)
         return reduced(_expected_errors(scores, counts), reduction)
     if not (isinstance(hypotheses, Tensor) and hypotheses.ndim == 2):

@@ -26,12 +26,12 @@ def _as_scores(value: Any) -> Tensor:
 
 def as_integers(value: Any) -> Tensor:
     """A tensor on any device. The op checks that floating-point entries are whole."""
-    if isinstance(value, list | tuple) and value and isinstance(value[0], Tensor):
+    if isinstance(value, (list, tuple)) and value and isinstance(value[0], Tensor):
         value = torch.stack(list(value))
     if isinstance(value, Tensor):
         return value.detach().float() if value.is_floating_point() else value.long()
     if torch.compiler.is_compiling():
-        if isinstance(value, list | tuple) and value and isinstance(value[0], int):
+        if isinstance(value, (list, tuple)) and value and isinstance(value[0], int):
             return as_options(value).long()  # `as_tensor` would be compiled again for other values.
         return torch.as_tensor(value, device="cpu")
     array = as_numbers(value)

@@ -103,3 +103,12 @@ def test_subtitles_say_what_they_leave_out(run, folder):
     (folder / "text").write_text("Is everybody ready? Go forward ten meters.")
     status, _, err = run("align misc-goforward.npy --tokens vocab.json --text text --format srt")
     assert status == 0 and "3 of the text's 7 words are not spoken" in err
+
+
+def test_word_pieces_have_no_default_frame_time(run, folder):
+    (folder / "pieces.txt").write_text("<blank>\n\u2581go\n\u2581on\nce\n", encoding="utf-8")
+    np.save("u.npy", np.log(np.eye(4)[[0, 1, 0, 2]] + 1e-6))
+    line = "decode u.npy --tokens pieces.txt"
+    assert run(line)[1] == "u go on\n"
+    assert "give --frame-seconds" in run(line + " --format ctm")[2]
+    assert run(line + " --format ctm --frame-seconds 0.08")[1].startswith("u 1 0.080 0.080 go")

@@ -48,7 +48,7 @@ def test_workers_compile_every_kernel():
 
 
 PROGRAM = """
-import os, sys, time
+import os, signal, sys, time
 from gtnpy import cli
 from gtnpy.cli.warmup_cases import Area
 
@@ -66,6 +66,7 @@ def hangs(dtype):
     time.sleep(600)
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     areas = [Area(name, globals()[name], turn) for turn, name in enumerate(sys.argv[1:])]
     cli.warmup.AREAS = areas
     sys.exit(cli.main(["warmup"]))

@@ -38,7 +38,7 @@ def test_one_graph_serves_every_shape(name):
     for number, sizes in enumerate([(3, 11, 5), (7, 13, 4), (6, 17, 9)]):
         _, scores, integers = case(name, *sizes, classes=20)
         # The second shape may still cross a threshold, such as that for gathering.
-        with torch.compiler.set_stance("fail_on_recompile" if number == 2 else "default"):
+        with torch._dynamo.config.patch(error_on_recompile=number == 2):
             close(results(compiled, scores, integers), results(loss, scores, integers), 1e-10)
 
 

@@ -250,7 +250,9 @@ def test_two_processes_match_one(tmp_path):
         subprocess.Popen([sys.executable, script, str(tmp_path), *map(str, run)]) for run in runs
     ]
     assert [worker.wait(240) for worker in workers] == [0, 0, 0]
-    *pair, alone = (torch.load(tmp_path / f"{rank} of {size}.pt", weights_only=True) for rank, size in runs)
+    *pair, alone = (
+        torch.load(tmp_path / f"{rank} of {size}.pt", weights_only=True) for rank, size in runs
+    )
     assert alone["loss.transitions"].any() and torch.equal(pair[0]["prior"], pair[1]["prior"])
     for process in pair:
         for name, expected in alone.items():

@@ -8,7 +8,7 @@ WIDEST_LATTICE = 16.0  # Of words, unless the call gives a beam.
 _SMALL_GRAMMAR = 10_000  # Arcs.
 
 
-def _are_word_pieces(tokens: Tokens) -> bool:
+def are_word_pieces(tokens: Tokens) -> bool:
     num_long = sum(len(text.strip()) > 1 for text in tokens.texts)
     return bool(tokens.word_mark) and 2 * num_long > len(tokens)
 
@@ -20,7 +20,7 @@ def beam(is_open: bool, grammar: Grammar, tokens: Tokens) -> float:
     word's own beginning. In a small grammar the way round is longer still, above all in letters.
     """
     if grammar.exists and len(grammar.arcs) <= _SMALL_GRAMMAR:
-        return 40.0 if _are_word_pieces(tokens) else 100.0
+        return 40.0 if are_word_pieces(tokens) else 100.0
     return 6.0 if is_open else 16.0
 
 
@@ -28,7 +28,7 @@ def most_active(grammar: Grammar, tokens: Tokens) -> int:
     """The most that `max_active` rises to."""
     if not grammar.exists:
         return 5000
-    return 300 if _are_word_pieces(tokens) else 1000
+    return 300 if are_word_pieces(tokens) else 1000
 
 
 def max_active(beam: float, most: int) -> int:
@@ -38,7 +38,7 @@ def max_active(beam: float, most: int) -> int:
 
 def lm_weight(tokens: Tokens) -> float:
     """An acoustic model of word pieces has learnt much of the language, so it needs less help."""
-    return 0.35 if _are_word_pieces(tokens) else 0.6
+    return 0.35 if are_word_pieces(tokens) else 0.6
 
 
 def word_score(has_lm: bool) -> float:
