@@ -105,7 +105,7 @@ REFUSALS = {
     r"failure arc": either(has_failure),
     r"cycle on an accepting path|cycle (has|of) positive weight|has a cycle, so|cycles diverges"
     r"|within the work limit": either(has_cycle),
-    r"has the weight|has a NaN or \+inf weight|sum over paths overflows": either(has_huge_weight),
+    r"has the weight|has a weight of NaN|sum over paths overflows": either(has_huge_weight),
     r"exactly one arc": either(lambda g: g.num_arcs() != 1),
     r"has \d+ (arcs|costs), but": lambda name, g, h: g.num_arcs() != h.num_arcs(),
     r"must be an acceptor": lambda name, g, h: (h.ilabels != h.olabels).any(),

@@ -343,9 +343,9 @@ class OTCLoss(_Loss):
         gathered = gather_targets(OTC.key, scores, given, options)
 
         is_blank = torch.arange(num_classes, device=scores.device) == self.blank
-        num_others = (~is_blank).sum().clamp(min=1)  # A tensor, since the size may be symbolic.
         sums = _log_sum_except(scores, is_blank[None])
-        stars = sums - num_others.to(sums.dtype).log()
+        # As a tensor, since older compilers of torch cannot take the log of a symbolic size.
+        stars = sums - sums.new_ones(num_classes - 1).sum().clamp(min=1).log()
         losses = self._losses([torch.cat([gathered.scores, stars], 2)], gathered.integers, options)
         return self._result(losses, log_probs, given.target_lengths)
 

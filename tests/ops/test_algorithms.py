@@ -299,7 +299,7 @@ def test_what_cannot_be_determinised_and_has_no_gradient():
     for g in (twins, delayed):
         with pytest.raises(ValueError, match="work limit of 10,000,"):
             gtn.determinize(g)
-    with pytest.raises(ValueError, match="several outputs"):
+    with pytest.raises(ValueError, match="several output strings"):
         gtn.determinize(gtn.union([gtn.chain_graph([1], [x]) for x in (1, 2)]))
     for op in (gtn.determinize, gtn.minimize):
         with pytest.raises(RuntimeError, match="no gradient, because it merges nodes"):

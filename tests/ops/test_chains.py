@@ -394,7 +394,7 @@ def test_origins_give_each_arcs_labels_and_weight(beam, finish):
     assert np.array_equal(result.ilabels, np.where(takes_frame, cells % 4, EPS))
     expected = emissions.weights_to_numpy()[cells] + topology.weights_to_numpy()[arcs]
     close(result.weights_to_numpy(), np.where(takes_frame, expected, 0))
-    with pytest.raises(ValueError, match=r"\(operand\) is not one of"):
+    with pytest.raises(ValueError, match=r"\(operand\) is not an operand"):
         gtn.origins(result, transcript)
 
 

@@ -41,7 +41,6 @@ def test_its_tokens_and_frame_time_come_from_the_model(model):
     [
         ("a.wav", 8000, 1),
         ("a.flac", 44_100, 2),
-        ("a.ogg", 44_100, 2),
         ("a.mp3", 48_000, 2),
         ("\xe9 b.WAV", RATE, 6),
     ],
@@ -50,11 +49,17 @@ def test_files_of_any_kind(model, tmp_path, name, rate, channels):
     soundfile.write(tmp_path / name, np.tile(tones(TEXT, rate)[:, None], channels), rate)
     for source in (tmp_path / name, io.BytesIO((tmp_path / name).read_bytes())):
         found = heard(model, source)
-        # The model takes the echo that Vorbis leaves after a tone for a letter.
-        assert [word.text[:3] for word in found.words] == TEXT.split()
+        assert found.text == TEXT
         np.testing.assert_allclose(
             [word.start * 0.02 for word in found.words], [0, 4 * STEP, 8 * STEP], atol=0.021
         )
+
+
+def test_an_ogg_file_is_heard_as_its_samples_are(model, tmp_path):
+    """Not as its text, since this model takes the echo that Vorbis leaves for letters."""
+    soundfile.write(tmp_path / "a.ogg", np.tile(tones(TEXT, 22_050)[:, None], 2), 22_050)
+    expected = model(*soundfile.read(tmp_path / "a.ogg", dtype="float32"))
+    np.testing.assert_array_equal(model(tmp_path / "a.ogg"), expected)
 
 
 def test_samples_of_any_kind(model):

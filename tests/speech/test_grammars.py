@@ -110,7 +110,7 @@ LOOP = gtn.Graph.from_arrays(
         ({"grammar": gtn.chain_graph([5]), "words": ["a"]}, "no word for the grammar's label 5"),
         ({"grammar": []}, "accepts no words"),
         ({"grammar": "stop"}, "a Graph or a list of sentences"),
-        ({"grammar": LOOP, "words": ["a"]}, "cycle of epsilons"),
+        ({"grammar": LOOP, "words": ["a"]}, "cycle of epsilon arcs"),
         ({"grammar": ["a"], "lm": NgramLM.estimate("a")}, "takes the place of lm"),
         ({"grammar": ["stop"], "hotwords": ["go"]}, "'go', which is not in the grammar"),
         ({"words": ["a"]}, "names the labels of a graph"),
