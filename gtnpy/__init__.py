@@ -31,9 +31,10 @@ from gtnpy.ops.optimize.determinize import determinize
 from gtnpy.ops.optimize.minimize import minimize
 from gtnpy.ops.origins import expected_cost, frame_posteriors, origins
 from gtnpy.ops.products.compose import compose, intersect
+from gtnpy.ops.prune import prune
 from gtnpy.ops.rearrange import connect, invert, relabel, reverse, top_sort
 from gtnpy.ops.replace import replace
-from gtnpy.ops.reweight import prune, push
+from gtnpy.ops.reweight import push
 from gtnpy.ops.scores import arc_posteriors, entropy, forward_score
 from gtnpy.ops.structure import clone, closure, concat, project_input, project_output, union
 from gtnpy.parallel import get_num_threads, parallel_for, parallel_map, set_num_threads

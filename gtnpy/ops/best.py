@@ -20,12 +20,13 @@ from gtnpy.ops.paths.batches import ProductBatch
 from gtnpy.ops.paths.forms import Form
 from gtnpy.ops.paths.locating import PathOrigin, locate
 from gtnpy.ops.paths.products import ProductPaths
+from gtnpy.ops.paths.rules import ThroughProduct
 from gtnpy.ops.products.chains import labels_of
-from gtnpy.ops.products.lazy import LazyProduct, Replayed
+from gtnpy.ops.products.lazy import LazyProduct
 from gtnpy.ops.results import from_rule, needs_gradient
 from gtnpy.tape.arc_maps import ArcMap, Gather, one_weight
 from gtnpy.tape.lazy import Sparse
-from gtnpy.tape.nodes import Gradients, Parents, Rule, Tracked
+from gtnpy.tape.nodes import Gradients, Parents, Rule
 
 
 class _AlongPath(ArcMap):
@@ -78,29 +79,6 @@ class _OnLattice(ArcMap):
         return (Sparse(self.num_arcs, self.arcs, delta.take(self.steps)),)
 
 
-class _ThroughProduct(Rule):
-    """A map from a lazy product's factors. Its twin from the lattice is made only on demand."""
-
-    __slots__ = ("from_factors", "from_lattice", "no_parents")
-
-    def __init__(
-        self, from_factors: ArcMap, num_factors: int, from_lattice: Callable[[], ArcMap]
-    ) -> None:
-        self.from_factors = from_factors
-        self.from_lattice = from_lattice
-        self.no_parents = (None,) * num_factors
-
-    def backward(self, delta: Array, parents: Parents) -> Gradients:
-        parts = self.from_factors.backward(delta, self.no_parents)
-        from_lattice = self.from_lattice
-        return (Replayed(parts, lambda: from_lattice().backward(delta, (None,))[0]),)
-
-    def trace(self, delta: Tracked, parents: Parents) -> Gradients:
-        parts = self.from_factors.trace(delta, self.no_parents)
-        from_lattice = self.from_lattice
-        return (Replayed(parts, lambda: from_lattice().trace(delta, (None,))[0]),)
-
-
 def _scored(paths: AnyPaths) -> Any:
     """What finds the best path. For a lazy product, its operands are the frames and one graph."""
     return paths.swept if isinstance(paths, ProductPaths) else paths
@@ -116,7 +94,7 @@ def _rule(paths: AnyPaths, gather: Gather, finish: Callable[[ArcMap], ArcMap]) -
     def from_lattice() -> ArcMap:
         return finish(_OnLattice(product, form.path_to_factors(gather.indexes)))
 
-    return _ThroughProduct(finish(_AlongPath(form, gather)), len(product.factors()), from_lattice)
+    return ThroughProduct(finish(_AlongPath(form, gather)), len(product.factors()), from_lattice)
 
 
 def _score_graph(value: Value, paths: AnyPaths, path: BestPath) -> Graph:

@@ -15,7 +15,7 @@ from gtnpy.graph import Graph, snapshot, wrap
 from gtnpy.list_forms import operation
 from gtnpy.ops.arithmetic import dot
 from gtnpy.ops.paths import swept_paths_of
-from gtnpy.ops.paths.locating import PathOrigin, locate
+from gtnpy.ops.paths.locating import PartOrigin, PathOrigin, locate, locate_part
 from gtnpy.ops.paths.products import ProductPaths
 from gtnpy.ops.paths.rules import FactorPosteriorsRule
 from gtnpy.ops.products.lazy import LazyProduct, swept_product
@@ -66,17 +66,20 @@ def _followed(arcs: Array, hops: Sequence[Operand]) -> Array:
     return functools.reduce(arcs_behind, hops, arcs)  # type: ignore[arg-type]
 
 
-def _factor_rows(origin: Origin | None, product: LazyProduct) -> Array | None:
-    """If it is the origin of a path through `product`, the path's arcs of that product's factors."""
-    if origin is None:
-        return None
+def _path_origin(origin: Origin | None) -> PathOrigin | None:
+    """That of a path or a part of a lazy product, which may have been relabelled since."""
+    if origin is None or isinstance(origin, PathOrigin):
+        return origin
     operands = origin.operands()
-    if not isinstance(origin, PathOrigin):
-        is_relabelling = len(operands) == 1 and operands[0].arcs is None
-        return _factor_rows(operands[0].origin, product) if is_relabelling else None
+    is_relabelling = len(operands) == 1 and operands[0].arcs is None
+    return _path_origin(operands[0].origin) if is_relabelling else None
+
+
+def _factor_rows(origin: PathOrigin, product: LazyProduct) -> Array | None:
+    """The arcs of the product's factors that lie behind the result's, if it came from them."""
     # The graphs behind a factor may have been listed between the factors.
     rows = []
-    remaining = iter(operands)
+    remaining = iter(origin.operands())
     for factor in product.factors():
         matches = (each.arcs for each in remaining if each.token is factor.topology.token)
         rows.append(next(matches, None))
@@ -106,8 +109,11 @@ def origins(result: Graph, operand: Graph) -> Array:
     if not len(arcs):
         return arcs
     product = swept_product(snapshot(operand))
-    rows = None if product is None else _factor_rows(topology.origin, product)
+    origin = _path_origin(topology.origin)
+    rows = None if product is None or origin is None else _factor_rows(origin, product)
     if product is not None and rows is not None:
+        if isinstance(origin, PartOrigin):
+            return locate_part(product, topology, rows)
         located = locate(product, rows)
         # Where the lattice takes one step's epsilons on several arcs, the first stands for them.
         steps, firsts = np.unique(located.steps, return_index=True)

@@ -1,10 +1,7 @@
-"""Beam pruning and weight pushing, which both start from each node's shortest distance."""
-
-from typing import Annotated, Any
+"""Weight pushing, which starts from each node's distance to the accept nodes."""
 
 import numpy as np
 
-from gtnpy.core.arguments import ArgumentError, as_float
 from gtnpy.core.constants import ACCEPT, DST, SRC, START, Array
 from gtnpy.core.topology import Topology, epsilon_arcs
 from gtnpy.core.values import Value
@@ -12,55 +9,8 @@ from gtnpy.graph import Graph, snapshot, wrap
 from gtnpy.list_forms import operation
 from gtnpy.ops.arithmetic import scale
 from gtnpy.ops.distances.distances import Distances, Semiring
-from gtnpy.ops.rearrange import trimmed
 from gtnpy.ops.results import finite_operand, from_arc_map, from_rule, in_double, in_precision
 from gtnpy.tape.arc_maps import Gather, Segments
-
-_ROUNDING = 1e-11  # A path's weight depends a little on the order in which its arcs are added.
-
-
-def _as_beam(value: Any) -> float:
-    beam = as_float(value)
-    if not beam >= 0:  # NaN fails this too.
-        raise ArgumentError(ValueError, f"must be 0 or more, not {beam}")
-    return beam
-
-
-Beam = Annotated[float, _as_beam]
-
-
-@operation
-def prune(g: Graph, beam: Beam) -> Graph:
-    """A copy of a graph with only the nodes and arcs that lie on good enough paths.
-
-    Epsilon arcs are kept, and gradients of any order reach the operand. A lazy product is built
-    first, which `compose(beam=)` avoids.
-
-    Args:
-        g: Any graph without failure arcs.
-        beam: How far below the best path's score a path's may be.
-
-    Raises:
-        ValueError: If a weight is NaN or +inf, or a cycle has positive weight.
-    """
-    value = finite_operand(g)
-    topology = value.topology
-    arcs = topology.arcs
-    from_start = Distances(topology, value.weights, "tropical").weights
-    to_accept = Distances(topology, value.weights, "tropical", to_accept=True).weights
-    with np.errstate(over="ignore"):
-        through_arc = from_start.take(arcs[SRC]) + value.weights + to_accept.take(arcs[DST])
-    best = float(to_accept[topology.nodes_with(START)].max(initial=-np.inf))
-    threshold = best - beam - _ROUNDING * (1 + abs(best))
-    threshold = max(threshold, np.finfo(float).min)  # Even an infinite beam drops paths of -inf.
-
-    # A node can lie on a good path although no good path starts or ends there.
-    start_flags = np.where(to_accept >= threshold, topology.node_flags & START, 0)
-    accept_flags = np.where(from_start >= threshold, topology.node_flags & ACCEPT, 0)
-    reflagged = Value(
-        topology.with_node_flags(start_flags | accept_flags), value.weights, value.node
-    )
-    return trimmed(reflagged, allowed=through_arc >= threshold)
 
 
 def _with_free_ends(value: Value) -> Value:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import gc
+import sys
 import tracemalloc
 import weakref
 
@@ -472,3 +473,41 @@ def test_long_chains_are_unrolled(joiner):
     assert without_epsilons(gtn.viterbi_path(product).labels_to_list()) == texts[totals.argmax()]
     for op in (gtn.forward_score, gtn.entropy):
         close(*(derivatives(op, each, [emissions]) for each in (product, built(product))), 1e-9)
+
+
+@given(randoms)
+def test_pruning_a_lazy_product_gives_the_pruned_lattice(rng):
+    run, factors = random_program(rng)
+    beam = rng.choice([0, 0.3, 1])
+
+    def results(products):
+        pruned = gtn.prune(products[-1], beam)
+        if not pruned.num_arcs():
+            return pruned, []
+        weights = products[-1].weights_to_numpy()[gtn.origins(pruned, products[-1])]
+        close(weights, pruned.weights_to_numpy(), 1e-12)
+        return pruned, [
+            derivatives(gtn.forward_score, pruned, [*factors, *products]),
+            second_derivatives(pruned, factors, factors),
+            np.sort(gtn.origins(pruned, products[-1])),
+        ]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys.modules["gtnpy.ops.prune"], "_FEWEST_TO_NARROW", 0)
+        lazily, found = results(run(lambda graph: graph))
+    on_lattice, expected = results(run(built))
+    assert gtn.isomorphic(lazily, on_lattice)
+    for own, wanted in zip(found, expected, strict=True):
+        close(own, wanted, 1e-9)
+
+
+def test_pruning_a_large_product_builds_little():
+    rng = np.random.default_rng(0)
+    emissions = gtn.emissions_graph(4 * rng.standard_normal((200, 40), np.float32))
+    bigrams = gtn.criterion.ngram_graph(40, 2)
+    bigrams.set_weights(rng.normal(size=bigrams.num_arcs()))
+    product = gtn.compose(gtn.compose(emissions, gtn.criterion.ctc_topology(40, 0)), bigrams)
+    pruned = gtn.prune(product, 3)
+    assert snapshot(product).product._built is None
+    assert gtn.isomorphic(pruned, gtn.prune(built(product), 3))
+    assert (gtn.origins(pruned, emissions) % 40 == pruned.ilabels).all()

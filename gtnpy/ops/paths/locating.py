@@ -1,16 +1,26 @@
-"""Finding a path of a lazy product's factors in the lattice that is built from them."""
+"""Finding a path or a part of a lazy product in the lattice that is built from its factors."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gtnpy.core.constants import ACCEPT, DST, SRC, START, Array
+from gtnpy.core.constants import ACCEPT, DST, EPSILON, SRC, START, Array
+from gtnpy.core.index import number_columns
 from gtnpy.core.origins import Origin
+from gtnpy.core.topology import Topology
+from gtnpy.ops.products.build import build_product
+from gtnpy.ops.products.chains import with_labels
 from gtnpy.ops.products.lazy import LazyProduct
 
 
 class PathOrigin(Origin):
     """That of a path of a lazy product. Its operands are the factors, and no lattice lies between."""
+
+    __slots__ = ()
+
+
+class PartOrigin(PathOrigin):
+    """The same for a part with any number of paths, which was built in the lattice's own order."""
 
     __slots__ = ()
 
@@ -65,3 +75,19 @@ def _unwound(history: Any) -> Located:
         arc, step, history = history
         pairs.append((arc, step))
     return Located(*np.array(pairs[::-1], np.int32).reshape(-1, 2).T.copy())
+
+
+def locate_part(product: LazyProduct, part: Topology, rows: Array) -> Array:
+    """The lattice's arc for each arc of a part, or -1. `rows` has the factors' arcs behind those.
+
+    With one start node, a series of the factors' arcs leads to one place in both. So if those arcs
+    are made the labels, the product of the part and the lattice pairs their arcs.
+    """
+    labels = number_columns(np.hstack([rows, product.factor_arcs()]))
+    own_labels, lattice_labels = np.split(labels, [part.num_arcs])
+    own_labels[(rows < 0).all(axis=0)] = EPSILON
+    lattice = with_labels(product.built().topology, lattice_labels, lattice_labels)
+    _, pairs = build_product(with_labels(part, own_labels, own_labels), lattice)
+    arcs = np.full(part.num_arcs, -1, np.int32)
+    arcs[pairs.indexes[0]] = pairs.indexes[1]
+    return arcs

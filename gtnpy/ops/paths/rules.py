@@ -9,7 +9,8 @@ from gtnpy.core.constants import Array
 from gtnpy.ops.arithmetic import inner
 from gtnpy.ops.paths import AnyPaths
 from gtnpy.ops.paths.products import ProductPaths
-from gtnpy.tape.arc_maps import converted, one_weight
+from gtnpy.ops.products.lazy import Replayed
+from gtnpy.tape.arc_maps import ArcMap, converted, one_weight
 from gtnpy.tape.lazy import resolve
 from gtnpy.tape.nodes import Gradient, Gradients, Parents, Rule, Tracked, link, outputs_of, split
 
@@ -104,3 +105,26 @@ class FactorPosteriorsRule(Rule):
         directions = [np.zeros(factor.topology.num_arcs, delta.dtype) for factor in factors]
         directions[self.factor] = delta
         return (scaled_hvp(self.paths, directions, 1.0, delta.dtype),)
+
+
+class ThroughProduct(Rule):
+    """A map from a lazy product's factors. Its twin from the lattice is made only on demand."""
+
+    __slots__ = ("from_factors", "from_lattice", "no_parents")
+
+    def __init__(
+        self, from_factors: ArcMap, num_factors: int, from_lattice: Callable[[], ArcMap]
+    ) -> None:
+        self.from_factors = from_factors
+        self.from_lattice = from_lattice
+        self.no_parents = (None,) * num_factors
+
+    def backward(self, delta: Array, parents: Parents) -> Gradients:
+        parts = self.from_factors.backward(delta, self.no_parents)
+        from_lattice = self.from_lattice
+        return (Replayed(parts, lambda: from_lattice().backward(delta, (None,))[0]),)
+
+    def trace(self, delta: Tracked, parents: Parents) -> Gradients:
+        parts = self.from_factors.trace(delta, self.no_parents)
+        from_lattice = self.from_lattice
+        return (Replayed(parts, lambda: from_lattice().trace(delta, (None,))[0]),)

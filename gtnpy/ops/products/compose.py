@@ -18,8 +18,8 @@ from gtnpy.ops.products.failure import check_failure_arcs, with_failures_spelt_o
 from gtnpy.ops.products.layers import FEWEST_ARCS, layered_side
 from gtnpy.ops.products.lazy import Build, LazyValue, extendable_product, lazy_pair, swept_product
 from gtnpy.ops.products.linear import has_linear_product, linear_product
+from gtnpy.ops.prune import Beam
 from gtnpy.ops.results import from_arc_map, refuse_failure, two_operands
-from gtnpy.ops.reweight import Beam
 
 _EITHER_ROW = 1 << ILABEL | 1 << OLABEL
 _COMPOSE = functools.partial(build_product, sorted_rows=SortedRows(1 << OLABEL, 1 << ILABEL))

@@ -122,6 +122,17 @@ class LazyProduct(Rule):
             self._built = Built(topology, weights, arc_map)
         return self._built
 
+    def with_emissions(self, emissions: Value) -> "LazyProduct":
+        """The same steps, with another graph in the emissions' place. It can only be built."""
+        side = self.frames_side or 0
+        operands = list(self.operands)
+        old = operands[side]
+        if isinstance(old, LazyValue):
+            operands[side] = LazyValue(old.product.with_emissions(emissions), None)
+        else:
+            operands[side] = emissions
+        return LazyProduct(operands, self.frames_side, self.build, self.chain)
+
     def _by_operand(
         self, by_factor: Sequence[Any], for_lazy: Callable[[int, "LazyProduct", Any], Any]
     ) -> list[Any]:

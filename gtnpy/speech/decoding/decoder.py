@@ -21,7 +21,7 @@ from gtnpy.ops.beam.lattice import extract_lattice
 from gtnpy.ops.beam.memory import Options
 from gtnpy.ops.beam.search import Search
 from gtnpy.ops.creations import emissions_graph
-from gtnpy.ops.reweight import Beam
+from gtnpy.ops.prune import Beam
 from gtnpy.speech.decoding import defaults, lattices, pipelines, tuning
 from gtnpy.speech.decoding.grammar import Acceptor, AnyGrammar, Names, as_acceptor
 from gtnpy.speech.decoding.hotwords import Bonuses, Favoured, Hotwords, favour
