@@ -86,6 +86,9 @@ def _per_item(convert: Callable[[Any], Any], must_be_list: bool) -> Callable[[An
     convert_list = list_of(convert)
 
     def convert_argument(value: Any) -> Any:
+        if must_be_list and isinstance(value, Graph):
+            problem = "must be a list, not Graph; write [graph] to share one among the items"
+            raise ArgumentError(TypeError, problem)
         if must_be_list or isinstance(value, _LISTS):
             return _PerItem(convert_list(value))
         return convert(value)

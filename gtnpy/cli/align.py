@@ -80,6 +80,7 @@ def run(options: argparse.Namespace) -> int:
     journal = Journal(options, speech_inputs.model_files(options))
 
     def show(utterance: Utterance, result: Aligned) -> None:
+        journal.check_replaceable(outputs.output_name(options, utterance), result.text)
         journal.record(utterance, _write(options, hearing, utterance, result))
 
     status = work_through(job, journal.remaining(corpus), options.scheduler, show)

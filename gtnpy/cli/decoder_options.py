@@ -19,6 +19,7 @@ _WITH_BONUS = re.compile(
     r"(?P<phrase>.*?\S)(?:\s*[\t,:]\s*|\s+(?=[-+]|\d*\.\d))"
     r"(?P<bonus>[-+]?\d*\.?\d+(?:[eE][-+]?\d+)?)"
 )
+_ARC = re.compile(r"\d+\s+\d+\s+\S")
 _NUMBERS = {
     "beam": "how far behind the best a hypothesis may fall",
     "lm_weight": "the factor on the model's natural logarithms",
@@ -93,7 +94,7 @@ def _grammar(options: argparse.Namespace, words: dict[int, str] | None) -> Graph
     if words is not None:
         return read_named_graph(options.grammar, words)
     lines = _lines(options.grammar)
-    if lines and all(line.split()[0].isdigit() for line in lines):
+    if lines and _ARC.match(lines[0]) and all(line[0].isdigit() for line in lines):
         raise ValueError(
             f"{options.grammar}: this looks like a graph, so --words must name its labels"
         )

@@ -21,6 +21,9 @@ from gtnpy.speech import (
 from gtnpy.speech.alignment.fit import check_fit
 from gtnpy.speech.emissions import as_matrix, read_frames
 from gtnpy.speech.text.prose import split_sentences
+from gtnpy.speech.text.words import join_words
+
+_LEAST_CONFIDENCE = 0.05
 
 
 def text_of(utterance: Utterance) -> str:
@@ -51,6 +54,16 @@ def _warning_of_unspoken(alignment: Alignment, form: str) -> str | None:
     if not num_unspoken or form not in ("ctm", "srt", "vtt"):
         return None
     return f"{num_unspoken} of the text's {len(alignment.words)} words are not spoken, and are left out"
+
+
+def _warning_of_misfit(best: Hypothesis) -> str | None:
+    """A grammar gives its nearest sentence, whatever was said."""
+    if not best.complete:
+        return "no sentence of the grammar fits, so this is only the beginning of one"
+    confidence = min((word.confidence for word in best.words), default=1)
+    if confidence < _LEAST_CONFIDENCE:
+        return f"this may not be in the grammar, since a word has the confidence {confidence:.3f}"
+    return None
 
 
 @dataclass(frozen=True)
@@ -99,7 +112,8 @@ class Segmenting:
             raise ValueError(
                 "none of the text's sentences is spoken; check that it is this recording's"
             )
-        return [each._replace(words=[]) for each in found]
+        # The words are those that the stretch of sound has, so they lack the text's tags.
+        return [each._replace(text=join_words(each.words) or each.text, words=[]) for each in found]
 
 
 @dataclass(frozen=True)
@@ -123,9 +137,7 @@ class Decoding:
         num_frames = emissions.shape[-2]
         text = "".join(self._written(utterance.id, each, num_frames) for each in hypotheses)
         best = hypotheses[0]
-        warning = None
-        if self.has_grammar and not best.complete:
-            warning = "no sentence of the grammar fits, so this is only the beginning of one"
+        warning = _warning_of_misfit(best) if self.has_grammar else None
         counts = None if utterance.text is None else error_counts(utterance.text, best.text)
         return Decoded(text, warning, counts)
 

@@ -1,7 +1,7 @@
 """Resuming: a record, in the output folder, of the utterances that are done.
 
-One counts as done only while its input, its text, the options and its output files are all as they
-were, so a resumed run gives what a fresh one would.
+One counts as done while its input, its text and the options are as they were, and its output files
+exist. The record also tells the files that gtnpy wrote from those that someone has edited or made.
 """
 
 import argparse
@@ -9,6 +9,7 @@ import contextlib
 import hashlib
 import json
 import os
+import zlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,12 @@ def _stamp(path: str | Path) -> list[int] | None:
     with contextlib.suppress(OSError):
         status = os.stat(path)
         return [status.st_size, status.st_mtime_ns]
+    return None
+
+
+def _checksum(path: str | Path) -> int | None:
+    with contextlib.suppress(OSError):
+        return zlib.crc32(Path(path).read_bytes())
     return None
 
 
@@ -56,6 +63,8 @@ class Journal:
         chosen = sorted(item for item in vars(options).items() if item[0] not in left_out)
         self._settings = repr([gtnpy.__version__, chosen, list(map(_stamp, names))])
         self._entries = {} if self._path is None else _entries(self._path)
+        self._written = {pair for files, _ in self._entries.values() for pair in files.items()}
+        self._written_names = {name for name, _ in self._written}
         self._digests: dict[str, str] = {}
         self.results: dict[str, Any] = {}  # By id, for all that are done.
 
@@ -68,21 +77,32 @@ class Journal:
             digest = hashlib.sha256(described.encode() + (each.data or b"")).hexdigest()
             self._digests[each.id] = digest
             files, result = self._entries.get(digest, (None, None))
-            if files is not None and all(
-                stamp and _stamp(name) == stamp for name, stamp in files.items()
-            ):
+            if files is not None and all((self._path.parent / name).exists() for name in files):
                 self.results[each.id] = result
         if self.results:
             console.complain(f"{len(self.results)} of {len(corpus)} were done by an earlier run")
         return [each for each in corpus if each.id not in self.results]
+
+    def check_replaceable(self, name: str, text: str) -> None:
+        """Refuses to write over subtitles or a TextGrid that may hold someone's corrections.
+
+        Without a model there is no lasting record, so a file that it lacks may be an earlier run's.
+        """
+        checksum = None if self._path is None else _checksum(name)
+        if self._path is None or checksum in (None, zlib.crc32(text.encode(errors="replace"))):
+            return
+        own_name = os.path.relpath(name, self._path.parent)
+        is_recorded = self._is_worth_keeping or own_name in self._written_names
+        if is_recorded and (own_name, checksum) not in self._written:
+            raise ValueError(f"{name} was edited or made by someone else; delete it to replace it")
 
     def record(self, utterance: Utterance, files: Iterable[str], result: Any = None) -> None:
         """Once its files are written. The result must be fit for JSON."""
         self.results[utterance.id] = result
         if self._path is None:
             return
-        stamps = {os.path.abspath(name): _stamp(name) for name in files}
-        entry = {"digest": self._digests[utterance.id], "files": stamps, "result": result}
+        checksums = {os.path.relpath(name, self._path.parent): _checksum(name) for name in files}
+        entry = {"digest": self._digests[utterance.id], "files": checksums, "result": result}
         with self._path.open("a", encoding="ascii") as file:
             file.write("\n" + json.dumps(entry))
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from gtnpy.cli import speech_inputs
 from gtnpy.cli.streams import STANDARD, check_files, input_file, output_file
 from gtnpy.formats.files import read_text
+from gtnpy.formats.markup import without_markup
 from gtnpy.speech import NgramLM
 
 
@@ -49,6 +50,7 @@ def _texts(options: argparse.Namespace) -> Iterator[str]:
                 f"this is not {options.encoding.upper()} text; name its encoding with --encoding"
             )
             raise ValueError(f"{input_file(name)}: {problem}")
+        text = text if options.verbatim else without_markup(text)
         yield text + "\n\n"  # No sentence goes on in the next file.
 
 

@@ -5,7 +5,9 @@ import collections
 import json
 import os
 import re
+import shlex
 import sys
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from gtnpy.cli import outputs, speech_inputs, texts
@@ -21,7 +23,7 @@ from gtnpy.speech.writers import as_field
 
 # This keeps read speech whose text is true, and drops most sentences with two wrong words in a row.
 MIN_SCORE = 0.04
-_LISTS = ("segments", "text", "utt2spk", "wav.scp", "manifest.jsonl", "rejected.jsonl")
+_LISTS = ("segments", "text", "utt2spk", "spk2utt", "wav.scp", "manifest.jsonl", "rejected.jsonl")
 _FEWEST_DIGITS = 4
 _CLIP = re.compile(rf"(?P<recording>.+)-\d{{{_FEWEST_DIGITS},}}\.wav")
 
@@ -97,6 +99,38 @@ def _cuts(utterance: Utterance, segments: list[Segment], frame_seconds: float) -
     ]
 
 
+def _by_speaker(cuts: list[_Cut]) -> dict[str, list[str]]:
+    """Each recording is a speaker, unless those would sort unlike the ids, which Kaldi forbids."""
+    names = [cut.recording for cut in cuts]
+    if names != sorted(names):
+        names = [cut.id for cut in cuts]
+    speakers = collections.defaultdict(list)
+    for name, cut in zip(names, cuts, strict=True):
+        speakers[name].append(cut.id)
+    return speakers
+
+
+def _for_kaldi(name: str) -> str:
+    """Kaldi reads only WAV, or the output of a command."""
+    if name.lower().endswith(".wav"):
+        return name
+    return f"ffmpeg -nostdin -v error -i {shlex.quote(name)} -f wav - |"
+
+
+def _refuse_other_corpus(options: argparse.Namespace, corpus: list[Utterance]) -> None:
+    """The lists are written whole, so they would lose the recordings of another run."""
+    earlier = Path(options.output, "segments")
+    if options.output == STANDARD or not earlier.is_file():
+        return
+    rows = (line.split() for line in earlier.read_text("utf-8", "replace").splitlines())
+    others = {row[1] for row in rows if len(row) > 1} - {each.id for each in corpus}
+    if others:
+        raise ValueError(
+            f"{earlier} lists other recordings, such as {min(others)}; give them all in one "
+            "command, or name another output"
+        )
+
+
 class _Corpus:
     """The files that come of the cuts."""
 
@@ -120,6 +154,7 @@ class _Corpus:
 
     def _sound_name(self, utterance: Utterance) -> str | None:
         has_file = self.hearing.is_sound(utterance) and utterance.data is None
+        has_file &= "\n" not in str(utterance.path)  # A list has no way to hold that.
         return os.path.abspath(utterance.path) if has_file else None
 
     def _json_line(self, utterance: Utterance, cut: _Cut) -> str:
@@ -136,13 +171,17 @@ class _Corpus:
         results = sorted(results, key=lambda result: result[1].id)
         kept = [(utterance, cut) for utterance, cut in results if self.is_kept(cut)]
         sounds = {utterance.id: self._sound_name(utterance) for utterance, _ in kept}
+        speakers = _by_speaker([cut for _, cut in kept])
         return {
             "segments": [
                 f"{cut.id} {cut.recording} {cut.start:.3f} {cut.end:.3f}" for _, cut in kept
             ],
             "text": [f"{cut.id} {cut.text}" for _, cut in kept],
-            "utt2spk": [f"{cut.id} {cut.recording}" for _, cut in kept],
-            "wav.scp": [f"{key} {name}" for key, name in sorted(sounds.items()) if name],
+            "utt2spk": [f"{key} {name}" for name, keys in speakers.items() for key in keys],
+            "spk2utt": [f"{name} {' '.join(keys)}" for name, keys in speakers.items()],
+            "wav.scp": [
+                f"{key} {_for_kaldi(name)}" for key, name in sorted(sounds.items()) if name
+            ],
             "manifest.jsonl": [self._json_line(*result) for result in kept],
             "rejected.jsonl": [
                 self._json_line(*each) for each in results if not self.is_kept(each[1])
@@ -174,6 +213,7 @@ def run(options: argparse.Namespace) -> int:
     corpus = speech_inputs.find_corpus(options)
     names = [os.path.join(options.output, name) for name in _LISTS]
     names = [STANDARD] if options.output == STANDARD else names
+    _refuse_other_corpus(options, corpus)
     earlier_clips = _earlier_clips(options)
     names += [name for each in corpus for name in earlier_clips[as_field(each.file_stem)]]
     speech_inputs.protect_inputs(options, corpus, [options.text], names)

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import tempfile
+import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -89,6 +90,15 @@ def _visible(folder: Path, paths: Iterable[Path]) -> list[Path]:
     ]
 
 
+def _warn_of_subfolders(folder: Path, chosen: set[Path], is_input: Callable[[Path], bool]) -> None:
+    deeper = filter(is_input, _visible(folder, folder.glob("*/*")))
+    if passed_over := next((path for path in deeper if path not in chosen), None):
+        problem = f"{folder} has inputs of its own, so its subfolders are left out"
+        warnings.warn(
+            f"{problem}; to include one, name it too, as {passed_over.parent}", stacklevel=1
+        )
+
+
 def _in_folder(folder: Path, prefers_sound: bool) -> list[Path]:
     """Its files of one kind. If it has none, those of its subfolders, such as one for each speaker."""
     kinds: list[Callable[[Path], bool]] = [is_npy_name, _is_archive]
@@ -97,6 +107,7 @@ def _in_folder(folder: Path, prefers_sound: bool) -> list[Path]:
         paths = _visible(folder, listing)
         for is_of_kind in kinds:
             if chosen := list(filter(is_of_kind, paths)):
+                _warn_of_subfolders(folder, set(chosen), is_of_kind)
                 return sorted(chosen, key=stem_of)
     raise ValueError(f"{folder}: the folder holds no .npy file, archive or sound file")
 
@@ -127,5 +138,6 @@ def distinct(corpus: Iterable[Utterance]) -> list[Utterance]:
         first = found.setdefault(as_field(utterance.file_stem), utterance)
         is_same_file = os.path.abspath(first.path) == os.path.abspath(utterance.path)
         if not is_same_file or first.place != utterance.place:
-            raise ValueError(f"{first.name} and {utterance.name} have the same id, {first.id!r}")
+            problem = f"{first.name} and {utterance.name} have the same id, {first.id!r}"
+            raise ValueError(f"{problem}; rename one, or give each folder a run and an output")
     return list(found.values())

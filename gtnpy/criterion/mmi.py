@@ -3,7 +3,10 @@
 import math
 from typing import Any
 
-from gtnpy.graph import Graph
+from gtnpy.core.constants import ILABEL
+from gtnpy.core.topology import Topology
+from gtnpy.criterion.checks import LossInputError, count_classes
+from gtnpy.graph import Graph, snapshot
 from gtnpy.list_forms import batched, operation
 from gtnpy.ops.arithmetic import dot, subtract
 from gtnpy.ops.creations import scalar_graph
@@ -19,8 +22,28 @@ def _unless_impossible(everything: Graph, wanted: Graph) -> Graph:
     return everything
 
 
+def _highest_label(topology: Topology) -> int:
+    return int(topology.arcs[ILABEL].max(initial=0))
+
+
+def _check_labels(emissions: Graph, denominator: Graph) -> None:
+    """Otherwise Kaldi's labels, which count from 1, would all silently meet the wrong class."""
+    num_classes = count_classes(emissions)
+    highest = snapshot(denominator).topology.cached(_highest_label)
+    if num_classes is not None and highest >= num_classes > 0:
+        raise LossInputError(
+            f"the denominator has the label {highest}, but there are {num_classes} classes; "
+            "if its labels count from 1, as Kaldi's do, read it with label_offset=1"
+        )
+
+
 def _losses(emissions: Any, numerator: Any, denominator: Any) -> Any:
     """For graphs, or for lists of them."""
+    if isinstance(emissions, list):
+        for pair in zip(emissions, denominator, strict=True):
+            _check_labels(*pair)
+    else:
+        _check_labels(emissions, denominator)
     wanted = forward_score(intersect(emissions, numerator))
     everything = forward_score(intersect(emissions, denominator))
     return subtract(_unless_impossible(everything, wanted), wanted)

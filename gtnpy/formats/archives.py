@@ -21,7 +21,7 @@ from gtnpy.formats.files import read_text
 ARCHIVE_SUFFIXES = (".npz", ".ark")
 LIST_SUFFIX = ".scp"
 
-_ARK_KEY = re.compile(rb"\s*(\S+) ")
+_ARK_KEY = re.compile(rb"\s*(\S+)[ \t]")
 _ARK_TEXT = re.compile(rb"\s*\[[^\]]*\]")
 _ARK_PLAIN = re.compile(rb"\0B(?P<type>[FD])M \x04(?P<rows>.{4})\x04(?P<columns>.{4})", re.DOTALL)
 _ARK_COMPRESSED = re.compile(

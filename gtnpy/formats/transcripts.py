@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gtnpy.formats.files import File, read_text
+from gtnpy.formats.markup import is_subtitles, without_markup
 from gtnpy.formats.npy import is_npy_name, stem_of
 
 _EXTENSION = re.compile(r"(?<=.)\.(?:npy|wav|flac|ogg|opus|mp3)$", re.IGNORECASE)
@@ -108,7 +109,11 @@ def _keys_beside(recording: Path) -> set[str]:
 
 
 def _whole_text(lines: list[_Line]) -> str:
-    return "\n".join(f"{line.head} {line.text}".rstrip() for line in lines)
+    """With its blank lines, which end paragraphs and cues."""
+    texts = [""] * lines[-1].number
+    for line in lines:
+        texts[line.number - 1] = f"{line.head} {line.text}".rstrip()
+    return "\n".join(texts).lstrip("\n")
 
 
 def read_own_file(path: File, name: str) -> str:
@@ -118,7 +123,7 @@ def read_own_file(path: File, name: str) -> str:
     has_id = (
         len(lines) == 1 and _key(first.head) == _key(name) and not name.replace(" ", "").isalpha()
     )
-    return first.text if has_id and first.text else _whole_text(lines)
+    return first.text if has_id and first.text else without_markup(_whole_text(lines))
 
 
 def read_transcripts(path: File, names: Collection[str]) -> dict[str, str]:
@@ -130,8 +135,9 @@ def read_transcript(path: File, recording: Path, *, plain: bool = False) -> str:
     """One recording's text: the line that begins with its id if there is one, or else all lines."""
     name = stem_of(recording)
     lines = _read_lines(path, [name])
-    if plain:
-        return _whole_text(lines)
+    whole = _whole_text(lines)
+    if plain or is_subtitles(whole):
+        return without_markup(whole)
 
     head_keys = {_key(line.head) for line in lines}
     lists_others = not head_keys.isdisjoint(_keys_beside(recording))
@@ -150,4 +156,4 @@ def read_transcript(path: File, recording: Path, *, plain: bool = False) -> str:
     if lists_others or 2 * num_like_ids >= len(lines):
         problem = f"the lines seem to begin with ids, but none with {name!r}; {_PLAIN_ADVICE}"
         raise ValueError(f"{path}: {problem}")
-    return _whole_text(lines)
+    return without_markup(whole)

@@ -26,6 +26,9 @@ def checked_lengths(lengths: Array | None, batch: int, most: int, name: str) -> 
     """A new int64 array. None stands for the most."""
     if lengths is None:
         return np.full(batch, most)
+    if lengths.size != batch and lengths.ndim > 1:
+        problem = f"must have one number for each item, not the shape {lengths.shape}"
+        raise ArgumentError(LossInputError, problem, name)
     lengths = as_int64(lengths, name).flatten()
     if len(lengths) != batch:
         raise wrong_batch(len(lengths), batch, name)

@@ -29,8 +29,9 @@ def frame_counts(scores: Tensor, lengths: Tensor | None, name: str) -> Array:
 @eager
 @checked
 def emissions_graphs(scores: Scores, lengths: Integers | None = None) -> list[Graph]:
-    """A linear graph for each item of a tensor, whose gradient goes back to that tensor.
+    """A linear graph for each item of a tensor, for a loss that ends in `to_tensor`.
 
+    The tensor gets its gradient from torch's `backward` on that result, and not from gtnpy's.
     The graphs hold a copy, which stays on the tensor's device. Scoring a product fetches just the
     classes that its other graphs use, and any other look at the weights fetches them all.
 

@@ -527,6 +527,7 @@ class MMILoss(_Loss):
         batch, num_frames, num_classes = scores.shape
         if len(numerators.weights) != batch:
             problem = f"has {len(numerators.weights)} graphs for a batch of {batch}"
+            problem += "; for scores of batch x frames x classes, pass batch_first=True"
             raise ArgumentError(LossInputError, problem, "numerators")
         structure = (numerators.arcs, numerators.node_flags, numerators.bounds)
         integers = all_on_cpu([or_the_most(input_lengths, batch, num_frames), *structure])

@@ -112,3 +112,39 @@ def test_word_pieces_have_no_default_frame_time(run, folder):
     assert run(line)[1] == "u go on\n"
     assert "give --frame-seconds" in run(line + " --format ctm")[2]
     assert run(line + " --format ctm --frame-seconds 0.08")[1].startswith("u 1 0.080 0.080 go")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1\r\n00:00:00,100 --> 00:00:01,000\r\n<i>Go\r\nforward</i>\r\n\r\n"
+        "2\r\n00:00:01,000 --> 00:00:02,000\r\n{\\an8}ten meters\r\n",
+        "WEBVTT\n\nNOTE made up\n\n00:00.100 --> 00:02.000 line:0\n<v Al>Go forward ten meters\n",
+        "Go forward [ten meters](https://example.com/x)",
+    ],
+)
+def test_subtitles_and_markup_as_the_text(run, folder, text):
+    (folder / "marked").write_bytes(text.encode())
+    (folder / "plain").write_text("Go forward ten meters")
+    line = "align misc-goforward.npy --tokens vocab.json --text "
+    assert run(line + "marked") == run(line + "plain")
+    assert run("lm marked --order 1 --output -")[2] == run("lm plain --order 1 --output -")[2]
+
+
+def test_subfolders_that_are_left_out_are_named(run, folder):
+    (folder / "more").mkdir()
+    shutil.copy("cards-005.npy", "more/other.npy")
+    assert "to include one, name it too, as more" in run(DECODE.format("."))[2]
+
+
+def test_the_lists_of_other_recordings_are_not_replaced(run):
+    line = "segment {} --tokens vocab.json --text transcripts.txt --output out"
+    assert run(line.format("cards-005.npy"))[0] == 0
+    assert "lists other recordings, such as cards-005" in run(line.format("misc-goforward.npy"))[2]
+    assert run(line.format("."))[0] == 0
+
+
+def test_speech_outside_the_grammar_gets_a_warning(run, folder):
+    (folder / "commands").write_text("stop\ngo forward ten meters\n")
+    errors = run(DECODE.format("cards-005.npy misc-goforward.npy") + " --grammar commands")[2]
+    assert "cards-005" in errors and "goforward" not in errors

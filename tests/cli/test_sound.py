@@ -1,5 +1,6 @@
 import json
 import os
+import shlex
 
 import numpy as np
 import pytest
@@ -119,3 +120,27 @@ def test_clips_of_an_earlier_run_go_and_inputs_stay(run, folder, corpus):
         assert run(line)[0] == 0 and len(os.listdir("out/clips")) == count
     status, _, err = run(f"segment talk.wav out/clips {corpus} --output out --clips")
     assert status == 1 and "would destroy an input" in err
+
+
+def test_corrected_subtitles_are_kept(run, folder, corpus):
+    line = f"align c {corpus} --format srt --output out"
+    run(line)
+    (folder / "out/one.srt").write_text("corrected")
+    assert run(line) == (0, "", "gtnpy: 3 of 3 were done by an earlier run\n")
+    for name in ("one.txt", "three.txt"):
+        (folder / "c" / name).write_text((folder / "c" / name).read_text().upper())
+    status, _, err = run(line)
+    assert status == 1 and "one.srt was edited" in err
+    assert (folder / "out/one.srt").read_text() == "corrected"
+    assert "A DAD" in (folder / "out/three.srt").read_text()
+
+
+def test_kaldi_gets_speakers_in_order_and_a_command_for_flac(run, folder, corpus):
+    for suffix in ("flac", "txt"):
+        (folder / f"c/three.{suffix}").rename(folder / f"c/one(1).{suffix}")
+    assert run(f"segment c {corpus} --output out")[0] == 0
+    pairs = [line.split() for line in (folder / "out/utt2spk").read_text().splitlines()]
+    assert pairs == sorted(pairs) == sorted(pairs, key=lambda pair: pair[::-1])
+    assert len((folder / "out/spk2utt").read_text().splitlines()) == 3
+    command = (folder / "out/wav.scp").read_text().splitlines()[1]
+    assert str(folder / "c/one(1).flac") in shlex.split(command) and command.endswith("|")

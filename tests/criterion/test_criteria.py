@@ -216,3 +216,12 @@ def test_label_prior():
     assert aligned(prior.eval()(emissions)).labels_to_list() == [1, 1, 1]
     with pytest.raises(RuntimeError, match="no running statistics"):
         criterion.LabelPrior(2, track_running_stats=False).eval()(emissions)
+
+
+def test_a_denominator_whose_labels_count_from_one_is_refused():
+    emissions = gtn.emissions_graph(np.zeros((4, 3)))
+    denominator = gtn.Graph.from_arrays([0] * 3, [0] * 3, [1, 2, 3], start=[0], accept=[0])
+    graphs = (emissions, gtn.criterion.ctc_graph([1], 0), denominator)
+    for arguments in (graphs, [[each] for each in graphs]):
+        with pytest.raises(ValueError, match="label 3, but there are 3 classes"):
+            gtn.criterion.mmi_loss(*arguments)

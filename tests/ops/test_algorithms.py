@@ -405,3 +405,11 @@ def test_against_openfst(tmp_path, rng, semiring):
         fst.shortestpath(theirs(other), nshortest=4).write(str(tmp_path / "result"))
         found = described(gtn.load_openfst(tmp_path / "result", label_offset=1))
         close(best, sorted((path[2] for path in found), reverse=True))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("classes", [2, 12])
+def test_a_sample_of_a_long_lattice_is_whole(weighted, classes):
+    emissions = gtn.emissions_graph(np.zeros((1500, classes)))
+    lattice = gtn.compose(emissions, gtn.criterion.ctc_topology(classes, 0))
+    assert gtn.sample(lattice, weighted=weighted).num_arcs() == 1500

@@ -3,6 +3,7 @@ import json
 import os
 import pickle
 import shutil
+import struct
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,6 +12,7 @@ import pytest
 from sounds import GAP_SECONDS, LETTER_SECONDS, RATE, save_model, tones
 
 from gtnpy.core.progress import stop_on
+from gtnpy.formats.files import as_source
 from gtnpy.speech import AcousticModel, Decoder, NgramLM, align
 from gtnpy.speech.audio.sound import open_sound
 
@@ -145,7 +147,10 @@ def test_a_language_chooses_its_adapter(tone_model, tmp_path):
     transformers.Wav2Vec2CTCTokenizer(
         str(folder / "vocab.json"), target_lang="eng"
     ).save_pretrained(folder)
-    assert heard(AcousticModel(folder, language="fra"), tones("AB A"), RATE).text == "xy x"
+    for language, text in (("fra", "xy x"), ("fr", "xy x"), ("en", "AB A")):
+        assert heard(AcousticModel(folder, language=language), tones("AB A"), RATE).text == text
+    with pytest.raises(ValueError, match="no language 'de'; its codes include eng, fra"):
+        AcousticModel(folder, language="de")
 
 
 def test_as_the_decoder_of_a_pipeline(tone_model, model):
@@ -216,3 +221,36 @@ def test_another_thread_can_stop_the_listening(model):
     stop.set()
     with ThreadPoolExecutor(1, initializer=stop_on, initargs=[stop]) as pool:
         assert isinstance(pool.submit(model, tones(TEXT), RATE).exception(), KeyboardInterrupt)
+
+
+APE_FOOTER = b"APETAGEX" + struct.pack("<III", 2000, 20_032, 1) + bytes(12)
+TRAILERS = {
+    "ID3v1": b"TAG" + b"x" * 125,
+    "zeros": bytes(16_000),
+    "ID3v2": b"ID3\x04\0\x10\0\x01\0\0" + b"x" * (1 << 14) + b"3DI\x04\0\x10\0\x01\0\0",
+    "APE": b"x" * 20_000 + APE_FOOTER,
+}
+
+
+@pytest.mark.parametrize("trailer", TRAILERS)
+def test_a_tag_at_the_end_is_no_sound_and_hides_none(trailer):
+    def count(data):
+        with open_sound(as_source(io.BytesIO(data))) as sound:
+            return sum(map(len, sound.blocks))
+
+    tagged = noise_as("MP3") + TRAILERS[trailer]
+    assert count(tagged) == count(noise_as("FLAC") + TRAILERS["ID3v1"]) == 400_000
+    for joined in (tagged + tagged, 2 * noise_as("FLAC")):
+        with pytest.raises(ValueError, match="only the first"):
+            count(joined)
+
+
+def test_a_blank_that_is_not_the_padding(tmp_path, tone_model):
+    assert AcousticModel(save_model(tmp_path, blank_token_id=1)).tokens.blank == 1
+
+
+def test_a_damaged_model_is_a_value_error(tone_model, tmp_path):
+    folder = shutil.copytree(tone_model, tmp_path / "model")
+    (folder / "model.safetensors").write_bytes(b"cut off")
+    with pytest.raises(ValueError, match="cannot be loaded"):
+        AcousticModel(folder)

@@ -15,6 +15,7 @@ from reference import close, randoms
 import gtnpy as gtn
 from gtnpy.speech import NgramLM
 from gtnpy.speech.lm import kneser_ney
+from gtnpy.speech.text.prose import split_sentences
 
 SAVED = Path(__file__).parents[1] / "formats" / "saved_mapped_format_1" / "model.lm"
 TEXT = ["a b c", "a b", "c a b b", "b"]
@@ -320,3 +321,15 @@ def test_a_gzipped_model_is_packed_once(tmp_path, name, opener):
 def test_markers_in_capitals_are_the_markers():
     assert "<UNK>" not in NgramLM.estimate("A <UNK> B", verbatim=True)
     assert "<UNK>" not in NgramLM.estimate([["A", "<UNK>"]])
+
+
+def test_a_full_line_goes_on_before_a_capital():
+    prose = (
+        "A Title\nStop here and wait for a while until Sir\n"
+        "Risdon comes. He is one of the best men here, Mr.\n"
+        "Gurr, and a good friend to me and to John.\nYes."
+    )
+    sentences = split_sentences(prose)
+    assert [each.split()[-1] for each in sentences] == ["Title", "comes.", "John.", "Yes."]
+    assert saved(NgramLM.estimate(prose), "arpa") == saved(NgramLM.estimate(sentences), "arpa")
+    assert NgramLM.estimate(prose).score("Yes ! [noise]") == NgramLM.estimate(prose).score("yes")

@@ -137,3 +137,8 @@ def test_a_sentence_that_cannot_be_spelt_does_not_trap_the_search():
 def test_a_label_named_eps_is_epsilon():
     decoder = Decoder(LETTERS, grammar=gtn.chain_graph([1, 0, 2]), words=["<eps>", "go", "on"])
     assert decoder.decode(spoken("GO ON")).text == "GO ON"
+
+
+def test_tokens_that_have_a_hyphen_keep_it():
+    tokens = Tokens([*LETTERS, "-"], blank=0)
+    assert "PEUT-ETRE" in Decoder(tokens, grammar=["peut-etre", "non"]).words.values()

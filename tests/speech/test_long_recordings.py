@@ -229,3 +229,24 @@ def test_common_readings_in_english(written, said):
     pytest.importorskip("num2words")
     assert said in NumberReader("en").readings(written)
     assert "tenth" not in NumberReader("en").readings("10km")
+
+
+@pytest.mark.parametrize(
+    ("language", "written", "said"),
+    [
+        ("it", "3,5", "tre virgola cinque"),
+        ("ru", "2%", "два процента"),
+        ("srp-script_latin", "2", "dva"),
+        ("en", "$0.50", "fifty cents"),
+        ("am", "1234567", "አንድ ሁለት ሦስት አራት አምስት ስድስት ሰባት"),
+    ],
+)
+def test_readings_that_the_libraries_get_wrong_unaided(language, written, said):
+    pytest.importorskip("num2words")
+    assert said in NumberReader(language).readings(written)
+
+
+def test_a_sentence_with_an_unspoken_word_scores_low():
+    text = " ".join(random_words(8, 0))
+    (found,) = segment(spoken(text), [f"ARCHIBALD: {text}"], LETTERS)
+    assert found.spoken and found.score < 0.04

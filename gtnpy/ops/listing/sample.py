@@ -8,9 +8,9 @@ import numpy as np
 
 from gtnpy.core.arguments import Count, Flag, as_int
 from gtnpy.core.constants import DST, ILABEL, Array
-from gtnpy.core.topology import EMPTY, Topology, chain, check_size
+from gtnpy.core.topology import EMPTY, MAX_COUNT, Topology, chain, check_size
 from gtnpy.core.values import Value
-from gtnpy.engine import SweptPaths, draw_path
+from gtnpy.engine import SweptPaths, draw_path, is_acyclic
 from gtnpy.graph import Graph, leaf, snapshot
 from gtnpy.list_forms import operation
 from gtnpy.ops import best
@@ -24,6 +24,7 @@ from gtnpy.tape.arc_maps import Gather
 Seed = Annotated[int, lambda value: as_int(value, 0, 2**64 - 1)]
 
 _default_generator = random.Random(0)  # As in GTN, each process draws the same sequence.
+_LONGEST_AIMLESS_WALK = 1000
 _USUAL_LENGTH = 1024  # A longer walk is taken twice: first to learn its length.
 _FEWEST_SWEPT_ARCS = 100_000  # A smaller lattice is built, and then serves any number of samples.
 _UNUSED = np.zeros(0)  # The kernel takes probabilities even when it reads none.
@@ -36,13 +37,14 @@ class _CachedProbabilities(NamedTuple):
 
 @operation
 def sample(
-    g: Graph, max_length: Count = 1000, *, weighted: Flag = False, seed: Seed | None = None
+    g: Graph, max_length: Count | None = None, *, weighted: Flag = False, seed: Seed | None = None
 ) -> Graph:
     """A random accepting path. Gradients reach the graph through the path's weights.
 
     Args:
         g: Any graph without failure arcs.
-        max_length: A walk that reaches this many arcs is cut back to its last accept node.
+        max_length: A walk that reaches this many arcs is cut back to its last accept node. By
+            default there is no limit, except for GTN's 1,000 on an unweighted walk with cycles.
         weighted: Whether a path is drawn in proportion to exp(score). Otherwise each step picks
             evenly among a node's arcs and, on an accept node, stopping.
         seed: The same seed gives the same path.
@@ -51,6 +53,8 @@ def sample(
         A chain that keeps its epsilon arcs, or a graph of no nodes if the walk fails.
     """
     generator = _default_generator if seed is None else random.Random(seed)
+    if max_length is None:
+        max_length = MAX_COUNT if weighted else _longest_aimless_walk(snapshot(g).topology)
     if weighted:
         drawn = _sample_of_product(snapshot(g), max_length, generator)
         if drawn is not None:
@@ -63,6 +67,13 @@ def sample(
     if path is None:
         return leaf(EMPTY, np.zeros(0, value.dtype), calc_grad=True)
     return path_graph(value, path)
+
+
+def _longest_aimless_walk(topology: Topology) -> int:
+    """`is_acyclic` overlooks a cycle that leads nowhere, so the limit stays finite."""
+    if is_acyclic(topology):
+        return max(topology.num_nodes, _LONGEST_AIMLESS_WALK)
+    return _LONGEST_AIMLESS_WALK
 
 
 def _sample_of_product(value: Value, max_length: int, generator: random.Random) -> Graph | None:

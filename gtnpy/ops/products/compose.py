@@ -154,7 +154,7 @@ def compose(
     Only nodes on an accepting path are kept. Gradients of any order reach both operands.
 
     A product with emissions is lazy. Scoring it never builds it, and nor does composing it further,
-    in any order.
+    however the compositions are grouped.
 
     Args:
         g1: Any graph without failure arcs.
@@ -179,8 +179,9 @@ def intersect(
 ) -> Graph:
     """The graph of the strings that two acceptors both accept, each with the sum of its scores.
 
-    On acceptors this is `compose`. Epsilons are ignored in matching, a product with emissions is
-    lazy, and gradients of any order reach both operands.
+    Like `compose`, it matches the output labels of `g1` with the input labels of `g2`. Epsilons
+    are ignored in matching, a product with emissions is lazy, and gradients of any order reach
+    both operands.
 
     Args:
         g1: An acceptor without failure arcs, such as emissions.

@@ -60,6 +60,8 @@ def _score(words: Sequence[Span], unmatched: Sequence[Span]) -> float:
     extra = [
         span._replace(confidence=0.0) for span in unmatched for _ in span.text.split()[:_WINDOW]
     ]
+    # An unspoken word is surely a fault of the text, whereas a low confidence may be the model's.
+    extra += [word for word in words if not word.spoken]
     in_order = sorted([*words, *extra], key=lambda span: span.start)
     logs = np.log([max(span.confidence, _LEAST_CONFIDENCE) for span in in_order])
     width = min(len(logs), _WINDOW)

@@ -7,8 +7,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from gtnpy.core.extras import require
+from gtnpy.speech.text.numbers import language_of
 from gtnpy.speech.text.tokens import Tokens
 
+_MOST_CODES_SHOWN = 12
 _TRAINING_ONLY = "masked_spec_embed"  # Many checkpoints lack it.
 
 
@@ -39,8 +41,26 @@ def _tokens(tokenizer: Any, config: Any) -> Tokens:
     """One for each of the model's outputs, of which the tokenizer may name more or fewer."""
     names = {number: name for name, number in tokenizer.get_vocab().items()}
     symbols = [names.get(number, f"<unused{number}>") for number in range(config.vocab_size)]
-    blank = tokenizer.pad_token_id if config.pad_token_id is None else config.pad_token_id
-    return Tokens(symbols, blank=blank if blank is not None and blank < len(symbols) else None)
+    # Most models use their padding as the blank.
+    choices = (getattr(config, "blank_token_id", None), config.pad_token_id, tokenizer.pad_token_id)
+    blank = next((each for each in choices if each is not None), len(symbols))
+    return Tokens(symbols, blank=blank if blank < len(symbols) else None)
+
+
+def _other_language(tokenizer: Any, language: str | None) -> str | None:
+    """The model's code for a language, unless it has only one or has that one loaded already."""
+    loaded = getattr(tokenizer, "target_lang", None)
+    if language is None or loaded is None:
+        return None
+    codes = list(tokenizer.vocab)
+    if language not in codes:
+        wanted = language_of(language)
+        alike = [code for code in codes if wanted and language_of(code) == wanted]
+        if len(alike) != 1:
+            shown = ", ".join((alike or codes)[:_MOST_CODES_SHOWN])
+            raise ValueError(f"it has no language {language!r}; its codes include {shown}")
+        (language,) = alike
+    return None if language == loaded else language
 
 
 def _load(transformers: Any, name: str, language: str | None) -> Parts:
@@ -48,17 +68,18 @@ def _load(transformers: Any, name: str, language: str | None) -> Parts:
     config = transformers.AutoConfig.from_pretrained(name, **safely)
     if type(config) not in transformers.MODEL_FOR_CTC_MAPPING:
         raise ValueError(f"it is a {config.model_type} model, which has no CTC output")
+    # Only decoded phonemes are needed, so no phonemiser has to be installed.
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name, do_phonemize=False, **safely)
     # Models such as MMS have an adapter and a vocabulary for each language.
-    has_adapters = getattr(config, "adapter_attn_dim", None) is not None
-    chosen = {"target_lang": language} if language and has_adapters else {}
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name, **safely, **chosen)
+    language = _other_language(tokenizer, language)
     network, report = transformers.AutoModelForCTC.from_pretrained(
         name, dtype="float32", output_loading_info=True, **safely
     )
     missing = [key for key in report["missing_keys"] if not key.endswith(_TRAINING_ONLY)]
     if missing:
         raise ValueError(f"it has no weights for {min(missing)}, so it was not trained with CTC")
-    if chosen:
+    if language is not None:
+        tokenizer.set_target_lang(language)
         network.load_adapter(language)
     features = transformers.AutoFeatureExtractor.from_pretrained(name, **safely)
     return Parts(network.eval(), features, _tokens(tokenizer, network.config))
@@ -72,7 +93,9 @@ def load_parts(name: str, language: str | None) -> Parts:
     try:
         with _quietly(transformers):
             return _load(transformers, name, language)
-    except (OSError, ValueError, KeyError, TypeError) as error:
+    except MemoryError:
+        raise
+    except Exception as error:  # Each library that reads a part of a model has errors of its own.
         reason = str(error).strip().partition("\n")[0]
         if "custom code" in reason:
             reason = "it needs code from its own repository, which gtnpy does not run"

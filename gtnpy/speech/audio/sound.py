@@ -12,6 +12,7 @@ from gtnpy.core.arguments import ArgumentError, as_numbers
 from gtnpy.core.constants import FLOAT32, Array
 from gtnpy.core.extras import require
 from gtnpy.formats.files import File, Stream, naming, read_stored, writing
+from gtnpy.speech.audio.trailers import has_more_sound
 
 SUFFIXES = (
     ".wav",
@@ -34,8 +35,7 @@ HIGHEST_RATE = 1_000_000
 
 _SAMPLES_A_BLOCK = 1 << 17
 _MOST_CHANNELS = 64
-_MOST_UNREAD_BYTES = 1 << 13  # After an MP3's or an Ogg file's sound, apart from a tag.
-_APE_TAG = b"APETAGEX"
+_LARGEST_TRAILER = 1 << 26
 _CANCELLED = 0.01  # The share of the channels' power under which their mean has lost the sound.
 
 
@@ -51,8 +51,7 @@ def is_sound_name(path: Path) -> bool:
 
 def _check_all_read(file: File, source: BinaryIO, seconds: float) -> None:
     """The library stops at the length that the first header gives, or that it has estimated."""
-    rest = source.read(_MOST_UNREAD_BYTES + 1)
-    if len(rest) > _MOST_UNREAD_BYTES and _APE_TAG not in rest:
+    if has_more_sound(source.read(_LARGEST_TRAILER)):
         raise ValueError(
             f"{file}: only the first {seconds:.1f} s can be read, as happens when files are joined or "
             "a header lacks the length; convert it with ffmpeg"
@@ -63,10 +62,14 @@ def _blocks(file: File, source: BinaryIO, opened: Any) -> Iterator[Array]:
     # Otherwise soundfile seeks after each read, and an MP3's decoder forgets the frames before.
     opened.seekable = lambda: False
     num_samples = 0
-    while len(block := opened.read(_SAMPLES_A_BLOCK, "float32", always_2d=True)):
+    while num_samples < opened.frames:
+        wanted = min(_SAMPLES_A_BLOCK, opened.frames - num_samples)
+        block = opened.read(wanted, "float32", always_2d=True)
+        if not len(block):
+            break
         num_samples += len(block)
         yield block
-    if opened.format in ("MP3", "OGG"):
+    if opened.format in ("MP3", "OGG", "FLAC"):
         _check_all_read(file, source, num_samples / opened.samplerate)
 
 

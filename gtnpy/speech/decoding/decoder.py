@@ -41,6 +41,7 @@ from gtnpy.speech.lm.ngram import AnyLM, NgramLM
 from gtnpy.speech.text.lexicon import Lexicon
 from gtnpy.speech.text.pronunciations import AnyLexicon
 from gtnpy.speech.text.spoken import spoken_words
+from gtnpy.speech.text.tokens import Tokens
 from gtnpy.speech.text.words import as_words
 
 # A path of the lattice may score above `decode`'s by this much, from rounding alone.
@@ -75,7 +76,11 @@ def _each(convert: Callable[[Any], Any], items: list[Any], name: str) -> list[An
 
 
 def _checked_grammar(
-    grammar: Any, words: dict[int, str] | None, lm: NgramLM | None, lexicon: Lexicon | None
+    grammar: Any,
+    words: dict[int, str] | None,
+    lm: NgramLM | None,
+    lexicon: Lexicon | None,
+    tokens: Tokens,
 ) -> Acceptor | None:
     if words is not None and not isinstance(grammar, Graph):
         raise ArgumentError(ValueError, "names the labels of a graph given as grammar=", "words")
@@ -86,7 +91,7 @@ def _checked_grammar(
         raise ArgumentError(ValueError, problem, "grammar")
     if words is None and lexicon is not None:
         words = dict(enumerate(lexicon))
-    return as_acceptor(grammar, words)
+    return as_acceptor(grammar, words, tokens)
 
 
 class Decoder:
@@ -140,7 +145,7 @@ class Decoder:
         grammar: AnyGrammar | None = None,
         words: Names | None = None,
     ) -> None:
-        acceptor = _checked_grammar(grammar, words, lm, lexicon)
+        acceptor = _checked_grammar(grammar, words, lm, lexicon, tokens)
         token_lm = None if lm is None else as_token_model(lm, tokens, lexicon)
         word_lm = lm if token_lm is None else None
         vocabulary = Vocabulary(tokens, word_lm, lexicon, unknown_score, acceptor)

@@ -1,7 +1,7 @@
 """Making a graph over words ready for the decoder's search. `grammar_walk.py` reads the result."""
 
 import warnings
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -23,6 +23,7 @@ from gtnpy.speech.decoding.model import Grammar
 from gtnpy.speech.text.letters import caseless, common_case, without_outer_punctuation
 from gtnpy.speech.text.pieces import is_special
 from gtnpy.speech.text.spoken import spoken_parts
+from gtnpy.speech.text.tokens import Tokens
 from gtnpy.speech.text.words import split_words
 
 _EPSILON_NAMES = ("<eps>", "<epsilon>")
@@ -77,22 +78,31 @@ class Acceptor(NamedTuple):
         return worst
 
 
-def _words_of(sentence: str, lexicon: Container[str]) -> Iterator[str]:
-    """A word such as Wi-Fi is said as two, unless the lexicon has it whole."""
+def _words_of(sentence: str, is_one_word: Callable[[str], bool]) -> Iterator[str]:
+    """A word such as Wi-Fi is said as two, unless the decoder can write it whole."""
     for word in split_words(sentence):
         bare = without_outer_punctuation(word.text)
-        yield from [bare] if caseless(bare) in lexicon else spoken_parts(word.text)
+        yield from [bare] if is_one_word(bare) else spoken_parts(word.text)
 
 
-def _of_sentences(sentences: list[str], lexicon: Container[str]) -> tuple[Graph, dict[int, str]]:
+def _of_sentences(
+    sentences: list[str], lexicon: Iterable[str], tokens: Tokens
+) -> tuple[Graph, dict[int, str]]:
     """A tree of their words."""
+    listed = set(map(caseless, lexicon))
+
+    def is_one_word(word: str) -> bool:
+        if listed:
+            return caseless(word) in listed
+        return "-" in tokens.alphabet.letters and "-".join(spoken_parts(word)) == word
+
     labels: dict[str, int] = {}
     children: dict[tuple[int, int], int] = {}
     recased, _ = common_case(sentences)
     accept = set()
     for sentence in sentences:
         node = 0
-        for word in _words_of(sentence, lexicon):
+        for word in _words_of(sentence, is_one_word):
             label = labels.setdefault(recased(word), len(labels))
             node = children.setdefault((node, label), len(children) + 1)
         accept.add(node)
@@ -135,10 +145,12 @@ def _merged(acceptor: Acceptor) -> Acceptor:
     return _with_one_start(merged, acceptor.words, labels)
 
 
-def as_acceptor(grammar: Graph | list[str], names: dict[int, str] | None) -> Acceptor:
+def as_acceptor(
+    grammar: Graph | list[str], names: dict[int, str] | None, tokens: Tokens
+) -> Acceptor:
     """A graph's input labels are the words that are spoken. For sentences, `names` is a lexicon's."""
     if not isinstance(grammar, Graph):
-        grammar, names = _of_sentences(grammar, set(map(caseless, (names or {}).values())))
+        grammar, names = _of_sentences(grammar, (names or {}).values(), tokens)
     elif names is None:
         raise ArgumentError(ValueError, "is a graph, so words= must name its labels", "grammar")
     if not (grammar.weights_to_numpy() < np.finfo(FLOAT32).max).all():

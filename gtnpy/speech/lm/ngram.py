@@ -239,7 +239,7 @@ class NgramLM:
         for part in spoken_parts(field):
             parts += self.longest_words(part) if all(map(is_unspaced, part)) else [part]
         knows_a_part = any(self.label_of(part) is not None for part in parts)
-        return parts if knows_a_part else [field]
+        return parts if knows_a_part or not parts else [field]
 
     @checked
     def score(self, words: Sentence) -> float:

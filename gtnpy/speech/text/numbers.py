@@ -53,6 +53,21 @@ def _combined(*choices: list[str]) -> list[str]:
     return [" ".join(parts) for parts in combinations]
 
 
+def _locale_of(code: str) -> Any:
+    """Babel's, or None. A code such as MMS's srp-script_latin is known only by its first part."""
+    babel = require("babel", "numbers")
+    for name in (code.replace("-", "_"), re.split("[-_]", code)[0]):
+        with contextlib.suppress(babel.UnknownLocaleError, ValueError):
+            return babel.Locale.parse(name)
+    return None
+
+
+def language_of(code: str) -> str | None:
+    """The same for en, eng and en-GB."""
+    locale = _locale_of(code)
+    return None if locale is None else locale.language
+
+
 class NumberReader:
     """For a language code such as en, pt-BR or fra. `is_known` tells whether it can say numbers."""
 
@@ -60,11 +75,7 @@ class NumberReader:
         self._num2words = require("num2words", "numbers")
         self._numbers = require("babel.numbers", "numbers")
         self._units = require("babel.units", "numbers")
-        babel = require("babel", "numbers")
-        try:
-            self._locale = babel.Locale.parse(language.replace("-", "_"))
-        except (babel.UnknownLocaleError, ValueError):
-            self._locale = None
+        self._locale = _locale_of(language)
         self._code = None
         if self._locale is not None:
             base = {"nb": "no", "kk": "kz"}.get(self._locale.language, self._locale.language)
@@ -74,6 +85,10 @@ class NumberReader:
         self._is_english = self.is_known and self._locale.language == "en"
 
     def _said(self, number: Any, kind: str = "cardinal", **options: Any) -> list[str]:
+        if self._code == "am" and abs(number) >= 1_000_000:  # The library never ends on some.
+            return []
+        if isinstance(number, decimal.Decimal):  # In some languages it would lose its fraction.
+            number = int(number) if number == int(number) else float(number)
         with contextlib.suppress(*_UNKNOWN):
             return [self._num2words.num2words(number, lang=self._code, to=kind, **options)]
         return []
@@ -108,6 +123,7 @@ class NumberReader:
         """By the language's own separators if they fit, and else with a point before the decimals."""
         if sum(map(str.isdigit, number)) > _MOST_DIGITS:
             return None
+        number = re.sub("['\u2019\u00a0\u202f]", "", number)  # These only ever group digits.
         for locale in (self._locale, "en"):
             with contextlib.suppress(*_UNKNOWN):
                 return self._numbers.parse_decimal(number, locale, strict=True)
@@ -143,12 +159,15 @@ class NumberReader:
             whole = self._said(int(value))
             cents = self._said(int(value % 1 * 100))
             in_full = self._said(float(value), "currency", currency=currency)
+            in_full += [] if int(value) else _combined(cents, ["cents"] * self._is_english)
             said = [*in_full, *_combined(whole, ["", *names], cents), *said]
         return said
 
     def _percentage(self, number: str) -> list[str]:
-        pattern = self._units.format_unit(9, "concentr-percent", "long", locale=self._locale)
-        return [pattern.replace("9", each) for each in self._number(number)]
+        """The word for percent may depend on the number."""
+        count = self._value(number) or 0
+        written = self._units.format_unit(count, "concentr-percent", "long", locale=self._locale)
+        return [re.sub(_NUMBER, each, written, count=1) for each in self._number(number)]
 
     def _suffixed(self, digits: str, suffix: str) -> list[str]:
         """An ordinal, as in 3rd or 1er, or in English a decade."""
@@ -226,7 +245,7 @@ class NumberReader:
         if not said or re.search(r"[^\W\d]", word):
             said += self._in_parts(word)
         spoken = (" ".join(each.replace(",", " ").split()) for each in said)
-        return list(dict.fromkeys(spoken))[:_MOST_READINGS]
+        return list(dict.fromkeys(filter(None, spoken)))[:_MOST_READINGS]
 
 
 def is_language_code(text: str) -> bool:

@@ -19,7 +19,7 @@ from gtnpy.speech.text.letters import (
     with_plain_apostrophes,
     without_outer_punctuation,
 )
-from gtnpy.speech.text.prose_kernels import Chunks, put_words
+from gtnpy.speech.text.prose_kernels import FULL_LINE, Chunks, put_words
 from gtnpy.speech.text.spoken import spoken_parts
 from gtnpy.speech.text.words import DASH, Word, ends_sentence, join_words, split_words
 
@@ -27,7 +27,6 @@ SENTENCE_END = "</s>"
 
 _MARKERS = ("<s>", SENTENCE_END, "<unk>")
 _NOTE = re.compile(r"\[[^\[\]\n]{1,60}\]")  # Such as [laughs] or [12], which nobody says.
-_WRAP = re.compile(r"(?<=\S)[ \t]*\r?\n[ \t]*(?=[^\w\n]*(?P<next>\w))")
 _WORDS_A_STOP = 200  # A text with fewer full stops than one in this many words has no punctuation.
 
 
@@ -77,12 +76,28 @@ def _words(chunk: str, style: _Style) -> list[str]:
     return words
 
 
+def _goes_on(line: list[str], following: list[str]) -> bool:
+    """For the chunks of two lines. `put_words` decides in the same way."""
+    if not (line and following):
+        return False
+    is_full = len(line) >= FULL_LINE and not ends_sentence(line[-1], "A")
+    return is_full or without_outer_punctuation(following[0])[:1].islower()
+
+
+def _unwrapped(text: str) -> str:
+    lines = [line.split() for line in text.splitlines()]
+    pairs = zip(lines, [*lines[1:], []], strict=True)
+    return "".join(
+        " ".join(line) + (" " if _goes_on(line, after) else "\n") for line, after in pairs
+    )
+
+
 def split_sentences(text: str) -> list[str]:
     """Each with its punctuation. As in `read_prose`, a sentence may go on past a line's end."""
     chunks = text.split()
     num_stops = sum(ends_sentence(chunk, "A") for chunk in chunks)
     if _style(chunks, len(chunks), num_stops).wraps_lines:
-        text = _WRAP.sub(lambda wrap: " " if wrap["next"].islower() else wrap[0], text)
+        text = _unwrapped(text)
     sentences: list[list[Word]] = []
     for word in split_words(text):
         if word.starts_sentence:
