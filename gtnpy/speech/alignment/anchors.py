@@ -22,6 +22,7 @@ from gtnpy.speech.text.tokens import Tokens
 
 _REACH = 10  # The letters that must match on each side of an anchor.
 _NEIGHBOURS = 3  # The matches on each side of a cut that must agree with it.
+_NEAREST_REPEAT = 300  # In words. A phrase that recurs sooner is no anchor.
 _MOST_MATCHES = 4_000_000  # Phrases that recur too often for this are not used.
 _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _UNSPELT = "\0"
@@ -79,7 +80,18 @@ def _text_boundaries(stretches: Sequence[Stretch], letters: list[str]) -> _Bound
         if id(spelling) not in by_spelling:
             by_spelling[id(spelling)] = "".join([letters[token] for token in spelling.shortest()])
         parts.append(by_spelling[id(spelling)])
-    return _Boundaries.of(parts, np.ones(len(parts), bool))
+    return _without_repeats(_Boundaries.of(parts, np.ones(len(parts), bool)))
+
+
+def _without_repeats(text: _Boundaries) -> _Boundaries:
+    """In a chant or a drill, a chain of matches could slip by one repeat and be just as long."""
+    order = text.hashes.argsort(kind="stable")
+    is_same = text.hashes[order[1:]] == text.hashes[order[:-1]]
+    recurs = is_same & (np.diff(text.numbers[order]) < _NEAREST_REPEAT)
+    is_kept = np.ones(len(order), bool)
+    is_kept[order[1:][recurs]] = False
+    is_kept[order[:-1][recurs]] = False
+    return _Boundaries(*(array[is_kept] for array in text))
 
 
 def _matches(speech: Array, text: Array) -> tuple[Array, Array]:

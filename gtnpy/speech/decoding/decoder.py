@@ -46,6 +46,7 @@ from gtnpy.speech.text.words import as_words
 
 # A path of the lattice may score above `decode`'s by this much, from rounding alone.
 _ROUNDING = 1e-6
+_MOST_WIDENED = 2_000_000  # Frames times hypotheses, for which a lattice takes some hundreds of MB.
 
 
 MaxActive: TypeAlias = Annotated[int, lambda n: as_int(n, 1)]
@@ -227,8 +228,11 @@ class Decoder:
             favoured.phrases,
             weights,
         )
-        max_active = self.max_active or defaults.max_active(settings.beam, self._most_active)
-        return start_search(model, Options(settings.beam, max_active, keeps_lattice))
+        options = Options(settings.beam, self._max_active(settings), keeps_lattice)
+        return start_search(model, options)
+
+    def _max_active(self, settings: _Settings) -> int:
+        return self.max_active or defaults.max_active(settings.beam, self._most_active)
 
     def _transcript(self, settings: _Settings) -> Transcript:
         return Transcript(settings.hotwords.favoured.vocabulary, self._tokens.rows, self._is_plain)
@@ -371,7 +375,10 @@ class Decoder:
         if n <= 1:
             return [best][:n]
         for factor in (1, 2, 3):
-            found = self._best_sentences(frames, settings._replace(beam=factor * settings.beam), n)
+            wider = settings._replace(beam=factor * settings.beam)
+            if factor > 1 and len(frames.scores) * self._max_active(wider) > _MOST_WIDENED:
+                break
+            found = self._best_sentences(frames, wider, n)
             # A wider beam may find a better sentence, but `decode`'s must stay the first.
             no_better = [each for each in found if each.score <= best.score + _ROUNDING]
             others = [each for each in no_better if each.text != best.text]

@@ -1,5 +1,6 @@
 """Spelling words by their letters: which symbols a typed word needs, and which it only allows."""
 
+import itertools
 import unicodedata
 from collections.abc import Callable, Sequence
 
@@ -19,6 +20,7 @@ from gtnpy.speech.text.words import WILDCARD, Word, is_tag
 # The tokenizers with these word marks make a word of each sign and each piece of punctuation.
 _MARKS_WITH_SIGNS_APART = ("##", "@@", "</w>")
 _OPTIONAL_BOUNDARY = Slot(BOUNDARY, optional=True)
+_ENDS_OF_RUN = 6
 
 
 def may_lack_mark(word: Word, tokens: Tokens) -> bool:
@@ -60,7 +62,18 @@ def _word_slots(folded: str, word: int, tokens: Tokens) -> list[Slot] | None:
             slots.append(Slot(symbols, word))
     if all(slot.optional for slot in slots):
         return None
-    return slots
+    return _with_short_runs(slots)
+
+
+def _with_short_runs(slots: list[Slot]) -> list[Slot]:
+    """Any part of a run of optional slots may be skipped, so a row of dots would take cubic time."""
+    kept = []
+    for is_optional, group in itertools.groupby(slots, lambda slot: slot.optional):
+        run = list(group)
+        if is_optional and len(run) > 2 * _ENDS_OF_RUN:
+            del run[_ENDS_OF_RUN:-_ENDS_OF_RUN]
+        kept += run
+    return kept
 
 
 def _slots(
