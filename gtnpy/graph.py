@@ -416,6 +416,9 @@ class Graph:
         return to_state(snapshot(self)), getattr(self, "__dict__", None)
 
     def __setstate__(self, state: Any) -> None:
+        is_pair = isinstance(state, tuple) and len(state) == 2
+        if not (is_pair and isinstance(state[0], dict) and isinstance(state[1], dict | None)):
+            raise ValueError("this pickled graph is damaged: its state is not two dicts")
         arrays, attributes = state
         self._value = from_state(arrays)
         self._draft = None

@@ -81,6 +81,7 @@ def _hotwords(options: argparse.Namespace) -> dict[str, float]:
     default = HOTWORD_SCORE if options.hotword_score is None else options.hotword_score
     bonuses = dict.fromkeys(_COMMA.split(",".join(options.hotwords)), default)
     for line in [] if options.hotwords_file is None else _lines(options.hotwords_file):
+        line = re.sub(r"\s+", lambda gap: "\t" if "\t" in gap[0] else " ", line)
         if fields := _WITH_BONUS.fullmatch(line):
             bonuses[fields["phrase"]] = float(fields["bonus"])
         else:

@@ -7,7 +7,6 @@ import os
 import re
 import struct
 import zipfile
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -86,7 +85,7 @@ def _scp_members(path: Path) -> Iterator[Member]:
                 f"line {number} must be an id and a file; commands and ranges are not read"
             )
         named = Path(fields["path"])
-        if not named.exists() and (path.parent / named).exists():
+        if not os.path.exists(named) and os.path.exists(path.parent / named):
             named = path.parent / named
         yield Member(
             fields["id"], named, None if fields["offset"] is None else int(fields["offset"])
@@ -112,12 +111,14 @@ def _opened(path: Path, stamp: tuple[int, ...]) -> zipfile.ZipFile:
 def _npz_member(path: Path, name: str) -> bytes:
     status = path.stat()
     archive = _opened(path, (os.getpid(), status.st_ino, status.st_size, status.st_mtime_ns))
-    if archive.getinfo(name).file_size > memory.limit() // 2:
+    size = archive.getinfo(name).file_size
+    if size > memory.limit() // 2:
         raise memory.exhausted("load", f"{name}, once unpacked,")
     try:
-        return archive.read(name)
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
-        raise ValueError(f"the archive is damaged ({error})") from None
+        with archive.open(name) as member:
+            return member.read(size + 1)  # With no size, it would unpack all before it checked.
+    except Exception as error:  # Each way of packing has errors of its own.
+        raise ValueError(f"the archive is damaged ({error or type(error).__name__})") from None
 
 
 def _ark_member(path: Path, offset: int) -> bytes:
@@ -127,7 +128,7 @@ def _ark_member(path: Path, offset: int) -> bytes:
     try:
         # The offset at its end keeps the library from taking the name for a command.
         matrix = kaldi.FloatMatrix.read(f"{path.absolute()}:{offset}") if is_whole else None
-    except RuntimeError:
+    except (RuntimeError, UnicodeError):
         matrix = None
     if matrix is None:
         raise ValueError(f"the Kaldi matrix at byte {offset} is damaged or cut off")

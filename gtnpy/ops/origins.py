@@ -8,7 +8,7 @@ import numpy as np
 
 from gtnpy.core.arguments import ArgumentError, as_numbers, own_floats
 from gtnpy.core.constants import Array
-from gtnpy.core.origins import FramesToken, Operand, Origin, arcs_behind
+from gtnpy.core.origins import DEEPEST_ORIGIN, FramesToken, Operand, Origin, arcs_behind
 from gtnpy.core.topology import LinearTopology, Topology
 from gtnpy.core.values import Value
 from gtnpy.graph import Graph, snapshot, wrap
@@ -54,7 +54,10 @@ def _routes(topologies: Sequence[Topology], is_wanted: Callable[[object], bool])
 def _only_route(topologies: Sequence[Topology], operand: Topology, name: str) -> _Route:
     routes = _routes(topologies, lambda token: token is operand.token)
     if not routes:
-        problem = "is not an operand of the first argument, or has had arcs added since it was one"
+        problem = (
+            f"is not an operand of the first argument within its last {DEEPEST_ORIGIN} ops, "
+            "or has had arcs added since"
+        )
         raise ArgumentError(ValueError, problem, name)
     if len(routes) > 1:
         problem = "occurs more than once in the product; give each use a copy, union([g])"

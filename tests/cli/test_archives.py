@@ -1,8 +1,12 @@
 import io
 import shutil
+import tracemalloc
+import zipfile
 
 import numpy as np
 import pytest
+
+from gtnpy.formats.archives import read_member
 
 DECODE = "decode {} --tokens vocab.json"
 
@@ -148,3 +152,15 @@ def test_speech_outside_the_grammar_gets_a_warning(run, folder):
     (folder / "commands").write_text("stop\ngo forward ten meters\n")
     errors = run(DECODE.format("cards-005.npy misc-goforward.npy") + " --grammar commands")[2]
     assert "cards-005" in errors and "goforward" not in errors
+
+
+def test_a_member_that_understates_its_size_is_not_unpacked(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.npz", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("u.npy", bytes(50_000_000))
+        archive.getinfo("u.npy").file_size = 200
+    tracemalloc.start()
+    with pytest.raises(ValueError, match="the archive is damaged"):
+        read_member(tmp_path / "a.npz", "u.npy")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5_000_000

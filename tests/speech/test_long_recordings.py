@@ -250,3 +250,22 @@ def test_a_sentence_with_an_unspoken_word_scores_low():
     text = " ".join(random_words(8, 0))
     (found,) = segment(spoken(text), [f"ARCHIBALD: {text}"], LETTERS)
     assert found.spoken and found.score < 0.04
+
+
+@pytest.mark.parametrize(("period", "share"), [(10, 0.05), (150, 0.2)])
+def test_a_text_that_repeats_itself_does_not_slip(period, share):
+    words = random_words(period, 0) * (1500 // period)
+    emissions = spoken(" ".join(words))
+    rng = np.random.default_rng(0)
+    misheard = np.flatnonzero((emissions.argmax(1) > 1) & (rng.random(len(emissions)) < share))
+    emissions[misheard, rng.integers(2, 28, len(misheard))] = 2
+    found, exact = (align(emissions, words, LETTERS, exact=each).words for each in (False, True))
+    assert all(word.spoken for word in found)
+    assert max(abs(a.start - b.start) for a, b in zip(found, exact, strict=True)) < 5
+
+
+def test_a_long_row_of_dots():
+    found = align(spoken("GO ON"), "Go" + " ." * 5000 + " on", LETTERS).words
+    assert [word[1:] for word in found] == [
+        w[1:] for w in align(spoken("GO ON"), "Go on", LETTERS).words
+    ]

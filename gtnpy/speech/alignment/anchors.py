@@ -7,8 +7,9 @@ recording would be, so time and memory grow with the length alone, and a doubtfu
 its own section a wider search.
 """
 
+import bisect
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -22,7 +23,7 @@ from gtnpy.speech.text.tokens import Tokens
 
 _REACH = 10  # The letters that must match on each side of an anchor.
 _NEIGHBOURS = 3  # The matches on each side of a cut that must agree with it.
-_NEAREST_REPEAT = 300  # In words. A phrase that recurs sooner is no anchor.
+_NEAREST_REPEAT = 120  # In words. A phrase that recurs sooner is no anchor.
 _MOST_MATCHES = 4_000_000  # Phrases that recur too often for this are not used.
 _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _UNSPELT = "\0"
@@ -84,7 +85,7 @@ def _text_boundaries(stretches: Sequence[Stretch], letters: list[str]) -> _Bound
 
 
 def _without_repeats(text: _Boundaries) -> _Boundaries:
-    """In a chant or a drill, a chain of matches could slip by one repeat and be just as long."""
+    """In a chant or a drill, the copies of a phrase are too close for any match to tell apart."""
     order = text.hashes.argsort(kind="stable")
     is_same = text.hashes[order[1:]] == text.hashes[order[:-1]]
     recurs = is_same & (np.diff(text.numbers[order]) < _NEAREST_REPEAT)
@@ -109,11 +110,39 @@ def _matches(speech: Array, text: Array) -> tuple[Array, Array]:
     return in_speech, order[ranks]
 
 
+def _agree(speech_step: Any, text_step: Any) -> Any:
+    """Whether two matches lie about as many letters apart in the text as in the speech."""
+    return abs(speech_step - text_step) <= 0.25 * np.minimum(speech_step, text_step) + 3
+
+
+def _without_slips(speech: _Boundaries, text: _Boundaries, chain: Array) -> Array:
+    """Where a long passage recurs, a chain that jumps to another copy of it can be just as long.
+
+    So a link that disagrees with the one before moves to a copy that agrees, if there is one. The
+    chain has a row of places in the speech, and a row of places in the text.
+    """
+    speech_offsets = speech.offsets.tolist()
+    text_offsets = text.offsets.tolist()
+    links = []
+    speech_at = text_at = 0
+    for in_speech, in_text in chain.T.tolist():
+        step = speech_offsets[in_speech] - speech_at
+        if not _agree(step, text_offsets[in_text] - text_at):
+            first = bisect.bisect(text_offsets, text_at)
+            end = bisect.bisect(text_offsets, text_at + 2 * step)
+            copies = first + np.flatnonzero(text.hashes[first:end] == text.hashes[in_text])
+            copies = copies[_agree(step, text.offsets[copies] - text_at)]
+            in_text = copies[0] if len(copies) == 1 else in_text
+        if text_offsets[in_text] > text_at:
+            links.append((in_speech, in_text))
+            speech_at = speech_offsets[in_speech]
+            text_at = text_offsets[in_text]
+    return np.array(links, INT32).reshape(-1, 2).T
+
+
 def _is_well_supported(speech_offsets: Array, text_offsets: Array) -> Array:
     """For each link of the chain, whether its neighbours lie about as far from it in both."""
-    speech_steps = np.diff(speech_offsets)
-    text_steps = np.diff(text_offsets)
-    agrees = np.abs(speech_steps - text_steps) <= 0.25 * np.minimum(speech_steps, text_steps) + 3
+    agrees = _agree(np.diff(speech_offsets), np.diff(text_offsets))
     padded = np.pad(agrees, _NEIGHBOURS)
     return np.asarray(sliding_window_view(padded, 2 * _NEIGHBOURS).all(axis=1))
 
@@ -123,22 +152,22 @@ def _anchors(greedy: GreedyPath, stretches: Sequence[Stretch]) -> list[tuple[int
     letters = _letters_by_token(greedy.tokens)
     speech = _speech_boundaries(greedy, letters)
     text = _text_boundaries(stretches, letters)
-    in_speech, in_text = _matches(speech.hashes, text.hashes)
-    chain = longest_rising(in_text)
-    if len(chain) <= 2 * _NEIGHBOURS:
+    matches = np.array(_matches(speech.hashes, text.hashes))
+    chain = _without_slips(speech, text, matches[:, longest_rising(matches[1])])
+    if chain.shape[1] <= 2 * _NEIGHBOURS:
         return []
-    chain = chain[
-        _is_well_supported(speech.offsets[in_speech[chain]], text.offsets[in_text[chain]])
+    in_speech, in_text = chain[
+        :, _is_well_supported(speech.offsets[chain[0]], text.offsets[chain[1]])
     ]
-    frames = greedy.spikes.starts[speech.numbers[in_speech[chain]]]
+    frames = greedy.spikes.starts[speech.numbers[in_speech]]
     # A word mark may be a token of its own, which belongs to the word but comes before its letters.
     if greedy.tokens.word_mark is not None and not greedy.tokens.alphabet.marks_ends:
         has_mark = [
             greedy.tokens.texts[token].startswith(" ") for token in greedy.best_tokens[frames]
         ]
-        spike_ends = greedy.spikes.ends[speech.numbers[in_speech[chain]] - 1]
+        spike_ends = greedy.spikes.ends[speech.numbers[in_speech] - 1]
         frames = np.where(has_mark, frames, spike_ends)
-    return list(zip(frames.tolist(), text.numbers[in_text[chain]].tolist(), strict=True))
+    return list(zip(frames.tolist(), text.numbers[in_text].tolist(), strict=True))
 
 
 def sections(greedy: GreedyPath, stretches: Sequence[Stretch]) -> list[Section]:

@@ -87,7 +87,8 @@ def open_sound(file: File) -> Iterator[Sound]:
             handle = source if isinstance(file, Stream) else source.fileno()
             opened = stack.enter_context(soundfile.SoundFile(handle, closefd=False))
             if not LOWEST_RATE <= opened.samplerate <= HIGHEST_RATE:
-                raise ValueError(f"{file}: its header says {opened.samplerate} samples a second")
+                problem = f"its header says {opened.samplerate} samples a second"
+                raise ValueError(f"{file}: {problem}, not from {LOWEST_RATE} to {HIGHEST_RATE}")
             yield Sound(_blocks(file, source, opened), opened.samplerate, opened.frames)
         except soundfile.LibsndfileError as error:
             problem = (
@@ -107,7 +108,9 @@ def sound_of(samples: Any, rate: float) -> Sound:
     elif array.ndim == 2 and 0 < len(array) < array.shape[1]:
         array = array.T
     if array.ndim != 2 or not 0 < array.shape[1] <= _MOST_CHANNELS:
-        problem = f"must be samples, or samples x channels, not of shape {np.shape(samples)}"
+        problem = (
+            f"must be samples x up to {_MOST_CHANNELS} channels, not of shape {np.shape(samples)}"
+        )
         raise ArgumentError(ValueError, problem)
     scale = 2.0 ** (1 - 8 * array.itemsize) if array.dtype.kind in "iu" else 1.0
     if array.dtype == np.int64:  # Python's integers tell nothing of their range.

@@ -367,7 +367,7 @@ class Decoder:
         """Up to `n` different sentences, ranked by their best paths. The first is that of `decode`.
 
         The other arguments are those of `decode`. If the beam holds fewer sentences, one up to
-        three times as wide supplies more.
+        three times as wide supplies more, unless the utterance is minutes long.
         """
         frames = read_frames(emissions, self.tokens)
         settings = self._settings(beam, lm_weight, word_score, hotwords)

@@ -39,7 +39,7 @@ _PROBLEMS = {
     arpa_kernels.WRONG_WIDTH: (
         "a line of {order}-grams has a score, {order} words and perhaps a back-off"
     ),
-    arpa_kernels.NOT_A_NUMBER: "{field} should be a number, in a line of {order}-grams",
+    arpa_kernels.NOT_A_NUMBER: "{field} should be a number below 1e30, in a line of {order}-grams",
     arpa_kernels.UNKNOWN_WORD: "the word {field} is not among the 1-grams",
 }
 
