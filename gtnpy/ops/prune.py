@@ -28,7 +28,7 @@ _ROUNDING = 1e-11  # A path's weight depends a little on the order in which its 
 _FLOAT32_ROUNDING = 1e-5  # A lattice's weights are rounded sums, and a sweep's are not.
 _FEWEST_TO_NARROW = 1 << 16  # Frames times arcs.
 _LARGEST_WEIGHT = 1e6  # Past this, rounding could defeat the bound on the posteriors.
-_SHARPENED_BEAM = 40.0
+_SHARPENED_BEAM = 120.0
 _LEAST_LOG_POSTERIOR = -200.0  # A float64 sweep gives posteriors down to here.
 
 
