@@ -86,7 +86,7 @@ def _flat(answer: Any) -> np.ndarray:
 
 def duration(seconds: float) -> str:
     for unit, size in (("s", 1), ("ms", 1e-3)):
-        if seconds >= size:
+        if seconds >= 0.9995 * size:  # Three digits round this up to 1.
             return f"{seconds / size:.3g} {unit}"
     return f"{seconds * 1e6:.3g} µs"
 
