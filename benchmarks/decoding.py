@@ -78,7 +78,7 @@ def hotword_figures(trial, vocabulary):
         "Points lost to 200 unspoken hotwords of bonus 10": lost_on_average(unspoken),
         "The same, of six letters or more": lost_on_average([w for w in unspoken if len(w) > 5]),
         "Points lost to three unspoken phrases of bonus 10": lost(PHRASES),
-        "Points gained by the spoken words that the model lacks": base
+        "Points gained by hotwords for spoken words that the model lacks": base
         - trial.rate(hotwords=unknown),
         "Time with 10,000 hotwords, against none": favouring / plain,
     }

@@ -180,10 +180,11 @@ def contender(program):
 def main(*words):
     gtn.set_num_threads(1)
     print("| Program | Time | Times plain CTC |\n|---|--:|--:|")
-    for program in PROGRAMS:
-        if is_wanted(program.__name__, words):
-            own, plain = alternate([contender(program), contender(plain_ctc)])
-            print(f"| `{program.__name__}` | {duration(own)} | {own / plain:.3g} |", flush=True)
+    # All run once before any is timed, since the first would otherwise pay for growing the heap.
+    contenders = {p.__name__: contender(p) for p in PROGRAMS if is_wanted(p.__name__, words)}
+    for name, wanted in contenders.items():
+        own, plain = alternate([wanted, contender(plain_ctc)])
+        print(f"| `{name}` | {duration(own)} | {own / plain:.3g} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -152,9 +152,12 @@ def backward(*args: Any, **kwargs: Any) -> None:
     """Adds the gradient of `g` to the `grad()` of every graph in its history, and of `g` itself.
 
     The forms are `backward(g, retain_graph=False)` and `backward(g, grad, retain_graph=False)`.
-    The seed is 1 on each arc of `g`, or the weights of `grad`. Without `retain_graph` the history
-    is freed, and another pass through it is a ValueError. `create_graph=True` keeps the history
-    and gives the gradients one too, so that they can be differentiated.
+    `g` is usually a scalar graph, or a list of them. The pass starts from a gradient of 1 on each of
+    its arcs, or from the weights of `grad`, which is a graph with the same arcs.
+
+    Without `retain_graph` the history is freed, and another pass through it is a ValueError.
+    `create_graph=True` keeps the history and gives the gradients one too, so that they can be
+    differentiated.
     """
     if len(args) == 1 and type(args[0]) is Graph and not kwargs:
         value = snapshot(args[0])  # The usual call has nothing to bind or to check.

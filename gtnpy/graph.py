@@ -18,7 +18,15 @@ from gtnpy.tape import storage
 from gtnpy.tape.arc_maps import fitted
 from gtnpy.tape.nodes import Node, Tracked
 
-_ABSENT: Any = object()
+
+class _Absent:
+    """The default of an argument that only some forms of a call have."""
+
+    def __repr__(self) -> str:
+        return "..."
+
+
+_ABSENT: Any = _Absent()
 _NO_WEIGHT = float("0")  # Told by identity from a weight that the caller gave.
 _LOWEST_ADDRESS = 1 << 16
 # What `add_arc`'s quick test raises with no draft, or on comparing and packing odd arguments.
@@ -145,6 +153,17 @@ class Graph:
 
         The forms are `add_arc(src_node, dst_node, label)`, with weight 0, and
         `add_arc(src_node, dst_node, ilabel, olabel, weight=0.0)`.
+
+        Args:
+            src_node: The node that it leaves.
+            dst_node: The node that it enters.
+            ilabel: Its input label, which is an integer from 0, or `epsilon`.
+            olabel: Its output label.
+            weight: Its score.
+            label: Both labels, in the first form.
+
+        Raises:
+            ValueError: If a node does not exist, or a label is out of range.
         """
         draft: Any = self._draft
         try:
@@ -358,6 +377,9 @@ class Graph:
         """The gradient, as the weights of a graph with these nodes and arcs.
 
         It is a live view: later passes add into it, and setting its weights edits the gradient.
+
+        Raises:
+            RuntimeError: If no gradient has reached this graph, or it has `calc_grad=False`.
         """
         node = self._current().node
         if node is None:

@@ -40,14 +40,12 @@ def _plot_names(options: argparse.Namespace, corpus: list[Utterance]) -> list[st
     return [_plot_name(options, utterance) for utterance in corpus]
 
 
-def _write(
+def _plot(
     options: argparse.Namespace, hearing: Hearing, utterance: Utterance, result: Aligned
 ) -> list[str]:
-    """Returns the names of the files."""
-    name = outputs.output_name(options, utterance)
-    outputs.write_text(name, result.text)
+    """Returns the picture's name, if there is one."""
     if result.alignment is None:
-        return [name]
+        return []
     picture = _plot_name(options, utterance)
     Path(picture).parent.mkdir(parents=True, exist_ok=True)
     plot_alignment(
@@ -58,7 +56,7 @@ def _write(
         hearing.frame_seconds,
         title=utterance.id,
     )
-    return [name, picture]
+    return [picture]
 
 
 def run(options: argparse.Namespace) -> int:
@@ -80,8 +78,9 @@ def run(options: argparse.Namespace) -> int:
     journal = Journal(options, speech_inputs.model_files(options))
 
     def show(utterance: Utterance, result: Aligned) -> None:
-        journal.check_replaceable(outputs.output_name(options, utterance), result.text)
-        journal.record(utterance, _write(options, hearing, utterance, result))
+        name = outputs.output_name(options, utterance)
+        journal.write(name, result.text)
+        journal.record(utterance, [name, *_plot(options, hearing, utterance, result)])
 
     status = work_through(job, journal.remaining(corpus), options.scheduler, show)
     journal.finish()

@@ -59,8 +59,7 @@ def run(options: argparse.Namespace) -> int:
 
     def show(utterance: Utterance, result: Decoded) -> None:
         name = outputs.output_name(options, utterance)
-        journal.check_replaceable(name, result.text)
-        outputs.write_text(name, result.text)
+        journal.write(name, result.text)
         if options.ref and result.counts is None:
             raise ValueError(f"{input_file(options.ref)} has no line for {utterance.id!r}")
         journal.record(utterance, [name], result.counts)

@@ -12,10 +12,10 @@ import os
 import zlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import gtnpy
-from gtnpy.cli import console
+from gtnpy.cli import console, outputs
 from gtnpy.cli.streams import STANDARD
 from gtnpy.cli.utterances import Utterance
 
@@ -36,77 +36,106 @@ def _checksum(path: str | Path) -> int | None:
     return None
 
 
-def _entries(path: Path) -> dict[str, Any]:
-    entries = {}
+class _Entry(NamedTuple):
+    """A line of the record."""
+
+    digest: str | None  # Of the utterance that is done, or None if the line only tells of files.
+    files: dict[str, int | None]  # The checksum of each.
+    result: Any
+    lasts: bool  # Whether it stays after its run.
+
+
+def _entries(path: Path) -> list[_Entry]:
+    entries = []
     with contextlib.suppress(FileNotFoundError):
         for line in path.read_bytes().splitlines():
-            with contextlib.suppress(ValueError, TypeError, KeyError):  # A line that was cut off.
-                entry = json.loads(line)
-                entries[entry["digest"]] = (dict(entry["files"]), entry["result"])
+            with contextlib.suppress(ValueError, TypeError):  # A line that was cut off.
+                entry = _Entry(**json.loads(line))
+                entries.append(entry._replace(files=dict(entry.files)))
     return entries
 
 
+def _still_standing(entries: list[_Entry]) -> dict[str | None, _Entry]:
+    """By digest, those whose files no later run has replaced."""
+    latest = {name: checksum for entry in entries for name, checksum in entry.files.items()}
+    return {entry.digest: entry for entry in entries if entry.files.items() <= latest.items()}
+
+
 class Journal:
-    """`sources` are the files that all results depend on. With standard output, it keeps nothing."""
+    """`sources` are the files that all results depend on. With standard output, it keeps nothing.
+
+    The record stays after a run with a model, or if `lasts`. Other runs are quick to do again.
+    """
 
     def __init__(
         self,
         options: argparse.Namespace,
         sources: Iterable[str | None],
         ignored: Sequence[str] = (),
+        lasts: bool = False,
     ) -> None:
         names = [name for name in sources if name is not None]
-        is_kept = options.output != STANDARD and STANDARD not in names
-        self._path = Path(options.output, FILE_NAME) if is_kept else None
-        self._is_worth_keeping = options.model is not None
+        self._folder = None if options.output == STANDARD else Path(options.output)
+        self._can_resume = self._folder is not None and STANDARD not in names
         left_out = (*_OPTIONS_WITHOUT_EFFECT, *ignored)
         chosen = sorted(item for item in vars(options).items() if item[0] not in left_out)
         self._settings = repr([gtnpy.__version__, chosen, list(map(_stamp, names))])
-        self._entries = {} if self._path is None else _entries(self._path)
-        self._written = {pair for files, _ in self._entries.values() for pair in files.items()}
-        self._written_names = {name for name, _ in self._written}
+        entries = [] if self._folder is None else _entries(self._folder / FILE_NAME)
+        self._lasts = lasts or options.model is not None or any(each.lasts for each in entries)
+        self._done = _still_standing(entries)
+        self._written = {pair for entry in entries for pair in entry.files.items()}
         self._digests: dict[str, str] = {}
         self.results: dict[str, Any] = {}  # By id, for all that are done.
 
     def remaining(self, corpus: Sequence[Utterance]) -> list[Utterance]:
-        if self._path is None:
+        if self._folder is None or not self._can_resume:
             return list(corpus)
         for each in corpus:
             source = (os.path.abspath(each.path), each.place, _stamp(each.path))
             described = ascii([self._settings, each.id, source, each.text])
             digest = hashlib.sha256(described.encode() + (each.data or b"")).hexdigest()
             self._digests[each.id] = digest
-            files, result = self._entries.get(digest, (None, None))
-            if files is not None and all((self._path.parent / name).exists() for name in files):
-                self.results[each.id] = result
+            entry = self._done.get(digest)
+            if entry is not None and all((self._folder / name).exists() for name in entry.files):
+                self.results[each.id] = entry.result
         if self.results:
             console.complain(f"{len(self.results)} of {len(corpus)} were done by an earlier run")
         return [each for each in corpus if each.id not in self.results]
 
-    def check_replaceable(self, name: str, text: str) -> None:
-        """Refuses to write over subtitles or a TextGrid that may hold someone's corrections.
-
-        Without a model there is no lasting record, so a file that it lacks may be an earlier run's.
-        """
-        checksum = None if self._path is None else _checksum(name)
-        if self._path is None or checksum in (None, zlib.crc32(text.encode(errors="replace"))):
+    def check_replaceable(self, name: str) -> None:
+        """Refuses a file that may hold someone's work. Only a lasting record can tell."""
+        if self._folder is None or not self._lasts:
             return
-        own_name = os.path.relpath(name, self._path.parent)
-        is_recorded = self._is_worth_keeping or own_name in self._written_names
-        if is_recorded and (own_name, checksum) not in self._written:
+        checksum = _checksum(name)
+        if (
+            checksum is not None
+            and (os.path.relpath(name, self._folder), checksum) not in self._written
+        ):
             raise ValueError(f"{name} was edited or made by someone else; delete it to replace it")
 
-    def record(self, utterance: Utterance, files: Iterable[str], result: Any = None) -> None:
-        """Once its files are written. The result must be fit for JSON."""
-        self.results[utterance.id] = result
-        if self._path is None:
+    def write(self, name: str, text: str) -> None:
+        """Writes an output, and notes that it is gtnpy's own."""
+        if self._folder is None:
+            outputs.write_text(name, text)
             return
-        checksums = {os.path.relpath(name, self._path.parent): _checksum(name) for name in files}
-        entry = {"digest": self._digests[utterance.id], "files": checksums, "result": result}
-        with self._path.open("a", encoding="ascii") as file:
-            file.write("\n" + json.dumps(entry))
+        if _checksum(name) != zlib.crc32(text.encode(errors="backslashreplace")):
+            self.check_replaceable(name)
+        outputs.write_text(name, text)
+        self._append(None, [name], None)
+
+    def record(self, utterance: Utterance, files: Iterable[str], result: Any = None) -> None:
+        """Marks it as done, once its files are written. The result must be fit for JSON."""
+        self.results[utterance.id] = result
+        self._append(self._digests.get(utterance.id), files, result)
+
+    def _append(self, digest: str | None, files: Iterable[str], result: Any) -> None:
+        if self._folder is None:
+            return
+        checksums = {os.path.relpath(name, self._folder): _checksum(name) for name in files}
+        entry = _Entry(digest, checksums, result, self._lasts)
+        with (self._folder / FILE_NAME).open("a", encoding="ascii") as file:
+            file.write("\n" + json.dumps(entry._asdict()))
 
     def finish(self) -> None:
-        """Without a model, doing it all again is quick, so a finished run leaves no record."""
-        if self._path is not None and not self._is_worth_keeping:
-            self._path.unlink(missing_ok=True)
+        if self._folder is not None and not self._lasts:
+            (self._folder / FILE_NAME).unlink(missing_ok=True)

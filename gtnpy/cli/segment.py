@@ -188,13 +188,19 @@ class _Corpus:
             ],
         }
 
-    def write_lists(self, results: list[tuple[Utterance, _Cut]]) -> None:
+    def check_lists(self, corpus: list[Utterance], journal: Journal) -> None:
+        """Before any listening. Without sound files, wav.scp is left for the user to supply."""
+        for name in _LISTS:
+            if name != "wav.scp" or any(map(self._sound_name, corpus)):
+                journal.check_replaceable(os.path.join(self.options.output, name))
+
+    def write_lists(self, results: list[tuple[Utterance, _Cut]], journal: Journal) -> None:
         for name, lines in self.lists(results).items():
             text = "".join(line + "\n" for line in lines)
             if self.options.output == STANDARD and name == "manifest.jsonl":
                 outputs.write_text(STANDARD, text)
             elif self.options.output != STANDARD and (lines or name != "wav.scp"):
-                outputs.write_text(os.path.join(self.options.output, name), text)
+                journal.write(os.path.join(self.options.output, name), text)
 
     def summary(self, cuts: list[_Cut]) -> str:
         kept = list(filter(self.is_kept, cuts))
@@ -225,8 +231,9 @@ def run(options: argparse.Namespace) -> int:
     outputs.make_folder(options)
     # Without clips, another threshold needs no more listening.
     ignored = () if options.clips else ("min_score",)
-    journal = Journal(options, speech_inputs.model_files(options), ignored)
+    journal = Journal(options, speech_inputs.model_files(options), ignored, lasts=True)
     files = _Corpus(options, hearing)
+    files.check_lists(corpus, journal)
 
     def show(utterance: Utterance, segments: list[Segment]) -> None:
         cuts = _cuts(utterance, segments, hearing.frame_seconds)
@@ -238,7 +245,6 @@ def run(options: argparse.Namespace) -> int:
     status = work_through(job, journal.remaining(corpus), options.scheduler, show)
     results = [(each, _Cut(*cut)) for each in corpus for cut in journal.results.get(each.id, ())]
     if results:
-        files.write_lists(results)
+        files.write_lists(results, journal)
         print(files.summary([cut for _, cut in results]), file=sys.stderr)
-    journal.finish()
     return status

@@ -10,7 +10,13 @@ from typing import Any
 
 from gtnpy.cli.hearing import Hearing
 from gtnpy.cli.streams import STANDARD, check_files, input_file
-from gtnpy.cli.utterances import Utterance, distinct, find_utterances, piped_utterances
+from gtnpy.cli.utterances import (
+    Utterance,
+    distinct,
+    find_utterances,
+    piped_utterances,
+    warn_of_subfolders,
+)
 from gtnpy.core.arguments import ArgumentError
 from gtnpy.formats.files import as_encoding, read_stored
 from gtnpy.speech import AcousticModel, Lexicon, Tokens
@@ -100,6 +106,8 @@ def find_corpus(options: argparse.Namespace) -> list[Utterance]:
     ]
     if sounds and options.model is None:
         raise ValueError(f"{sounds[0]} is sound, so in place of --tokens, {_MODEL_ADVICE}")
+    for name in filter(os.path.isdir, dict.fromkeys(options.inputs)):
+        warn_of_subfolders(Path(name), corpus)
     return distinct(corpus)
 
 

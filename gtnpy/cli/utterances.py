@@ -90,9 +90,13 @@ def _visible(folder: Path, paths: Iterable[Path]) -> list[Path]:
     ]
 
 
-def _warn_of_subfolders(folder: Path, chosen: set[Path], is_input: Callable[[Path], bool]) -> None:
-    deeper = filter(is_input, _visible(folder, folder.glob("*/*")))
-    if passed_over := next((path for path in deeper if path not in chosen), None):
+def warn_of_subfolders(folder: Path, corpus: list[Utterance]) -> None:
+    """If files like the corpus's lie one or two folders down, as by speaker and chapter, unused."""
+    used = {os.path.abspath(each.path) for each in corpus}
+    suffixes = {each.path.suffix.lower() for each in corpus}
+    deeper = _visible(folder, [*folder.glob("*/*"), *folder.glob("*/*/*")])
+    alike = (path for path in deeper if path.suffix.lower() in suffixes)
+    if passed_over := next((path for path in alike if os.path.abspath(path) not in used), None):
         problem = f"{folder} has inputs of its own, so its subfolders are left out"
         warnings.warn(
             f"{problem}; to include one, name it too, as {passed_over.parent}", stacklevel=1
@@ -107,7 +111,6 @@ def _in_folder(folder: Path, prefers_sound: bool) -> list[Path]:
         paths = _visible(folder, listing)
         for is_of_kind in kinds:
             if chosen := list(filter(is_of_kind, paths)):
-                _warn_of_subfolders(folder, set(chosen), is_of_kind)
                 return sorted(chosen, key=stem_of)
     raise ValueError(f"{folder}: the folder holds no .npy file, archive or sound file")
 

@@ -119,7 +119,7 @@ class LabelPrior:
         self.running_prior = prior.astype(np.float64)
 
     def __call__(self, emissions: Graph | Sequence[Graph]) -> Any:
-        """A linear graph for each one given. A list is one batch."""
+        """The emissions less the prior. A list gives a list, and counts as one batch."""
         results = self._LabelPrior(emissions)
         return results[0] if isinstance(emissions, Graph) else results
 

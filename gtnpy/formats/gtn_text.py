@@ -52,7 +52,8 @@ def summary(graph: Graph) -> str:
 def savetxt(file_name: Target, graph: Graph) -> None:
     """Writes GTN's text format, with each weight as the shortest decimal that reads back exactly.
 
-    The format has no place for nodes after the last one that it mentions.
+    If the last nodes have no arcs and neither start nor accept, the format has no place for them.
+    Leaving them out changes no path.
 
     Args:
         file_name: A file's name, or a binary file object.

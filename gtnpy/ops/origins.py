@@ -1,7 +1,8 @@
 """Questions about a product in terms of its operands: where arcs came from, and their posteriors."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -51,8 +52,36 @@ def _routes(topologies: Sequence[Topology], is_wanted: Callable[[object], bool])
     ]
 
 
-def _only_route(topologies: Sequence[Topology], operand: Topology, name: str) -> _Route:
-    routes = _routes(topologies, lambda token: token is operand.token)
+def _in_order(routes: Iterable[_Route], tokens: Iterable[object]) -> list[_Route]:
+    """For each token, the first route to it after the last token's. It ends early if there is none."""
+    remaining = iter(routes)
+    found = (next((each for each in remaining if each.token is token), None) for token in tokens)
+    return [route for route in found if route is not None]
+
+
+def _routes_by_factors(topology: Topology, product: LazyProduct) -> list[_Route]:
+    """To the lattice of a product that was pruned without being built, so that no origin names it."""
+    tokens = [factor.topology.token for factor in product.factors()]
+    routes = _routes([topology], lambda token: token in tokens)
+    firsts = _in_order(routes, tokens)
+    lasts = _in_order(reversed(routes), reversed(tokens))
+    if len(firsts) < len(tokens) or any(map(operator.is_not, firsts, reversed(lasts))):
+        return []
+    own_arcs = np.arange(topology.num_arcs, dtype=np.int32)
+    rows = np.array([_followed(own_arcs, route.hops) for route in firsts])
+    arcs = locate_part(product, topology, rows)
+    if (rows[:, arcs < 0] >= 0).any():
+        return []
+    lattice = product.built().topology
+    return [_Route(0, (Operand(lattice.token, None, arcs, lattice.num_arcs),), lattice.token)]
+
+
+def _only_route(topologies: Sequence[Topology], operand: Value, name: str) -> _Route:
+    wanted = operand.topology.token
+    routes = _routes(topologies, lambda token: token is wanted)
+    product = swept_product(operand)
+    if not routes and product is not None:
+        routes = _routes_by_factors(topologies[0], product)
     if not routes:
         problem = (
             f"is not an operand of the first argument within its last {DEEPEST_ORIGIN} ops, "
@@ -123,7 +152,7 @@ def origins(result: Graph, operand: Graph) -> Array:
         arcs[:] = -1
         arcs[steps] = located.arcs[firsts]
         return arcs
-    return _followed(arcs, _only_route([topology], snapshot(operand).topology, "operand").hops)
+    return _followed(arcs, _only_route([topology], snapshot(operand), "operand").hops)
 
 
 class _ToOperand(ArcMap):
@@ -205,9 +234,8 @@ def frame_posteriors(product: Graph) -> Graph:
 def _operand_posteriors(g: Graph, operand: Graph) -> Graph:
     paths = None if swept_product(snapshot(operand)) else swept_paths_of(snapshot(g))
     searched = [snapshot(g)] if paths is None else paths.product.factors()
-    topology = snapshot(operand).topology
-    route = _only_route([value.topology for value in searched], topology, "on")
-    return _posteriors_along(g, paths, route, topology)
+    route = _only_route([value.topology for value in searched], snapshot(operand), "on")
+    return _posteriors_along(g, paths, route, snapshot(operand).topology)
 
 
 def _as_costs(value: Any) -> Any:

@@ -76,6 +76,11 @@ def _may_meet_two_epsilons(product: LazyProduct) -> bool:
 
 
 def _can_be_narrowed(product: LazyProduct) -> bool:
+    """Whether leaving out emissions is worth it, and gives a part of the lattice that can be located.
+
+    That needs one graph of emissions, and one place in the lattice for each series of the factors'
+    arcs. The bound on the posteriors also needs positive scales and moderate weights.
+    """
     chain = product.as_chain()
     graphs = [factor.topology for factor in chain.graph_factors()]
     if chain.layers is not None or len(chain.frames) > 1 or _may_meet_two_epsilons(product):

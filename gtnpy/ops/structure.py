@@ -194,11 +194,12 @@ _concat = _flat_or_nested(_concat__all)
 def union(graphs: Sequence[Graph]) -> Graph: ...
 @overload
 def union(graphs: Sequence[Sequence[Graph]]) -> list[Graph]: ...
-def union(graphs: Any) -> Any:
+def union(graphs: Sequence[Graph] | Sequence[Sequence[Graph]]) -> Graph | list[Graph]:
     """The graph that has the paths of all of a list of graphs.
 
     Their nodes and arcs lie side by side, in order, and no epsilon arc is added. So a string that
-    two of them accept has two paths. Gradients of any order reach the operands.
+    two of them accept has two paths. Gradients of any order reach the operands. A list of lists
+    gives a list of unions.
     """
     return _union(graphs)
 

@@ -164,8 +164,8 @@ def plot_alignment(
 ) -> None:
     """Draws the emissions with the aligned path, the words and any mismatches.
 
-    It needs the `plot` extra. Each strip has 500 frames, and a recording of more than six gets an
-    overview and its six worst.
+    It needs the `plot` extra. Each strip has 500 frames. A recording of more than six strips gets an
+    overview and its six worst strips.
 
     Args:
         path: Its extension names the format. A binary file object gets PNG.

@@ -172,8 +172,8 @@ def get_rnnt_prune_ranges(
     Args:
         px_grad: The labels' posteriors, from `rnnt_loss_simple` or `rnnt_loss_smoothed`.
         py_grad: The blanks' posteriors, from the same call.
-        boundary: Batch x 4, whose rows are `[0, 0, labels, frames]`. By default each item has them
-            all.
+        boundary: Batch x 4, whose rows are `[0, 0, labels, frames]`. With None, each item has
+            all the labels and frames.
         s_range: The width of a window, which is cut to labels + 1.
 
     Returns:
@@ -202,7 +202,8 @@ def do_rnnt_pruning(am: Scores, lm: Scores, ranges: Integers) -> tuple[Tensor, T
 
     Args:
         am: The encoder's output, as batch x frames x features.
-        lm: The decoder's output, as batch x (labels + 1) x features, which may be other ones.
+        lm: The decoder's output, as batch x (labels + 1) x features. Their number may differ from
+            that of `am`.
         ranges: What `get_rnnt_prune_ranges` gave.
 
     Returns:

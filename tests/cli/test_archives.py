@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from gtnpy.formats.archives import read_member
+from gtnpy.formats.markup import without_markup
 
 DECODE = "decode {} --tokens vocab.json"
 
@@ -124,6 +125,11 @@ def test_word_pieces_have_no_default_frame_time(run, folder):
         "1\r\n00:00:00,100 --> 00:00:01,000\r\n<i>Go\r\nforward</i>\r\n\r\n"
         "2\r\n00:00:01,000 --> 00:00:02,000\r\n{\\an8}ten meters\r\n",
         "WEBVTT\n\nNOTE made up\n\n00:00.100 --> 00:02.000 line:0\n<v Al>Go forward ten meters\n",
+        "1\n\n00:00:00,100 --> 00:00:01,000\n\nGo\n\nforward\n"
+        "2\n00:00:01,000 --> 00:00:02,000\nten<br>meters\n",
+        "[00:00.000 --> 00:01.000]  Go forward\n[00:01.000 --> 00:02.000]  ten meters\n",
+        "WEBVTT\n\n00:00.100 --> 00:01.000 align:start\n \nGo<00:00.700><c> forward</c>\n\n"
+        "NOTE a\nb\n\nid\n00:01.000 --> 00:02.000\nGo forward\nten<00:01.500><c> meters</c>\n",
         "Go forward [ten meters](https://example.com/x)",
     ],
 )
@@ -139,6 +145,32 @@ def test_subfolders_that_are_left_out_are_named(run, folder):
     (folder / "more").mkdir()
     shutil.copy("cards-005.npy", "more/other.npy")
     assert "to include one, name it too, as more" in run(DECODE.format("."))[2]
+    assert run(DECODE.format(". more"))[2] == ""
+    (folder / "more/deeper").mkdir()
+    shutil.move("more/other.npy", "more/deeper")
+    assert "name it too, as more/deeper" in run(DECODE.format("."))[2]
+
+
+def test_broken_words_and_repeated_cues():
+    broken = "Ill dis-\nposed, well-\n  known, disposed."
+    assert without_markup(broken) == "Ill disposed, well-known, disposed."
+    cue = "7\n00:00:01,000 --> 00:00:02,000\n1984\n\n"
+    assert without_markup(2 * cue) == "1984\n1984"
+
+
+@pytest.mark.parametrize("is_ours", [True, False])
+def test_lists_that_someone_edited_or_made_stay(run, folder, is_ours):
+    line = "segment . --tokens vocab.json --text transcripts.txt --output out"
+    (folder / "out").mkdir()
+    (folder / "out/wav.scp").write_text("mine")
+    if is_ours:
+        assert run(line)[0] == run(line + " --lines")[0] == 0
+    (folder / "out/text").write_text("corrected")
+    status, _, err = run(line)
+    assert status == 1 and "text was edited or made by someone else" in err
+    assert (folder / "out/text").read_text() == "corrected"
+    (folder / "out/text").unlink()
+    assert run(line)[0] == 0 and (folder / "out/wav.scp").read_text() == "mine"
 
 
 def test_the_lists_of_other_recordings_are_not_replaced(run):

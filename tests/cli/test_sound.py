@@ -135,6 +135,40 @@ def test_corrected_subtitles_are_kept(run, folder, corpus):
     assert "A DAD" in (folder / "out/three.srt").read_text()
 
 
+@pytest.mark.parametrize(
+    ("command", "other", "name"),
+    [
+        ("align {} --format srt", "--frame-seconds 0.5", "talk.srt"),
+        ("segment {} --clips", "--lines", "clips/talk-0001.wav"),
+    ],
+)
+def test_going_back_to_earlier_options(run, folder, corpus, command, other, name):
+    soundfile.write("talk.wav", tones(".bad cab dab abc .dab bad cab ad ."), RATE)
+    (folder / "talk.txt").write_text(f"{SENTENCES[0]} {SENTENCES[2]}")
+    line = command.format(f"talk.wav {corpus} --output out ")
+    results = []
+    for options in ("", other, ""):
+        assert run(f"{line} {options}")[0] == 0
+        results.append((folder / "out" / name).read_bytes())
+    assert results[0] == results[2] != results[1]
+
+
+def test_a_run_without_a_model_leaves_the_record_of_one_with(run, corpus):
+    line = f"align c {corpus} --format srt --output out"
+    run(line)
+    assert run("decode cards-005.npy --tokens vocab.json --output out")[0] == 0
+    assert run(line) == (0, "", "gtnpy: 3 of 3 were done by an earlier run\n")
+
+
+def test_the_output_of_an_utterance_that_failed_is_still_our_own(run, folder, corpus):
+    line = f"decode c {corpus} --ref ref --output out"
+    (folder / "ref").write_text("one bad\ntwo cab\n")
+    assert "no line for 'three'" in run(line)[2]
+    (folder / "ref").write_text("one bad\ntwo cab\nthree dab\n")
+    before = (folder / "out/three.hyp").read_text()
+    assert run(line + " --nbest 2")[0] == 0 and (folder / "out/three.hyp").read_text() != before
+
+
 def test_kaldi_gets_speakers_in_order_and_a_command_for_flac(run, folder, corpus):
     for suffix in ("flac", "txt"):
         (folder / f"c/three.{suffix}").rename(folder / f"c/one(1).{suffix}")

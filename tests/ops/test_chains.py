@@ -486,7 +486,12 @@ def test_pruning_a_lazy_product_gives_the_pruned_lattice(rng):
             return pruned, []
         weights = products[-1].weights_to_numpy()[gtn.origins(pruned, products[-1])]
         close(weights, pruned.weights_to_numpy(), 1e-12)
+        again = gtn.prune(pruned, beam / 2)
+        in_product = gtn.origins(pruned, products[-1])[gtn.origins(again, pruned)]
+        assert np.array_equal(gtn.origins(again, products[-1]), in_product)
+        costs = np.cos(np.arange(products[-1].num_arcs()))
         return pruned, [
+            gtn.expected_cost(pruned, costs, on=products[-1]).item(),
             derivatives(gtn.forward_score, pruned, [*factors, *products]),
             second_derivatives(pruned, factors, factors),
             np.sort(gtn.origins(pruned, products[-1])),
@@ -511,3 +516,5 @@ def test_pruning_a_large_product_builds_little():
     assert snapshot(product).product._built is None
     assert gtn.isomorphic(pruned, gtn.prune(built(product), 3))
     assert (gtn.origins(pruned, emissions) % 40 == pruned.ilabels).all()
+    best = gtn.origins(gtn.viterbi_path(pruned), product)
+    close(product.weights_to_numpy()[best].sum(), gtn.viterbi_score(product).item(), 1e-5)

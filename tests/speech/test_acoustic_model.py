@@ -228,6 +228,8 @@ TRAILERS = {
     "ID3v1": b"TAG" + b"x" * 125,
     "zeros": bytes(16_000),
     "ID3v2": b"ID3\x04\0\x10\0\x01\0\0" + b"x" * (1 << 14) + b"3DI\x04\0\x10\0\x01\0\0",
+    "Lyrics3": b"LYRICSBEGIN" + b"x" * 2989 + b"003000LYRICS200" + b"TAG" + b"x" * 125,
+    "erased": b"\xff" * 4096,
     "APE": b"x" * 20_000 + APE_FOOTER,
 }
 

@@ -92,6 +92,8 @@ def test_unknown_words_and_hotwords():
     assert Decoder(LETTERS, lm=lm).decode(doubtful).text == "AB"
     assert Decoder(LETTERS, lm=lm, hotwords=["ac"]).decode(doubtful).text == "AC"
     assert [each.text for each in Decoder(LETTERS).nbest(doubtful, 2)] == ["AC", "AB"]
+    beyond_the_beam = np.logaddexp(certain(LETTERS, "AB"), certain(LETTERS, "AC") + 3)
+    assert len(Decoder(LETTERS, beam=2, max_active=10**7).nbest(beyond_the_beam, 2)) == 2
     with pytest.raises(ValueError, match="'z', which these tokens cannot spell"):
         Decoder(LETTERS, hotwords=["z"])
 

@@ -238,6 +238,8 @@ def test_common_readings_in_english(written, said):
         ("ru", "2%", "два процента"),
         ("srp-script_latin", "2", "dva"),
         ("en", "$0.50", "fifty cents"),
+        ("en", "$0.01", "one cent"),
+        ("en", "5'11", "five eleven"),
         ("am", "1234567", "አንድ ሁለት ሦስት አራት አምስት ስድስት ሰባት"),
     ],
 )

@@ -133,8 +133,13 @@ def remove(*args: Any, **kwargs: Any) -> Any:
 
     Each remaining arc is copied back over the removed arcs that lead to it, and takes their weight.
     Of several routes between two nodes, or to acceptance, the best counts once, so each string keeps
-    its best score. The empty string has no arc to carry a weight, and scores 0. A removable cycle
-    of positive weight is a ValueError.
+    its best score. The exception is the empty string, which has no arc to carry a weight, and so
+    scores 0; `remove_epsilon` keeps its score. Gradients reach the operand.
+
+    Call it as `remove(g)`, `remove(g, label)` or `remove(g, ilabel, olabel)`.
+
+    Raises:
+        ValueError: If a cycle of removed arcs has positive weight.
     """
     if len(args) > 2 or "ilabel" in kwargs or "olabel" in kwargs:
         return _remove__two(*args, **kwargs)

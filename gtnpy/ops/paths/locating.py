@@ -20,7 +20,7 @@ class PathOrigin(Origin):
 
 
 class PartOrigin(PathOrigin):
-    """The same for a part with any number of paths, which was built in the lattice's own order."""
+    """The same for a part with any number of paths, which take their epsilons as the lattice does."""
 
     __slots__ = ()
 

@@ -111,7 +111,8 @@ def align(
         The spans, in frames. Multiply by the model's frame time for seconds.
 
     Raises:
-        ValueError: If no word can be spelt, or with `exact` if the frames are too few.
+        ValueError: If no word can be spelt, if the emissions hold probabilities and not their
+            logarithms, or with `exact` if the frames are too few.
     """
     greedy = GreedyPath(read_frames(emissions, tokens), tokens)
     return align_words(greedy, text, Speller(tokens, lexicon, language), exact)

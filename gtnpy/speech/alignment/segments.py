@@ -126,7 +126,7 @@ def segment(
 
     Args:
         emissions: Frames x tokens of log-probabilities or logits, in an array or a tensor.
-        sentences: A list of strings, or one text, which is parted at its full stops and line ends.
+        sentences: A list of strings, or one text, which is split at its full stops and line ends.
         tokens: The model's tokens, with a blank.
         lexicon: A `Lexicon` or its file, which phones need. A word takes the best of its
             pronunciations there, or else of its splits into tokens.

@@ -1,11 +1,14 @@
 """Telling the tags at the end of a compressed sound file from more sound."""
 
+import re
 import struct
 
 _APE = b"APETAGEX"
 _APE_HEADER_BYTES = 32  # Its footer is the same.
 _ID3V1_BYTES = 128
 _ID3V2_HEADER_BYTES = 10  # So is this one's.
+_LYRICS = re.compile(rb"LYRICSBEGIN.*?LYRICS(?:200|END)", re.DOTALL)
+_PADDING = b"\0\xff"
 _MOST_STRAY_BYTES = 1024  # A file may end in part of a frame.
 
 
@@ -23,6 +26,8 @@ def _first_tag_size(data: bytes) -> int:
         return _ID3V2_HEADER_BYTES + size
     if data.startswith(b"3DI"):
         return _ID3V2_HEADER_BYTES
+    if lyrics := _LYRICS.match(data):
+        return lyrics.end()
     if data.startswith(_APE):
         return _APE_HEADER_BYTES + _ape_size(data)
     return _ID3V1_BYTES if data.startswith(b"TAG") else 0
@@ -30,9 +35,9 @@ def _first_tag_size(data: bytes) -> int:
 
 def has_more_sound(rest: bytes) -> bool:
     """For the bytes that the library left unread."""
-    rest = rest.strip(b"\0")
+    rest = rest.strip(_PADDING)
     while size := _first_tag_size(rest):
-        rest = rest[size:].lstrip(b"\0")
+        rest = rest[size:].lstrip(_PADDING)
     footer = rest.rfind(_APE)  # Such a tag need not have a header.
     if footer >= 0:
         rest = rest[: max(footer + _APE_HEADER_BYTES - _ape_size(rest[footer:]), 0)]

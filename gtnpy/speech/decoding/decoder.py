@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import sys
 from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple, TypeAlias
 
@@ -66,6 +67,7 @@ class _Settings(NamedTuple):
     lm_weight: float
     word_score: float
     hotwords: _Words
+    most_hypotheses: int = sys.maxsize  # At a frame, whatever `max_active` allows.
 
 
 def _each(convert: Callable[[Any], Any], items: list[Any], name: str) -> list[Any]:
@@ -115,9 +117,9 @@ class Decoder:
         hotword_score: The bonus of a hotword that has none of its own.
         unknown_score: The log-probability of a word outside the vocabulary, before it loses 1 for
             each letter.
-        closed: Whether to forbid such words, as a lexicon of phones always does.
+        closed: Whether to forbid such words. A lexicon of phones with no word delimiter always does.
         max_active: About how many hypotheses go on from a frame. By default it is 8 + beam**3 / 20,
-            up to 5,000.
+            up to 5,000. With a grammar it is at most 1,000, or 300 for word pieces.
         grammar: In place of `lm`, the only sentences allowed: a list of them, or a graph whose
             input labels are words. The graph may have epsilon and failure arcs, and its weights
             count as the model's scores.
@@ -125,7 +127,7 @@ class Decoder:
             `lexicon.graph`.
 
     Raises:
-        ValueError: If the tokens can spell none of the words, or not a hotword.
+        ValueError: If the tokens can spell none of the words, or cannot spell one of the hotwords.
     """
 
     @checked
@@ -232,7 +234,8 @@ class Decoder:
         return start_search(model, options)
 
     def _max_active(self, settings: _Settings) -> int:
-        return self.max_active or defaults.max_active(settings.beam, self._most_active)
+        wanted = self.max_active or defaults.max_active(settings.beam, self._most_active)
+        return min(wanted, settings.most_hypotheses)
 
     def _transcript(self, settings: _Settings) -> Transcript:
         return Transcript(settings.hotwords.favoured.vocabulary, self._tokens.rows, self._is_plain)
@@ -367,21 +370,20 @@ class Decoder:
         """Up to `n` different sentences, ranked by their best paths. The first is that of `decode`.
 
         The other arguments are those of `decode`. If the beam holds fewer sentences, one up to
-        three times as wide supplies more, unless the utterance is minutes long.
+        three times as wide supplies more.
         """
         frames = read_frames(emissions, self.tokens)
         settings = self._settings(beam, lm_weight, word_score, hotwords)
         best = self._decode(frames, settings)
         if n <= 1:
             return [best][:n]
-        for factor in (1, 2, 3):
-            wider = settings._replace(beam=factor * settings.beam)
-            if factor > 1 and len(frames.scores) * self._max_active(wider) > _MOST_WIDENED:
-                break
-            found = self._best_sentences(frames, wider, n)
+        bounded = settings._replace(most_hypotheses=_MOST_WIDENED // (len(frames.scores) + 1) + 1)
+        others: list[Hypothesis] = []
+        for trial in (settings, *(bounded._replace(beam=k * settings.beam) for k in (2, 3))):
+            found = self._best_sentences(frames, trial, n)
             # A wider beam may find a better sentence, but `decode`'s must stay the first.
             no_better = [each for each in found if each.score <= best.score + _ROUNDING]
-            others = [each for each in no_better if each.text != best.text]
+            others = max([each for each in no_better if each.text != best.text], others, key=len)
             if len(others) >= n - 1 or len(found) >= n:
                 break
         return [best, *others][:n]

@@ -135,7 +135,7 @@ class NgramLM:
 
         Args:
             sentences: A text, a `pathlib.Path`, or any iterable of strings, of lists of words or of
-                lists of integer labels. Strings are read as prose: they are parted into sentences,
+                lists of integer labels. Strings are read as prose: they are split into sentences,
                 lose their punctuation, and are put in lower case if they have both cases. Integer
                 labels stay the model's labels.
             order: The length of the longest n-grams.
@@ -207,11 +207,11 @@ class NgramLM:
 
     @property
     def unigram_scores(self) -> Array:
-        """By label."""
+        """Each word's natural-log probability with no history, indexed by its label."""
         return self.trie.scores[FIRST_UNIGRAM : FIRST_UNIGRAM + self.counts[0]]
 
     def state_after(self, label: int) -> int:
-        """The trie's state for a history of one word."""
+        """The number by which the decoder knows the history that is just this word."""
         return states_after(tuple(self.trie), np.array([FIRST_UNIGRAM + label], INT32)).item()
 
     def label_of(self, word: str) -> int | None:
@@ -266,9 +266,10 @@ class NgramLM:
         The end of a sentence is an epsilon arc.
 
         Args:
-            backoff: The label of the back-off arcs. With `failure`, `compose` gives every sentence
-                its exact score. With `epsilon`, a sentence can also back off where it need not, and
-                so scores too high. Any other label, which must be no word's, becomes their input.
+            backoff: The label of the back-off arcs. With the default, `failure`, `compose` gives
+                every sentence its exact score. With `epsilon`, a sentence can also back off where it
+                need not, and so scores too high. Any other label, which must be no word's, becomes
+                their input.
             calc_grad: Pass True to train the model's weights.
         """
         if 0 <= backoff < self.counts[0]:

@@ -65,7 +65,7 @@ def compare_words(reference: list[str], hypothesis: list[str]) -> ErrorCounts:
 
 @checked
 def word_errors(reference: Words, hypothesis: Words) -> int:
-    """The fewest words to substitute, insert or delete to make one text the other, in any case.
+    """The fewest words to substitute, insert or delete to make two texts equal, ignoring case.
 
     Punctuation counts as part of its word. In a script without spaces, each letter counts as a word.
     """

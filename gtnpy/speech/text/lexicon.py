@@ -133,7 +133,7 @@ class Lexicon:
         return f"<Lexicon: {len(self)} words>"
 
     def pronunciations(self, word: str) -> list[tuple[str, ...]]:
-        """Each of a word's pronunciations, as a tuple of tokens."""
+        """Each of a word's pronunciations, as a tuple of tokens. An unknown word is a KeyError."""
         if word not in self._scores:
             raise KeyError(f"the word {word!r} is not in the lexicon")
         return list(self._scores[word])

@@ -19,7 +19,7 @@ _MOST_DIGITS = 15
 _MOST_READINGS = 16
 _YEARS = range(1000, 2100)
 
-_NUMBER = r"\d+(?:[.,'\u2019\u00a0\u202f]\d+)*"
+_NUMBER = r"\d+(?:[.,]\d+|['\u2019\u00a0\u202f]\d{3})*"
 _AMOUNT = re.compile(rf"(?P<before>[^\w\s]*?)(?P<number>{_NUMBER})(?P<after>[^\d]*)")
 _DATE = re.compile(r"(\d{1,4})([-/.])(\d{1,2})\2(\d{1,4})")
 _TIME = re.compile(r"(\d{1,2}):(\d\d)")
@@ -159,7 +159,8 @@ class NumberReader:
             whole = self._said(int(value))
             cents = self._said(int(value % 1 * 100))
             in_full = self._said(float(value), "currency", currency=currency)
-            in_full += [] if int(value) else _combined(cents, ["cents"] * self._is_english)
+            if self._is_english and value < 1:
+                in_full += _combined(cents, ["cent" if cents == ["one"] else "cents"])
             said = [*in_full, *_combined(whole, ["", *names], cents), *said]
         return said
 

@@ -120,14 +120,22 @@ class Tokens:
         symbols: A list, or a dict of symbols and ids either way round.
         blank: The blank's index. By default it is found by name. It may be the number of symbols,
             for one more column after them.
+
+    Attributes:
+        symbols: The symbols, as a tuple.
+        blank: The blank's index, or None.
+        delimiter: The index of the symbol between words, or None.
+        word_mark: What shows where words begin or end in a set of word pieces, or None.
+        special: The indexes that spell nothing, such as the blank's.
+        texts: What each token writes, with a space for a word boundary.
     """
 
     symbols: tuple[str, ...]
     blank: int | None
-    delimiter: int | None  # The index of the symbol between words.
-    word_mark: str | None  # What shows where words begin or end, in a set of word pieces.
-    special: frozenset[int]  # The indexes that spell nothing.
-    texts: tuple[str, ...] = field(compare=False)  # What each writes, with a space for a boundary.
+    delimiter: int | None
+    word_mark: str | None
+    special: frozenset[int]
+    texts: tuple[str, ...] = field(compare=False)
     blank_is_guessed: bool = field(compare=False)
     _listed: TokenList = field(compare=False)
     _indexes: dict[str, int] = field(compare=False)
@@ -173,7 +181,7 @@ class Tokens:
         Args:
             path: A file such as `vocab.json`, `tokenizer.json` or `tokens.txt`, or a model's folder
                 that holds one.
-            blank: The blank's index, if neither the file nor its name tells.
+            blank: The blank's index, if the file does not say and no token is named as a blank.
             language: For a file that has a vocabulary for each language, the one to use.
 
         Raises:
