@@ -18,7 +18,8 @@ _LARGEST_PART_ON_CPU = 1 << 18  # Entries, which then stay in the cache.
 
 def _parts(am: Tensor) -> Iterator[tuple[slice, slice]]:
     """Items and frames, so that only a part of the scores is ever widened."""
-    if torch.compiler.is_compiling() or not am.numel():
+    # Here torch 2.5 shows that it is compiling only by its symbolic sizes.
+    if torch.compiler.is_compiling() or isinstance(am.numel(), torch.SymInt) or not am.numel():
         yield slice(None), slice(None)
         return
     batch, num_frames, _ = am.shape[-3:]

@@ -20,7 +20,7 @@ TdtReduction = Literal["mean", "mean_batch", "mean_volume", "sum", "none"]
 
 
 def check_cells(logits: Tensor, name: str, width: str = "(labels + 1)") -> None:
-    if logits.ndim != 4 or not logits.shape[2] or not logits.shape[3]:
+    if logits.ndim != 4 or logits.shape[2] == 0 or logits.shape[3] == 0:
         problem = f"must be batch x frames x {width} x classes, not {tuple(logits.shape)}"
         raise ArgumentError(LossInputError, problem, name)
 

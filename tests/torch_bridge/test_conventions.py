@@ -56,7 +56,7 @@ def test_a_compiled_loss_follows_its_penalty_and_names_a_wrong_argument():
     torch.compiler.reset()
     module, scores, integers = case("otc")
     compiled = torch.compile(module, fullgraph=True, backend="aot_eager")
-    for step in range(12):
+    for step in range(12 if torch.__version__ >= "2.6" else 3):  # 2.5 compiles for each float.
         module.bypass_penalty = -5 * 0.9**step
         close(compiled(scores, *integers), module(scores, *integers), 1e-12)
     with pytest.raises(
