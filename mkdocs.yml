@@ -1,5 +1,6 @@
 site_name: gtnpy
 strict: true
+exclude_docs: "*.py*"
 theme:
   name: readthedocs
   highlightjs: false
@@ -12,6 +13,7 @@ plugins:
       handlers:
         python:
           options:
+            extensions: [docs/reference/readable_types.py]
             filters: ["!^_"]
             show_root_heading: false
             show_root_toc_entry: false

@@ -103,7 +103,10 @@ class Signature:
     def error(self, error: ArgumentError, index: int | None = None) -> Exception:
         """The error for the user, about the parameter at `index` or else the one that it names."""
         if index is None:
-            index = self.own_names.index(error.name or "")
+            name = error.name or ""
+            if name not in self.own_names:  # Code that several functions share has its own word.
+                return error.error(self.function, None, name)
+            index = self.own_names.index(name)
         position = index + 1 - self.skipped if index < self.positional else None
         return error.error(self.function, position, self.names[index])
 

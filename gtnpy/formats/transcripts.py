@@ -116,6 +116,13 @@ def _whole_text(lines: list[_Line]) -> str:
     return "\n".join(texts).lstrip("\n")
 
 
+def _words_alone(path: File, whole: str) -> str:
+    text = without_markup(whole)
+    if not text:
+        raise ValueError(f"{path}: the subtitles hold no text")
+    return text
+
+
 def read_own_file(path: File, name: str) -> str:
     """The text of a file that is for one recording alone. Its one line may begin with the id."""
     lines = _read_lines(path, [name])
@@ -123,7 +130,7 @@ def read_own_file(path: File, name: str) -> str:
     has_id = (
         len(lines) == 1 and _key(first.head) == _key(name) and not name.replace(" ", "").isalpha()
     )
-    return first.text if has_id and first.text else without_markup(_whole_text(lines))
+    return first.text if has_id and first.text else _words_alone(path, _whole_text(lines))
 
 
 def read_transcripts(path: File, names: Collection[str]) -> dict[str, str]:
@@ -137,7 +144,7 @@ def read_transcript(path: File, recording: Path, *, plain: bool = False) -> str:
     lines = _read_lines(path, [name])
     whole = _whole_text(lines)
     if plain or is_subtitles(whole):
-        return without_markup(whole)
+        return _words_alone(path, whole)
 
     head_keys = {_key(line.head) for line in lines}
     lists_others = not head_keys.isdisjoint(_keys_beside(recording))
@@ -156,4 +163,4 @@ def read_transcript(path: File, recording: Path, *, plain: bool = False) -> str:
     if lists_others or 2 * num_like_ids >= len(lines):
         problem = f"the lines seem to begin with ids, but none with {name!r}; {_PLAIN_ADVICE}"
         raise ValueError(f"{path}: {problem}")
-    return without_markup(whole)
+    return _words_alone(path, whole)

@@ -151,6 +151,12 @@ def test_subfolders_that_are_left_out_are_named(run, folder):
     assert "name it too, as more/deeper" in run(DECODE.format("."))[2]
 
 
+def test_subtitles_with_no_words(run, folder):
+    (folder / "empty.srt").write_text("1\n00:00:00,100 --> 00:00:01,000\n<i></i>\n")
+    status, _, err = run("align misc-goforward.npy --tokens vocab.json --text empty.srt")
+    assert status == 1 and "empty.srt: the subtitles hold no text" in err
+
+
 def test_broken_words_and_repeated_cues():
     broken = "Ill dis-\nposed, well-\n  known, disposed."
     assert without_markup(broken) == "Ill disposed, well-known, disposed."

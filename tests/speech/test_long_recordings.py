@@ -271,3 +271,8 @@ def test_a_long_row_of_dots():
     assert [word[1:] for word in found] == [
         w[1:] for w in align(spoken("GO ON"), "Go on", LETTERS).words
     ]
+
+
+def test_sentences_in_another_script():
+    with pytest.raises(ValueError, match=r"argument 2 \(sentences\) has no word that can be spelt"):
+        segment(certain(LETTERS, "AB"), "\u4e00\u4e8c\u4e09", LETTERS)

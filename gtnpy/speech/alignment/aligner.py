@@ -20,7 +20,9 @@ from gtnpy.speech.text.spelling import Speller, Stretch
 from gtnpy.speech.text.words import Word, Words, is_tag
 
 
-def _check_spelt(words: Sequence[Word], stretches: Sequence[Stretch], has_lexicon: bool) -> None:
+def _check_spelt(
+    words: Sequence[Word], stretches: Sequence[Stretch], has_lexicon: bool, name: str
+) -> None:
     """A text of wildcards alone is more likely to be for other tokens than to be meant."""
     if len(words) <= 2 or any(stretch.spellings for stretch in stretches):
         return
@@ -29,7 +31,7 @@ def _check_spelt(words: Sequence[Word], stretches: Sequence[Stretch], has_lexico
             problem = "has no word that is in the lexicon"
         else:
             problem = "has no word that can be spelt with these tokens; phones need a lexicon"
-        raise ArgumentError(ValueError, problem, "text")
+        raise ArgumentError(ValueError, problem, name)
 
 
 def _lenient(greedy: GreedyPath, words: Sequence[Word], stretches: Sequence[Stretch]) -> Alignment:
@@ -72,10 +74,11 @@ def _in_sections(
 
 
 def align_words(
-    greedy: GreedyPath, words: Sequence[Word], speller: Speller, exact: bool
+    greedy: GreedyPath, words: Sequence[Word], speller: Speller, exact: bool, name: str = "text"
 ) -> Alignment:
+    """`name` is that of the argument which the words came from."""
     stretches = speller.stretches(words)
-    _check_spelt(words, stretches, speller.lexicon is not None)
+    _check_spelt(words, stretches, speller.lexicon is not None, name)
     return _exact(greedy, words, stretches) if exact else _in_sections(greedy, words, stretches)
 
 

@@ -135,11 +135,15 @@ def segment(
 
     Returns:
         A `Segment` for each sentence, in order. They do not overlap.
+
+    Raises:
+        ValueError: If no word can be spelt.
     """
     greedy = GreedyPath(read_frames(emissions, tokens), tokens)
     by_sentence = list(map(_words_of, sentences))
     words = list(itertools.chain.from_iterable(by_sentence))
-    alignment = align_words(greedy, words, Speller(tokens, lexicon, language), exact=False)
+    speller = Speller(tokens, lexicon, language)
+    alignment = align_words(greedy, words, speller, exact=False, name="sentences")
     pauses = _Pauses(alignment.words, greedy.spikes, len(alignment.path))
     spans = iter(alignment.words)
     segments: list[Segment] = []
