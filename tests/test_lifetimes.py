@@ -2,6 +2,7 @@
 
 import gc
 import io
+import sysconfig
 import weakref
 from importlib.resources import files
 
@@ -14,6 +15,8 @@ import gtnpy as gtn
 from gtnpy import criterion, speech
 from gtnpy.graph import snapshot
 
+# Without the GIL, what a worker made is freed only when that worker next runs.
+NUM_THREADS = 1 if sysconfig.get_config_var("Py_GIL_DISABLED") else 2
 DATA = files("gtnpy") / "data"
 MODEL = b"\\data\\\nngram 1=4\n\\1-grams:\n-1 <s>\n-1 </s>\n-1 go\n-1 ten\n\\end\\\n"
 
@@ -56,7 +59,7 @@ def trained(function, *graphs):
 @pytest.mark.parametrize("way", ["unused", "backward", "list", "parallel_map", "second order"])
 @pytest.mark.parametrize("law", LAWS.values(), ids=LAWS)
 def test_every_op(law, way, threads):
-    threads(2)
+    threads(NUM_THREADS)
 
     def work():
         operands = law.operands(np.float32)
@@ -122,7 +125,7 @@ OTHERS = {
 
 @pytest.mark.parametrize("name", OTHERS)
 def test_losses_and_other_ops(name, threads):
-    threads(2)
+    threads(NUM_THREADS)
     assert_freed(lambda: trained(OTHERS[name], frames(0, np.float32)))
 
 
@@ -214,7 +217,7 @@ def test_losses_on_tensors(name, backward, threads):
     function = tensor_losses()[name]
     import torch
 
-    threads(2)
+    threads(NUM_THREADS)
 
     def work():
         memory = np.zeros((4, 2, 3), np.float32)
