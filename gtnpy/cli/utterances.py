@@ -84,6 +84,9 @@ def _is_archive(path: Path) -> bool:
     return path.suffix.lower() in archives.ARCHIVE_SUFFIXES
 
 
+_KINDS: tuple[Callable[[Path], bool], ...] = (is_npy_name, _is_archive, is_sound_name)
+
+
 def _visible(folder: Path, paths: Iterable[Path]) -> list[Path]:
     return [
         path for path in paths if not any(part[0] == "." for part in path.relative_to(folder).parts)
@@ -93,9 +96,9 @@ def _visible(folder: Path, paths: Iterable[Path]) -> list[Path]:
 def warn_of_subfolders(folder: Path, corpus: list[Utterance]) -> None:
     """If files like the corpus's lie one or two folders down, as by speaker and chapter, unused."""
     used = {os.path.abspath(each.path) for each in corpus}
-    suffixes = {each.path.suffix.lower() for each in corpus}
+    kinds = [kind for kind in _KINDS if any(kind(each.path) for each in corpus)]
     deeper = _visible(folder, [*folder.glob("*/*"), *folder.glob("*/*/*")])
-    alike = (path for path in deeper if path.suffix.lower() in suffixes)
+    alike = (path for path in deeper if any(kind(path) for kind in kinds))
     if passed_over := next((path for path in alike if os.path.abspath(path) not in used), None):
         problem = f"{folder} has inputs of its own, so its subfolders are left out"
         warnings.warn(
@@ -105,8 +108,7 @@ def warn_of_subfolders(folder: Path, corpus: list[Utterance]) -> None:
 
 def _in_folder(folder: Path, prefers_sound: bool) -> list[Path]:
     """Its files of one kind. If it has none, those of its subfolders, such as one for each speaker."""
-    kinds: list[Callable[[Path], bool]] = [is_npy_name, _is_archive]
-    kinds.insert(0 if prefers_sound else len(kinds), is_sound_name)
+    kinds = (is_sound_name, *_KINDS) if prefers_sound else _KINDS
     for listing in (folder.iterdir(), folder.rglob("*")):
         paths = _visible(folder, listing)
         for is_of_kind in kinds:

@@ -53,7 +53,7 @@ def _routes(topologies: Sequence[Topology], is_wanted: Callable[[object], bool])
 
 
 def _in_order(routes: Iterable[_Route], tokens: Iterable[object]) -> list[_Route]:
-    """For each token, the first route to it after the last token's. It ends early if there is none."""
+    """For each token, the first route to it after the previous token's, while there is one."""
     remaining = iter(routes)
     found = (next((each for each in remaining if each.token is token), None) for token in tokens)
     return [route for route in found if route is not None]
