@@ -102,24 +102,22 @@ class Journal:
             console.complain(f"{len(self.results)} of {len(corpus)} were done by an earlier run")
         return [each for each in corpus if each.id not in self.results]
 
-    def check_replaceable(self, name: str) -> None:
-        """Refuses a file that may hold someone's work. Only a lasting record can tell."""
+    def check_replaceable(self, name: str, text: str | None = None) -> None:
+        """Refuses a file that may hold someone's work. Only a lasting record can tell.
+
+        Nothing is lost if the file already holds `text`.
+        """
         if self._folder is None or not self._lasts:
             return
         checksum = _checksum(name)
-        if (
-            checksum is not None
-            and (os.path.relpath(name, self._folder), checksum) not in self._written
-        ):
+        if checksum is None or (os.path.relpath(name, self._folder), checksum) in self._written:
+            return
+        if text is None or checksum != zlib.crc32(text.encode(errors="backslashreplace")):
             raise ValueError(f"{name} was edited or made by someone else; delete it to replace it")
 
     def write(self, name: str, text: str) -> None:
         """Writes an output, and notes that it is gtnpy's own."""
-        if self._folder is None:
-            outputs.write_text(name, text)
-            return
-        if _checksum(name) != zlib.crc32(text.encode(errors="backslashreplace")):
-            self.check_replaceable(name)
+        self.check_replaceable(name, text)
         outputs.write_text(name, text)
         self._append(None, [name], None)
 

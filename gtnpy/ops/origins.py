@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -52,11 +52,14 @@ def _routes(topologies: Sequence[Topology], is_wanted: Callable[[object], bool])
     ]
 
 
-def _in_order(routes: Iterable[_Route], tokens: Iterable[object]) -> list[_Route]:
-    """For each token, the first route to it after the previous token's, while there is one."""
-    remaining = iter(routes)
+_WithToken = TypeVar("_WithToken", _Route, Operand)
+
+
+def _in_order(candidates: Iterable[_WithToken], tokens: Iterable[object]) -> list[_WithToken]:
+    """For each token, its first candidate after the previous token's, while there is one."""
+    remaining = iter(candidates)
     found = (next((each for each in remaining if each.token is token), None) for token in tokens)
-    return [route for route in found if route is not None]
+    return [each for each in found if each is not None]
 
 
 def _routes_by_factors(topology: Topology, product: LazyProduct) -> list[_Route]:
@@ -110,12 +113,9 @@ def _path_origin(origin: Origin | None) -> PathOrigin | None:
 def _factor_rows(origin: PathOrigin, product: LazyProduct) -> Array | None:
     """The arcs of the product's factors that lie behind the result's, if it came from them."""
     # The graphs behind a factor may have been listed between the factors.
-    rows = []
-    remaining = iter(origin.operands())
-    for factor in product.factors():
-        matches = (each.arcs for each in remaining if each.token is factor.topology.token)
-        rows.append(next(matches, None))
-    return None if any(row is None for row in rows) else np.array(rows)
+    tokens = [factor.topology.token for factor in product.factors()]
+    factors = _in_order(origin.operands(), tokens)
+    return np.array([each.arcs for each in factors]) if len(factors) == len(tokens) else None
 
 
 @operation
