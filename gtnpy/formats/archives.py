@@ -118,7 +118,7 @@ def _npz_member(path: Path, name: str) -> bytes:
         with archive.open(name) as member:
             return member.read(size + 1)  # With no size, it would unpack all before it checked.
     except Exception as error:  # Each way of packing has errors of its own.
-        raise ValueError(f"the archive is damaged ({error or type(error).__name__})") from None
+        raise ValueError(f"the archive is damaged ({str(error) or type(error).__name__})") from None
 
 
 def _ark_member(path: Path, offset: int) -> bytes:
